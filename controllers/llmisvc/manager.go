@@ -82,10 +82,14 @@ func setup(mgr *manager.Manager, conversionFrom string) error {
 		}
 	}
 	return mgr.Add(ctrlmanager.RunnableFunc(func(ctx context.Context) error {
-		return conversion.Migrate(ctx, mgr, func() error {
+		start := func() error {
 			return mgr.SetupWhileRunning(ctx, func(ctx context.Context, mgr *manager.Manager) error {
 				return llminferenceservice.Setup(ctx, mgr, opts)
 			})
-		})
+		}
+		if mgr.Namespaces.IsLimited() { // A migration is for all namespaces or none.
+			return start()
+		}
+		return conversion.Migrate(ctx, mgr, start)
 	}))
 }

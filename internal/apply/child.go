@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -54,6 +56,9 @@ func Child[T client.Object](ctx context.Context, p *Pass, desired T) (T, error) 
 // there is one. The result shares memory with the cache.
 func (p *Pass) Existing(ctx context.Context, name string, obj client.Object) (bool, error) {
 	err := p.applier.cluster.GetCache().Get(ctx, client.ObjectKey{Namespace: p.owner.GetNamespace(), Name: name}, obj, client.UnsafeDisableDeepCopy)
+	if apierrors.IsNotFound(err) {
+		p.missed = append(p.missed, lookup{reflect.TypeOf(obj), name})
+	}
 	return err == nil && p.owns(obj), client.IgnoreNotFound(err)
 }
 
@@ -80,6 +85,9 @@ func (p *Pass) apply(ctx context.Context, desired client.Object) (client.Object,
 			return created, err
 		}
 		live, err = p.read(ctx, p.applier.cluster.GetAPIReader(), r)
+		if err == nil && p.owns(live) && slices.Contains(p.missed, lookup{reflect.TypeOf(desired), r.key.Name}) {
+			return nil, p.reveal(ctx, r, live)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -89,6 +97,11 @@ func (p *Pass) apply(ctx context.Context, desired client.Object) (client.Object,
 	}
 	if p.isSettled(r, live) {
 		return live, nil
+	}
+	if live.GetAnnotations()[hashAnnotation] == "" {
+		if live, err = p.adopt(ctx, r); err != nil {
+			return nil, err
+		}
 	}
 	return p.send(ctx, r, live)
 }
@@ -197,15 +210,19 @@ func (p *Pass) patch(ctx context.Context, body client.Object, manager string) (c
 // HandOverReplicas gives spec.replicas of a workload a second owner. Without one, the API server
 // resets the count to 1 as soon as an apply leaves it to an autoscaler.
 func (p *Pass) HandOverReplicas(ctx context.Context, live client.Object, replicas int32) error {
+	_, err := p.handOver(ctx, live, replicas)
+	return err
+}
+
+func (p *Pass) handOver(ctx context.Context, live client.Object, replicas int32) (client.Object, error) {
 	gvk, err := p.applier.cluster.GetClient().GroupVersionKindFor(live)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	body := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"replicas": int64(replicas)}}}
 	body.SetGroupVersionKind(gvk)
 	body.SetNamespace(live.GetNamespace())
 	body.SetName(live.GetName())
 	body.SetResourceVersion(live.GetResourceVersion())
-	_, err = p.patch(ctx, body, p.applier.fieldManager+"-handover")
-	return err
+	return p.patch(ctx, body, p.applier.fieldManager+"-handover")
 }

@@ -29,6 +29,13 @@ type Pass struct {
 	handled sets.Set[types.UID]
 	spared  sets.Set[reflect.Type]
 	writes  []write
+	// missed are the children that Existing did not find.
+	missed []lookup
+}
+
+type lookup struct {
+	kind reflect.Type
+	name string
 }
 
 // A write is a change that the cache may not show yet.

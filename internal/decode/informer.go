@@ -33,8 +33,11 @@ type NewInformerFunc = func(toolscache.ListerWatcher, runtime.Object, time.Durat
 
 // LenientInformers makes the informers for one API group survive a stored object that does not
 // fit its Go type, which would otherwise fail every list. Such an object arrives without its
-// faulty values, and Fault describes them. These informers see all objects in all namespaces.
-func LenientInformers(cfg *rest.Config, httpClient *http.Client, scheme *runtime.Scheme, group string) (NewInformerFunc, error) {
+// faulty values, and Fault describes them. These informers see all objects, whatever their
+// labels, in the namespace that namespaceOf finds for the ListerWatcher that they replace.
+func LenientInformers(
+	cfg *rest.Config, httpClient *http.Client, scheme *runtime.Scheme, group string, namespaceOf func(toolscache.ListerWatcher) string,
+) (NewInformerFunc, error) {
 	clients := map[schema.GroupVersion]rest.Interface{}
 	for _, version := range scheme.VersionsForGroupKind(schema.GroupKind{Group: group, Kind: metav1.WatchEventKind}) {
 		cfg := rest.CopyConfig(cfg)
@@ -49,7 +52,7 @@ func LenientInformers(cfg *rest.Config, httpClient *http.Client, scheme *runtime
 	return func(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 		if kinds, _, err := scheme.ObjectKinds(obj); err == nil && kinds[0].Group == group {
 			plural, _ := meta.UnsafeGuessKindToResource(kinds[0])
-			lw = toolscache.NewListWatchFromClient(clients[kinds[0].GroupVersion()], plural.Resource, metav1.NamespaceAll, fields.Everything())
+			lw = toolscache.NewListWatchFromClient(clients[kinds[0].GroupVersion()], plural.Resource, namespaceOf(lw), fields.Everything())
 		}
 		return toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)
 	}, nil

@@ -48,7 +48,7 @@ type Loop struct {
 // New returns the loop for a kind, such as "InferenceService". Call Build next.
 func New(mgr *manager.Manager, kind string) *Loop {
 	return &Loop{
-		Name: mgr.Name, Client: mgr.GetClient(), Settings: mgr.Settings, References: referenced.New(mgr), Kinds: optional.New(mgr.GetClient()),
+		Name: mgr.Name, Client: mgr.GetClient(), Settings: mgr.Settings, References: referenced.New(mgr, mgr.Namespaces...), Kinds: optional.New(mgr.GetClient()),
 		manager: mgr, kind: kind, applier: apply.New(mgr, mgr.Name), events: mgr.GetEventRecorder(mgr.Name),
 	}
 }

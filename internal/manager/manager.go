@@ -60,6 +60,7 @@ type Options struct {
 	ManageCertificate string
 	LeaderElect       bool
 	Workers           int
+	Namespaces        Namespaces
 	Installation      settings.Installation
 	// Repeatable lets one process create the same manager again, as a test of a restart does.
 	Repeatable bool
@@ -71,7 +72,9 @@ type Manager struct {
 	// Name is the field manager of its writes, and the source of its Events.
 	Name     string
 	Settings *settings.Store
-	workers  int
+	// Namespaces is what its caches, and so its controllers, are limited to.
+	Namespaces Namespaces
+	workers    int
 }
 
 // ControllerOptions returns the options that Berth's controllers run with.
@@ -99,7 +102,7 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 	if err != nil {
 		return nil, fmt.Errorf("creating the manager: %w", err)
 	}
-	m := &Manager{Manager: inner, Name: def.Name, workers: opts.Workers}
+	m := &Manager{Manager: inner, Name: def.Name, Namespaces: opts.Namespaces, workers: opts.Workers}
 	m.Settings = settings.NewStore(opts.Installation, m.GetCache(), m.GetEventRecorder(def.Name))
 	if err := m.followSettings(ctx); err != nil {
 		return nil, err
@@ -124,7 +127,7 @@ func managerOptions(cfg *rest.Config, def Definition, opts Options) (manager.Opt
 	if err := def.Scheme.AddToScheme(scheme); err != nil {
 		return manager.Options{}, err
 	}
-	cacheOptions, err := cacheOptions(cfg, scheme, def, opts.Installation.Namespace)
+	cacheOptions, err := cacheOptions(cfg, scheme, def, opts.Installation.Namespace, opts.Namespaces)
 	return manager.Options{
 		Scheme:                        scheme,
 		Cache:                         cacheOptions,
@@ -140,7 +143,7 @@ func managerOptions(cfg *rest.Config, def Definition, opts Options) (manager.Opt
 	}, err
 }
 
-func cacheOptions(cfg *rest.Config, scheme *runtime.Scheme, def Definition, namespace string) (cache.Options, error) {
+func cacheOptions(cfg *rest.Config, scheme *runtime.Scheme, def Definition, namespace string, watched Namespaces) (cache.Options, error) {
 	children, err := labels.Parse(def.ChildLabel)
 	if err != nil {
 		return cache.Options{}, err
@@ -151,13 +154,17 @@ func cacheOptions(cfg *rest.Config, scheme *runtime.Scheme, def Definition, name
 	}
 	byObject := map[client.Object]cache.ByObject{
 		&corev1.ConfigMap{}: {
-			Field: fields.SelectorFromSet(fields.Set{"metadata.namespace": namespace, "metadata.name": settings.ConfigMapName}),
-			Label: labels.Everything(),
+			Namespaces: map[string]cache.Config{namespace: {}},
+			Field:      fields.OneTermEqualSelector("metadata.name", settings.ConfigMapName),
+			Label:      labels.Everything(),
 		},
 	}
 	maps.Copy(byObject, def.Cache)
-	newInformer, err := decode.LenientInformers(cfg, httpClient, scheme, serving.GroupName)
+	httpClient, namespaceOf := watched.probe(httpClient)
+	newInformer, err := decode.LenientInformers(cfg, httpClient, scheme, serving.GroupName, namespaceOf)
 	return cache.Options{
+		HTTPClient:           httpClient,
+		DefaultNamespaces:    watched.CacheConfig(),
 		DefaultLabelSelector: children,
 		DefaultTransform:     cache.TransformStripManagedFields(),
 		ByObject:             byObject,

@@ -15,7 +15,7 @@ import (
 // the manager's: a selector cannot say "or". The cache holds only the kinds that are asked of it,
 // so read what m holds from m. ByObject is as Definition.Cache.
 func (m *Manager) View(childLabel string, byObject map[client.Object]cache.ByObject) (*Manager, error) {
-	options, err := cacheOptions(m.GetConfig(), m.GetScheme(), Definition{ChildLabel: childLabel, Cache: byObject}, "")
+	options, err := cacheOptions(m.GetConfig(), m.GetScheme(), Definition{ChildLabel: childLabel, Cache: byObject}, "", m.Namespaces)
 	if err != nil {
 		return nil, err
 	}

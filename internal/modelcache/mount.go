@@ -2,6 +2,7 @@ package modelcache
 
 import (
 	"encoding/json"
+	"path"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,9 @@ const (
 	// KServe has these as labels of a service, and Berth as annotations of its status.
 	nameKey      = "internal.serving.kserve.io/localmodel"
 	namespaceKey = "internal.serving.kserve.io/localmodel-namespace"
+	// KServe's templates have these annotations beside that label.
+	sourceKey = "internal.serving.kserve.io/localmodel-sourceuri"
+	claimKey  = "internal.serving.kserve.io/localmodel-pvc-name"
 )
 
 // A Use names the cache that a service or pod uses, and the group on which it does.
@@ -59,6 +63,17 @@ func MountOf(pod metav1.Object) *Mount {
 		return nil
 	}
 	return &m
+}
+
+// InheritedSource returns where a pod from KServe's template finds uri: on KServe's claim, if it is
+// marked with a cluster cache. The folder of a namespace cache moves, so those pods download.
+func InheritedSource(pod metav1.Object, uri string) string {
+	labels, source, claim := pod.GetLabels(), pod.GetAnnotations()[sourceKey], pod.GetAnnotations()[claimKey]
+	rest, holds := Below(source, uri)
+	if labels[nameKey] == "" || labels[namespaceKey] != "" || claim == "" || !holds {
+		return uri
+	}
+	return "pvc://" + path.Join(claim, ModelsDir, string(CopyOf("", source)), rest)
 }
 
 func (m *Mount) mark(pod *corev1.PodTemplateSpec) {

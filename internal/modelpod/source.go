@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/modelcache"
 	"github.com/berth-serving/berth/internal/modelmount"
 	"github.com/berth-serving/berth/internal/settings"
 )
@@ -62,6 +63,9 @@ func Deferred(pod *corev1.PodTemplateSpec, cfg *settings.Settings) (modelmount.R
 		Targets: []string{v1beta1.ServerContainer, v1beta1.WorkerContainer, v1beta1.TransformerContainer},
 	}
 	if annotations[storageAnnotation] != "true" {
+		if _, ours := annotations[imageAnnotation]; !ours {
+			r.URI = modelcache.InheritedSource(pod, r.URI)
+		}
 		return r, &pinned, nil
 	}
 	r.Storage = &v1beta1.StorageSpec{Key: new(annotations[storageKeyAnnotation])}

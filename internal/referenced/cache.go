@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -23,6 +24,8 @@ import (
 // needs a StatusSource. A Cache is safe for concurrent use.
 type Cache struct {
 	cluster cluster.Cluster
+	// namespaces are the only ones that it reads, if there are any.
+	namespaces []string
 
 	mu      sync.Mutex
 	entries map[objectID]*entry
@@ -47,9 +50,18 @@ type entry struct {
 	checked string
 }
 
-// New returns an empty cache. Each kind that is read needs a Source.
-func New(c cluster.Cluster) *Cache {
-	return &Cache{cluster: c, entries: map[objectID]*entry{}, uses: map[client.ObjectKey]sets.Set[objectID]{}}
+// New returns an empty cache. Each kind that is read needs a Source. If namespaces are given,
+// objects in any other count as absent, except for Gateways, which namespaces share.
+func New(c cluster.Cluster, namespaces ...string) *Cache {
+	return &Cache{cluster: c, namespaces: namespaces, entries: map[objectID]*entry{}, uses: map[client.ObjectKey]sets.Set[objectID]{}}
+}
+
+// scope returns the namespaces in which a kind is read, or nil for all.
+func (c *Cache) scope(kind schema.GroupVersionKind) []string {
+	if kind.Kind == "Gateway" || kind.Kind == "GatewayClass" {
+		return nil
+	}
+	return c.namespaces
 }
 
 // A Reader reads for one reconcile of one resource.
@@ -69,6 +81,9 @@ func (r *Reader) Get(ctx context.Context, key client.ObjectKey, into client.Obje
 	kind, err := r.cache.cluster.GetClient().GroupVersionKindFor(into)
 	if err != nil {
 		return err
+	}
+	if scope := r.cache.scope(kind); len(scope) > 0 && !slices.Contains(scope, key.Namespace) {
+		return apierrors.NewNotFound(schema.GroupResource{Group: kind.Group, Resource: kind.Kind}, key.Name)
 	}
 	id := objectID{kind, key}
 	r.used.Insert(id)

@@ -29,22 +29,20 @@ func (c *Cache) Source(kind client.Object) source.Source { return c.StatusSource
 // generation it reads the object once, and wakes its users only if what gist returns has changed.
 func (c *Cache) StatusSource(kind client.Object, gist func(client.Object) any) source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		w, err := c.newWatcher(kind, queue)
+		gvk, resource, err := c.metadataOf(kind)
 		if err != nil {
 			return err
 		}
-		w.gist = gist
-		// Workers start after this returns, so no read is older than the watch.
-		version, err := w.presentVersion(ctx)
-		if err != nil {
-			return err
+		namespaces := c.scope(gvk)
+		if len(namespaces) == 0 {
+			namespaces = []string{metav1.NamespaceAll}
 		}
-		go wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if err := w.follow(ctx, version); err != nil && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "Watch failed", "kind", w.kind.Kind)
+		for _, namespace := range namespaces {
+			w := &watcher{cache: c, kind: gvk, resource: resource.Namespace(namespace), queue: queue, gist: gist}
+			if err := w.start(ctx); err != nil {
+				return err
 			}
-			version = ""
-		}, rewatchDelay)
+		}
 		return nil
 	})
 }
@@ -57,20 +55,34 @@ type watcher struct {
 	gist     func(client.Object) any
 }
 
-func (c *Cache) newWatcher(kind client.Object, queue workqueue.TypedInterface[reconcile.Request]) (*watcher, error) {
-	gvk, err := c.cluster.GetClient().GroupVersionKindFor(kind)
-	if err != nil {
-		return nil, err
+func (c *Cache) metadataOf(kind client.Object) (gvk schema.GroupVersionKind, _ metadata.Getter, err error) {
+	if gvk, err = c.cluster.GetClient().GroupVersionKindFor(kind); err != nil {
+		return gvk, nil, err
 	}
 	mapping, err := c.cluster.GetRESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
 	if err != nil {
-		return nil, err
+		return gvk, nil, err
 	}
 	api, err := metadata.NewForConfigAndClient(c.cluster.GetConfig(), c.cluster.GetHTTPClient())
 	if err != nil {
-		return nil, err
+		return gvk, nil, err
 	}
-	return &watcher{cache: c, kind: gvk, resource: api.Resource(mapping.Resource), queue: queue}, nil
+	return gvk, api.Resource(mapping.Resource), nil
+}
+
+// start returns before any worker starts, so no read is older than the watch.
+func (w *watcher) start(ctx context.Context) error {
+	version, err := w.presentVersion(ctx)
+	if err != nil {
+		return err
+	}
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := w.follow(ctx, version); err != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "Watch failed", "kind", w.kind.Kind)
+		}
+		version = ""
+	}, rewatchDelay)
+	return nil
 }
 
 func (w *watcher) presentVersion(ctx context.Context) (string, error) {

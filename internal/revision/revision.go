@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-serving/berth/internal/digest"
+	"github.com/berth-serving/berth/internal/modelpod"
 )
 
 const (
@@ -20,6 +21,8 @@ const (
 	ownerAnnotation       = "berth.serving.kserve.io/owner-hash"
 	runtimeAnnotation     = "berth.serving.kserve.io/runtime-hash"
 	credentialsAnnotation = "berth.serving.kserve.io/credentials-hash"
+	// InheritedAnnotation is on a workload for as long as it runs the template that KServe wrote.
+	InheritedAnnotation = "berth.serving.kserve.io/inherited"
 
 	// hashVersion prefixes the hashes. Change it with the shape of any controller's inputs: a hash
 	// of another version is then replaced without a restart.
@@ -37,19 +40,29 @@ type Revision struct {
 	key string
 }
 
-// ID tells this revision's template from any other.
-func (r Revision) ID() string { return digest.Bytes([]byte(r.Record[r.key])) }
+// IsInherited reports whether KServe wrote the template. Any change to it, even a label, restarts the pods.
+func (r Revision) IsInherited() bool { return r.Record[InheritedAnnotation] != "" }
+
+// ID tells this revision's template from any other. It is the value of modelpod.TemplateLabel on
+// the pods, and so is empty if the template is inherited.
+func (r Revision) ID() string {
+	if r.IsInherited() {
+		return ""
+	}
+	return digest.Bytes([]byte(r.Record[r.key]))
+}
+
+// Labelled returns r with its ID on the template, which tells the pod webhook that the pods are complete.
+func (r Revision) Labelled() Revision {
+	if !r.IsInherited() {
+		r.Template.Labels = labels.Merge(r.Template.Labels, labels.Set{modelpod.TemplateLabel: r.ID()})
+	}
+	return r
+}
 
 // Runs reports whether this revision's template is the one that the workload has.
 func (r Revision) Runs(on *Running) bool {
-	return on != nil && on.Annotations[r.key] == r.Record[r.key]
-}
-
-// Running describes a workload that exists.
-type Running struct {
-	Labels, Annotations map[string]string
-	// Broken is true if no pod serves and one has a fault, so a restart loses nothing.
-	Broken bool
+	return on != nil && (r.IsInherited() || on.Annotations[r.key] == r.Record[r.key])
 }
 
 // Inputs are what a template was rendered from, and the policy for changes to them. The first
@@ -66,12 +79,14 @@ type Inputs struct {
 	Pinned bool
 	// Automatic rolls out new defaults, unless Pinned.
 	Automatic bool
+	// Stateless is for pods that hold no model. It is Automatic, except for an inherited template.
+	Stateless bool
 	// Incomplete is true while a Secret is missing. The fresh template then lacks it, so only the
 	// owner may roll that out.
 	Incomplete bool
 	// Inert are labels and annotations that nothing reads on a pod, and so are not worth a restart.
 	Inert []string
-	// Slot tells apart the templates of a workload that has several.
+	// Slot tells apart the templates of a workload that has several: the second has WorkerSlot.
 	Slot string
 }
 
@@ -82,17 +97,25 @@ func Choose(fresh corev1.PodTemplateSpec, running *Running, in Inputs) (Revision
 		return next, err
 	}
 	kept, was := Revision{Record: maps.Clone(next.Record), key: next.key}, running.Annotations
-	if !decodeTemplate(was[next.key], &kept.Template) {
-		return next, nil
+	changed := func(key string) bool { return strings.HasPrefix(was[key], hashVersion) && was[key] != next.Record[key] }
+	recorded, inherited, err := running.recorded(in.Slot, &fresh)
+	if err != nil || !decodeTemplate(recorded, &kept.Template) {
+		return next, err
 	}
-	kept.Record[next.key] = was[next.key]
+	kept.Record[next.key] = recorded
+	if inherited {
+		// KServe's runtimes and presets are swapped for Berth's at some point, so those do not count.
+		if changed(ownerAnnotation) || (in.Automatic && !in.Pinned && !in.Incomplete) {
+			return next, nil
+		}
+		kept.Held, kept.Record[InheritedAnnotation] = true, "true"
+		return kept, nil
+	}
 	if kept.Held = !equality.Semantic.DeepEqual(in.withoutInert(kept.Template), in.withoutInert(fresh)); !kept.Held {
 		return kept, nil
 	}
 
-	changed := func(key string) bool { return strings.HasPrefix(was[key], hashVersion) && was[key] != next.Record[key] }
-	due := changed(credentialsAnnotation) || running.Broken || (!in.Pinned && (changed(runtimeAnnotation) || in.Automatic))
-	if changed(ownerAnnotation) || (due && !in.Incomplete) {
+	if in.releases(changed, running.Broken) {
 		return next, nil
 	}
 	for _, key := range []string{runtimeAnnotation, credentialsAnnotation} {
@@ -101,6 +124,12 @@ func Choose(fresh corev1.PodTemplateSpec, running *Running, in Inputs) (Revision
 		}
 	}
 	return kept, nil
+}
+
+// releases reports whether a template of Berth's own gives way to a newer one.
+func (in Inputs) releases(changed func(hash string) bool, broken bool) bool {
+	due := changed(credentialsAnnotation) || broken || (!in.Pinned && (changed(runtimeAnnotation) || in.Automatic || in.Stateless))
+	return changed(ownerAnnotation) || (due && !in.Incomplete)
 }
 
 func decodeTemplate(recorded string, into *corev1.PodTemplateSpec) (ok bool) {

@@ -20,6 +20,7 @@ import (
 	"github.com/berth-serving/berth/internal/conditions"
 	"github.com/berth-serving/berth/internal/modelcache"
 	"github.com/berth-serving/berth/internal/modelmount"
+	"github.com/berth-serving/berth/internal/revision"
 )
 
 const reasonWaiting = "WaitingForComponents"
@@ -56,7 +57,7 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 		status.ServingRuntimeName, status.ClusterServingRuntimeName = runtimeNames(o.runtime)
 	}
 
-	if predictor, applied := o.components[v1beta1.PredictorComponent]; applied || o.stopped {
+	if predictor, applied := o.components[v1beta1.PredictorComponent]; (applied && !predictor.Workload.Revision.IsInherited()) || o.stopped {
 		modelcache.Record(&status.Status, svc, modelcache.MountOf(&predictor.Workload.Revision.Template))
 	}
 
@@ -181,14 +182,18 @@ func (o *outcome) describeCredentials(set *conditions.Set) {
 
 func (o *outcome) describeTemplates(set *conditions.Set) {
 	var waiting []string
-	reason := "DefaultsChanged"
+	reason, inherited := "DefaultsChanged", false
 	for t, c := range o.components {
 		if fresh := o.plan.Component(t); c.Workload.Revision.Held && fresh.Mounted.AccessError == nil {
 			waiting = append(waiting, string(t))
 			if c.Workload.Revision.Template.Annotations[modelcache.MountAnnotation] != fresh.Bare.Annotations[modelcache.MountAnnotation] {
 				reason = "ModelCacheChanged"
 			}
+			inherited = inherited || c.Workload.Revision.IsInherited()
 		}
+	}
+	if inherited {
+		reason = revision.ReasonInherited
 	}
 	if slices.Sort(waiting); len(waiting) > 0 {
 		set.Inform(v1beta1.TemplatePending, conditions.True(reason, fmt.Sprintf(

@@ -83,7 +83,7 @@ func gatewayGist(obj client.Object) any {
 
 // parent returns a Gateway with the Service in front of it. Either may be absent.
 func (p *pass) parent(ctx context.Context, key client.ObjectKey) (parent discovery.Parent, err error) {
-	if parent.Gateway, err = p.gateway(ctx, key); err != nil || parent.Gateway == nil {
+	if parent.Gateway, err = p.gateway(ctx, key); err != nil || parent.Gateway == nil || !p.namespaces.Has(key.Namespace) {
 		return parent, err
 	}
 	labelled := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceList"}}

@@ -72,6 +72,9 @@ func indexBinding(obj client.Object) []string {
 }
 
 func (p *pass) applyBinding(ctx context.Context, desired *rbacv1.ClusterRoleBinding) error {
+	if p.namespaces.IsLimited() {
+		return nil
+	}
 	p.bindings = append(p.bindings, desired.Name)
 	live := &rbacv1.ClusterRoleBinding{}
 	err := p.Cache.Get(ctx, client.ObjectKeyFromObject(desired), live)
@@ -97,6 +100,9 @@ func (p *pass) applyBinding(ctx context.Context, desired *rbacv1.ClusterRoleBind
 
 // pruneBindings deletes those of a service that are not wanted. The service may be gone.
 func (r *reconciler) pruneBindings(ctx context.Context, service client.ObjectKey, wanted ...string) error {
+	if r.namespaces.IsLimited() {
+		return nil
+	}
 	var bindings rbacv1.ClusterRoleBindingList
 	err := r.Client.List(ctx, &bindings, client.MatchingFields{bindingIndex: service.String()})
 	for _, binding := range bindings.Items {

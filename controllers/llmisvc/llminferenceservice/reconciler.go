@@ -15,6 +15,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/loop"
+	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/modelcache"
 )
 
@@ -42,6 +43,8 @@ type reconciler struct {
 	caches *modelcache.Finder
 	// gatewayServices holds the metadata of the Services that belong to Gateways.
 	gatewayServices client.Reader
+	// namespaces is the manager's limit. With one, it has no right to ClusterRoleBindings.
+	namespaces manager.Namespaces
 }
 
 // Reconcile resolves, renders, applies, prunes and observes, and then writes status once.

@@ -39,7 +39,7 @@ func (p *pass) monitor(ctx context.Context) error {
 			return err
 		}
 	}
-	if p.plan.Scheduler == nil || !p.Kinds.Serves(p.Owner, &addons.ServiceMonitor{}) {
+	if p.plan.Scheduler == nil || p.namespaces.IsLimited() || !p.Kinds.Serves(p.Owner, &addons.ServiceMonitor{}) {
 		return nil
 	}
 	children, binding := p.plan.PickerMonitor()

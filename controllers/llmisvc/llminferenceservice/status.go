@@ -17,6 +17,7 @@ import (
 	"github.com/berth-serving/berth/internal/conditions"
 	"github.com/berth-serving/berth/internal/modelcache"
 	"github.com/berth-serving/berth/internal/modelmount"
+	"github.com/berth-serving/berth/internal/revision"
 )
 
 // summaries lists the parts of each summary. Causes come before their effects.
@@ -50,8 +51,10 @@ type outcome struct {
 	main    *corev1.PodTemplateSpec
 	mounted []modelmount.Result
 	// held has the titles of the workloads for which a newer template waits.
-	held    []string
-	renewAt time.Time
+	held []string
+	// inherited is true if one of those runs KServe's template.
+	inherited bool
+	renewAt   time.Time
 
 	urls      []string
 	addresses []serving.Address
@@ -160,8 +163,12 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 		waiting = append(waiting, "a newer pod template waits for the "+strings.Join(o.held, " and the "))
 	}
 	waiting = appendIf(waiting, "a change of the setting ingress.enableLLMInferenceServiceTLS waits", o.tls.waiting)
+	reason := "DefaultsChanged"
+	if o.inherited {
+		reason = revision.ReasonInherited
+	}
 	if len(waiting) > 0 {
-		set.Inform(v1beta1.TemplatePending, conditions.True("DefaultsChanged",
+		set.Inform(v1beta1.TemplatePending, conditions.True(reason,
 			fmt.Sprintf("%s; to roll it out, give the annotation %s a new value", strings.Join(waiting, ", and "), v1beta1.ReleaseAnnotation)))
 	}
 }

@@ -63,13 +63,12 @@ const baseRefIndex = "baseRef"
 
 // Setup adds the controller to mgr.
 func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) {
-	r := &reconciler{Loop: loop.New(mgr, "LLMInferenceService"), Options: opts, api: mgr.GetAPIReader()}
+	r := &reconciler{Loop: loop.New(mgr, "LLMInferenceService"), Options: opts, api: mgr.GetAPIReader(), namespaces: mgr.Namespaces}
 	enqueue := handler.EnqueueRequestsFromMapFunc
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1alpha2.LLMInferenceService{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: loop.IsEdit})).
 		Watches(&v1alpha2.LLMInferenceServiceConfig{}, enqueue(r.heirs)).
 		Watches(&corev1.Pod{}, enqueue(serviceOfPod)).
-		Watches(&rbacv1.ClusterRoleBinding{}, enqueue(holderOfBinding)).
 		Watches(&v1alpha1.ClusterStorageContainer{}, enqueue(r.allServices)).
 		Watches(&corev1.ConfigMap{}, enqueue(r.allServices)). // the cache holds only the settings
 		WatchesRawSource(r.References.Source(&corev1.ServiceAccount{})).
@@ -85,9 +84,18 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 	r.caches, err = modelcache.NewFinder(ctx, mgr, r.Kinds, r.Watch)
 	return errors.Join(err,
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, podIndex, indexPod),
-		mgr.GetFieldIndexer().IndexField(ctx, &rbacv1.ClusterRoleBinding{}, bindingIndex, indexBinding),
 		mgr.GetFieldIndexer().IndexField(ctx, &v1alpha2.LLMInferenceService{}, baseRefIndex, indexBaseRefs),
-		r.watchOptional(ctx), r.watchGateways(ctx, mgr), mgr.Add(reporter.Census(mgr.GetCache())),
+		r.watchBindings(ctx, mgr), r.watchOptional(ctx), r.watchGateways(ctx, mgr), mgr.Add(reporter.Census(mgr.GetCache())),
+	)
+}
+
+func (r *reconciler) watchBindings(ctx context.Context, mgr *manager.Manager) error {
+	if r.namespaces.IsLimited() {
+		return nil
+	}
+	return errors.Join(
+		r.Watch(source.Kind[client.Object](mgr.GetCache(), &rbacv1.ClusterRoleBinding{}, handler.EnqueueRequestsFromMapFunc(holderOfBinding))),
+		mgr.GetFieldIndexer().IndexField(ctx, &rbacv1.ClusterRoleBinding{}, bindingIndex, indexBinding),
 	)
 }
 
@@ -114,7 +122,7 @@ func (r *reconciler) watchGateways(ctx context.Context, mgr *manager.Manager) er
 	}
 	services, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		DefaultLabelSelector: ofGateways, DefaultTransform: cache.TransformStripManagedFields(),
+		DefaultNamespaces: r.namespaces.CacheConfig(), DefaultLabelSelector: ofGateways, DefaultTransform: cache.TransformStripManagedFields(),
 	})
 	if err != nil {
 		return err

@@ -58,7 +58,7 @@ func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 	own := p.pods.of(w)
 	var running *revision.Running
 	if live != nil {
-		running = &revision.Running{Annotations: live.Object.GetAnnotations(), Broken: !live.Serves() && podhealth.Summarize(own).Fault != nil}
+		running = revision.Of(live.Object, !live.Serves() && podhealth.Summarize(own).Fault != nil)
 	}
 	revisions, err := w.Revisions(running)
 	if err == nil {
@@ -79,6 +79,7 @@ func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 		p.spareIdentities()
 		r.Inherit(outgoing)
 	}
+	p.inherited = p.inherited || revisions[0].IsInherited()
 	var ids []string
 	for _, revision := range revisions {
 		ids, p.held = append(ids, revision.ID()), appendIf(p.held, w.Title(), revision.Held && w.AccessError() == nil)

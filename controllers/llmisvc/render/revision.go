@@ -5,14 +5,12 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/credentials"
-	"github.com/berth-serving/berth/internal/modelpod"
 	"github.com/berth-serving/berth/internal/revision"
 )
 
@@ -108,8 +106,7 @@ func (w *Workload) Revisions(running *revision.Running) (revisions []revision.Re
 		if err != nil {
 			return nil, err
 		}
-		r.Template.Labels = labels.Merge(r.Template.Labels, labels.Set{modelpod.TemplateLabel: r.ID()})
-		revisions, in.Slot = append(revisions, r), "-worker"
+		revisions, in.Slot = append(revisions, r.Labelled()), revision.WorkerSlot
 	}
 	return revisions, nil
 }

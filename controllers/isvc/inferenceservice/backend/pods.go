@@ -18,6 +18,7 @@ import (
 	"github.com/berth-serving/berth/internal/modelmount"
 	"github.com/berth-serving/berth/internal/optional"
 	"github.com/berth-serving/berth/internal/podhealth"
+	"github.com/berth-serving/berth/internal/revision"
 )
 
 // PodIndex is the name of the cache index that finds a component's pods.
@@ -64,7 +65,7 @@ func (p pods) summary() podhealth.Summary {
 // running describes the workload that these pods belong to.
 func (p pods) running(workload client.Object) *render.Running {
 	s := p.summary()
-	return &render.Running{Labels: workload.GetLabels(), Annotations: workload.GetAnnotations(), Broken: s.Ready == 0 && s.Fault != nil}
+	return revision.Of(workload, s.Ready == 0 && s.Fault != nil)
 }
 
 // monitor adds the component's PodMonitor. A model is ready whether or not it can be scraped.

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/apply"
 	"github.com/berth-serving/berth/internal/modelpod"
+	"github.com/berth-serving/berth/internal/revision"
 	"github.com/berth-serving/berth/internal/workload"
 )
 
@@ -116,7 +117,7 @@ func runWorkers(ctx context.Context, s Scope, c *render.Component, own pods, hea
 	}
 	var running *render.Running
 	if live != nil {
-		running = &render.Running{Annotations: live.Object.GetAnnotations()}
+		running = revision.Of(live.Object, false)
 	}
 	desired, services, err := c.Workers(head.Revision, running)
 	if err != nil {

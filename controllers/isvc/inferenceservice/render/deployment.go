@@ -73,8 +73,7 @@ func (c *Component) standardTemplate(template corev1.PodTemplateSpec, app string
 // labelled is revise for a template that needs nothing from the pod webhook.
 func (c *Component) labelled(template corev1.PodTemplateSpec, running *Running) (Revision, error) {
 	revision, err := c.revise(template, running)
-	revision.Template.Labels = merged(revision.Template.Labels, map[string]string{modelpod.TemplateLabel: revision.ID()})
-	return revision, err
+	return revision.Labelled(), err
 }
 
 // completeProbes gives a server a readiness probe, and gives a port to any probe that lacks one,
@@ -130,7 +129,7 @@ func (c *Component) Deployment(revision Revision, replicas *int32) *appsv1.Deplo
 func (c *Component) Rollout(revision Revision, replicas *int32) (*addons.Rollout, error) {
 	d := c.Deployment(revision, replicas)
 	r := &addons.Rollout{ObjectMeta: d.ObjectMeta, Spec: addons.RolloutSpec{Replicas: replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}}
-	r.Spec.Template.Namespace = "" // a Rollout's schema lacks it
+	r.Spec.Template.Namespace, r.Spec.Template.Name = "", "" // a Rollout's schema lacks them
 	// Argo has no Recreate; these limits also take the old pods away first.
 	recreate := appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromString("100%"))}
 	r.Spec.Strategy.Canary.RollingUpdateDeployment = ptr.Deref(d.Spec.Strategy.RollingUpdate, recreate)

@@ -150,6 +150,9 @@ func (c *Component) headRevision(template corev1.PodTemplateSpec, running *Runni
 	}
 	template.Annotations[workerAnnotation] = workers
 	revision, err := c.labelled(template, running)
+	if revision.IsInherited() {
+		return revision, err
+	}
 	generation := c.Plan.Service.Generation
 	if running != nil {
 		previous, _ := strconv.ParseInt(running.Labels[generationLabel], 10, 64)
@@ -172,10 +175,16 @@ func (c *Component) Workers(head Revision, running *Running) (*appsv1.Deployment
 	if err != nil {
 		return nil, nil, err
 	}
-	revision.Template.Labels[generationLabel] = generation
 	headService, workerService := c.headless("head", "-head-", c.App(), &head.Template), c.headless("worker", "-workers-", c.Worker.App, &head.Template)
 	server := podspec.Container(revision.Template.Spec.Containers, v1beta1.WorkerContainer)
-	podspec.SetEnv(server, corev1.EnvVar{Name: "HEAD_SVC", Value: headService.Name}, corev1.EnvVar{Name: "WORKER_SVC", Value: workerService.Name})
+	if server == nil || podspec.EnvVar(server, nodesVariable) == nil {
+		return nil, nil, failure.Stall(ReasonInvalidSpec, "Deployment %s has no %s with the variable %s; give the annotation %s a new value to replace its pods",
+			c.Worker.Name, v1beta1.WorkerContainer, nodesVariable, v1beta1.ReleaseAnnotation)
+	}
+	if !revision.IsInherited() {
+		revision.Template.Labels[generationLabel] = generation
+		podspec.SetEnv(server, corev1.EnvVar{Name: "HEAD_SVC", Value: headService.Name}, corev1.EnvVar{Name: "WORKER_SVC", Value: workerService.Name})
+	}
 
 	// The count is read back from the template, since that may be a held one.
 	var nodes int32

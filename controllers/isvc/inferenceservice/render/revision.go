@@ -29,6 +29,7 @@ func (c *Component) revise(fresh corev1.PodTemplateSpec, running *Running) (Revi
 		Credentials: append(credentials.Outlines(c.inputs.Credentials, c.Mounted.Access), c.SidecarAccess.Outlines...),
 		Pinned:      manifest.Enabled(c.Plan.Service, v1beta1.DisableAutoUpdateAnnotation),
 		Automatic:   bool(c.Plan.Settings.Rollout.Automatic),
+		Stateless:   c.IsStandalone(),
 		Incomplete:  c.Mounted.AccessError != nil,
 		Inert:       controlKeys,
 	})

@@ -14,9 +14,8 @@ import (
 // Standalone returns the component of a part that is no service's. Its children take its name,
 // and have that in the label ownerLabel. It holds no model, so new defaults roll out at once.
 func Standalone(part manifest.Part, ownerLabel string, mode v1beta1.DeploymentMode, cfg *settings.Settings) *Component {
-	svc, own := part.Service(), *cfg
-	own.Rollout.Automatic = true
-	c := &Component{Part: part, Plan: &Plan{Service: svc, Settings: &own, Mode: mode}, ownerLabel: ownerLabel}
+	svc := part.Service()
+	c := &Component{Part: part, Plan: &Plan{Service: svc, Settings: cfg, Mode: mode}, ownerLabel: ownerLabel}
 	c.Plan.labels = without(svc.Labels, []string{v1beta1.ServiceLabel})
 	c.Plan.Components = []*Component{c}
 	c.Meta = metav1.ObjectMeta{Name: svc.Name, Namespace: svc.Namespace, Labels: merged(c.Plan.labels, c.identity()), Annotations: c.Plan.propagated()}

@@ -1,0 +1,73 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+// kserveManager is the field manager of everything that KServe's controllers write.
+const kserveManager = "manager"
+
+// adopt makes KServe's fields of a child Berth's, so that an apply which omits one removes it.
+// It returns the child as it then is.
+func (p *Pass) adopt(ctx context.Context, r request) (client.Object, error) {
+	// The cache has no managed fields.
+	live, err := p.read(ctx, p.applier.cluster.GetAPIReader(), r)
+	if err != nil {
+		return nil, err
+	}
+	if !p.owns(live) {
+		return nil, nameTaken(r, live)
+	}
+	if count, has := replicasOf(live); has {
+		if _, wanted := replicasOf(r.obj); !wanted {
+			if live, err = p.handOver(ctx, live, count); err != nil {
+				return nil, err
+			}
+		}
+	}
+	// Our own name covers the labels that reveal added.
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New(kserveManager, p.applier.fieldManager), p.applier.fieldManager)
+	if err == nil && patch != nil {
+		err = p.applier.cluster.GetClient().Patch(ctx, live, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(p.applier.fieldManager))
+		log.FromContext(ctx).Info("Adopting", "kind", r.gvk.Kind, "child", r.key.Name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("adopting %s %s: %w", r.gvk.Kind, r.key.Name, err)
+	}
+	return live, nil
+}
+
+// reveal is for a child that was rendered as if it were new, since the cache did not show it. It
+// gives it the labels that the cache selects, and returns a conflict, which brings another pass.
+func (p *Pass) reveal(ctx context.Context, r request, live client.Object) error {
+	labelled := live.DeepCopyObject().(client.Object)
+	labelled.SetLabels(labels.Merge(live.GetLabels(), r.obj.GetLabels()))
+	if !maps.Equal(labelled.GetLabels(), live.GetLabels()) {
+		if err := p.applier.cluster.GetClient().Patch(ctx, labelled, client.MergeFrom(live), client.FieldOwner(p.applier.fieldManager)); err != nil {
+			return fmt.Errorf("labelling %s %s: %w", r.gvk.Kind, r.key.Name, err)
+		}
+	}
+	p.writes = append(p.writes, write{gvk: r.gvk, key: r.key, after: absentVersion})
+	return apierrors.NewConflict(schema.GroupResource{Group: r.gvk.Group, Resource: r.gvk.Kind}, r.key.Name, errors.New("the cache does not show it yet"))
+}
+
+// replicasOf reads spec.replicas from a workload of any kind.
+func replicasOf(obj client.Object) (count int32, has bool) {
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj) // it has been through JSON already
+	n, has, _ := unstructured.NestedInt64(fields, "spec", "replicas")
+	return int32(n), has //nolint:gosec // it is an int32 in every kind
+}
