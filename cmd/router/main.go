@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
+	"k8s.io/utils/clock"
 
 	"github.com/berth-serving/berth/internal/drain"
 	"github.com/berth-serving/berth/internal/graph"
@@ -25,7 +27,12 @@ import (
 	"github.com/berth-serving/berth/internal/version"
 )
 
+// heapFloor spaces out the collections of a router that holds next to nothing. It is never touched,
+// so it takes no memory, and unlike a higher GOGC it does not multiply what large bodies take.
+const heapFloor = 5 << 20
+
 func main() {
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if command().ExecuteContext(ctx) != nil {
@@ -115,7 +122,7 @@ func (f flags) listen() ([]net.Listener, error) {
 	if err != nil || dir == "" {
 		return []net.Listener{plain}, err
 	}
-	config, err := router.NewTLSConfig(dir)
+	config, err := router.NewTLSConfig(dir, clock.RealClock{})
 	if err != nil {
 		return nil, err
 	}

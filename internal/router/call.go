@@ -19,21 +19,24 @@ import (
 // in it still gets its own status.
 const smallReply = 64 << 10
 
-var errTimeout = errors.New("timed out")
+var (
+	errTimeout  = errors.New("timed out")
+	errRestless = errors.New("the service keeps closing the connection, or redirecting")
+)
 
 // A caller posts to the services of a graph.
 type caller struct {
-	client   *http.Client
-	timeouts Timeouts
-	maxBody  int64
-	inMesh   func() bool
+	transport http.RoundTripper
+	timeouts  Timeouts
+	maxBody   int64
+	inMesh    func() bool
 }
 
 func newCaller(timeouts Timeouts, maxBody int64, meshAdmin string) *caller {
 	return &caller{
 		timeouts: timeouts, maxBody: maxBody,
 		inMesh: sync.OnceValue(func() bool { return meshAdmin != "" && answers(meshAdmin) }),
-		client: &http.Client{Transport: shortcut.New(&http.Transport{
+		transport: shortcut.New(&http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
 			TLSHandshakeTimeout: 10 * time.Second,
@@ -41,7 +44,7 @@ func newCaller(timeouts Timeouts, maxBody int64, meshAdmin string) *caller {
 			MaxIdleConnsPerHost: 1024,
 			IdleConnTimeout:     90 * time.Second,
 			DisableCompression:  true,
-		})},
+		}),
 	}
 }
 
@@ -65,7 +68,7 @@ func (c *caller) call(ctx context.Context, s *step, header http.Header, input []
 	body := &stream{cancel: cancel, step: s, silence: min(c.timeouts.Step, c.timeouts.Write)}
 	body.timer = time.AfterFunc(limit, func() { cancel(errTimeout) })
 
-	resp, err := c.client.Do(c.newRequest(ctx, s.url, header, input)) //nolint:bodyclose // The stream closes it.
+	resp, err := c.send(c.newRequest(ctx, s.url, header, input)) //nolint:bodyclose // The stream closes it.
 	if err != nil {
 		defer body.Close()
 		return c.explain(ctx, s, err, limit).reply()
@@ -83,6 +86,45 @@ func (c *caller) call(ctx context.Context, s *step, header http.Header, input []
 	return out
 }
 
+// send is http.Client.Do, which copies every request's header in case it is redirected. Only a
+// request that needs a Client gets one.
+func (c *caller) send(req *http.Request) (*http.Response, error) {
+	transport := c.transport
+	if req.URL.User == nil {
+		resp, err := transport.RoundTrip(req)
+		if err != nil || resp.StatusCode/100 != 3 {
+			return resp, err
+		}
+		transport = &replay{first: resp, rest: transport}
+	}
+	return (&http.Client{Transport: transport, CheckRedirect: keepsRequest}).Do(req)
+}
+
+// keepsRequest refuses a redirect that would drop the body, and pass off some page as the step's
+// reply. After a 303 the body has been dealt with.
+func keepsRequest(next *http.Request, via []*http.Request) error {
+	switch status := next.Response.StatusCode; {
+	case len(via) > maxResends:
+		return errRestless
+	case next.Method != via[len(via)-1].Method && status != http.StatusSeeOther:
+		return fmt.Errorf("the service answered %d, a redirect that would drop the request; give the step its final URL", status)
+	}
+	return nil
+}
+
+// A replay hands a Client the answer that its first request has already got.
+type replay struct {
+	first *http.Response
+	rest  http.RoundTripper
+}
+
+func (r *replay) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+	if resp, r.first = r.first, nil; resp != nil {
+		return resp, nil
+	}
+	return r.rest.RoundTrip(req)
+}
+
 func (c *caller) newRequest(ctx context.Context, u *url.URL, header http.Header, input []byte) *http.Request {
 	if u.Scheme == "https" && c.inMesh() {
 		u = new(*u)
@@ -95,7 +137,7 @@ func (c *caller) newRequest(ctx context.Context, u *url.URL, header http.Header,
 		Method: http.MethodPost, URL: u, Header: header, Body: http.NoBody, ContentLength: int64(len(input)),
 		GetBody: func() (io.ReadCloser, error) {
 			if resends++; resends > maxResends {
-				return nil, errors.New("the service keeps closing the connection, or redirecting")
+				return nil, errRestless
 			}
 			return payload.Reader(input), nil
 		},

@@ -46,6 +46,14 @@ func newFixture(t *testing.T) *fixture {
 	f.mux.HandleFunc("POST /drop", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	f.mux.HandleFunc("POST /hang", func(_ http.ResponseWriter, r *http.Request) { hang(r) })
 	f.mux.Handle("POST /moved", http.RedirectHandler("/wrap/moved", http.StatusTemporaryRedirect))
+	f.mux.Handle("POST /login", http.RedirectHandler("/page", http.StatusFound))
+	f.mux.Handle("POST /queued", http.RedirectHandler("/page", http.StatusSeeOther))
+	f.mux.HandleFunc("GET /page", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "[2]") })
+	f.mux.Handle("POST /loop", http.RedirectHandler("/loop", http.StatusTemporaryRedirect))
+	f.mux.HandleFunc("POST /user", func(w http.ResponseWriter, r *http.Request) {
+		user, _, _ := r.BasicAuth()
+		_, _ = io.WriteString(w, user)
+	})
 	return f
 }
 

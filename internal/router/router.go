@@ -94,6 +94,10 @@ func (rt *Router) answer(r *http.Request) reply {
 			return refusal.reply()
 		}
 	}
+	if coding := r.Header.Get("Content-Encoding"); coding != "" && coding != "identity" {
+		// Conditions read the body, and steps are not told of a coding.
+		return (&fault{status: http.StatusUnsupportedMediaType, cause: "send the request without a Content-Encoding"}).reply()
+	}
 	input, err := payload.Read(r.Body, r.ContentLength, rt.maxBody)
 	if err != nil {
 		return rt.unreadable(err).reply()

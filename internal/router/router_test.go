@@ -206,3 +206,15 @@ func TestGuard(t *testing.T) {
 	assert.EqualValues(t, 4, reviews.Load(), "a grant is remembered")
 	assert.Equal(t, http.StatusOK, post(url+"/readyz", "").status)
 }
+
+func TestAURLMayNameAUser(t *testing.T) {
+	f := newFixture(t)
+	url := strings.Replace(f.services.URL, "://", "://ada:secret@", 1) + "/user"
+	assert.Equal(t, "ada", post(f.serve(root("Sequence", "{serviceUrl: '"+url+"'}")), "1").body)
+}
+
+func TestACompressedRequestIsRefused(t *testing.T) {
+	url := newFixture(t).serve(root("Sequence", "{to: /wrap/a}"))
+	assert.Equal(t, http.StatusUnsupportedMediaType, post(url, "1", "Content-Encoding", "gzip").status)
+	assert.Equal(t, http.StatusOK, post(url, "1", "Content-Encoding", "identity").status)
+}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -78,6 +79,8 @@ func (c *conn) exchange(req *http.Request) (*http.Response, error) {
 	if err := cmp.Or(req.Write(c.writer), c.writer.Flush()); err != nil {
 		return nil, err
 	}
+	// No reply is there yet. If other requests go first it may be, which saves a read and a wake-up.
+	runtime.Gosched()
 	for {
 		resp, err := http.ReadResponse(c.reader, req)
 		if err != nil || resp.StatusCode >= http.StatusOK {
