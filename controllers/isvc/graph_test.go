@@ -113,6 +113,22 @@ func TestAGraphFollowsItsServices(t *testing.T) {
 	require.NoError(t, h.Admin.Delete(h.Ctx, svc))
 	h.awaitGraph("False", "ServiceNotFound")
 	harness.Await(h, "g", moved) // Its other branches may still work.
+
+	h.Apply(baseGraph, private, steps("{serviceName: m}"), annotate(v1alpha1.AuthAnnotation, "true"))
+	harness.Await(h, "g", moved, guarded)
+}
+
+func guarded(c *assert.CollectT, d *appsv1.Deployment) {
+	assert.Equal(c, []string{"--enable-auth", "--inferencegraph-name", "g"}, d.Spec.Template.Spec.Containers[0].Args[2:])
+}
+
+func TestAnEditThatNamesAMissingServiceRestartsNoRouter(t *testing.T) {
+	h := start(t)
+	h.Apply(baseGraph, private)
+	before := h.RollOut(harness.Await[appsv1.Deployment](h, "g"))
+	h.Apply(baseGraph, private, steps("{serviceName: m}"))
+	h.awaitGraph("False", "ServiceNotFound")
+	assert.Equal(t, before.Spec.Template, harness.Await[appsv1.Deployment](h, "g").Spec.Template)
 }
 
 func TestAGraphOnOpenShift(t *testing.T) {
@@ -182,7 +198,7 @@ func TestGraphAdmission(t *testing.T) {
 func TestAGuardedGraphAdmitsThoseWhoMayGetIt(t *testing.T) {
 	h := start(t)
 	h.Apply(baseGraph, annotate(v1alpha1.AuthAnnotation, "true"))
-	assert.Equal(t, []string{"--enable-auth", "--inferencegraph-name", "g"}, harness.Await[appsv1.Deployment](h, "g").Spec.Template.Spec.Containers[0].Args[2:])
+	harness.Await(h, "g", guarded)
 
 	h.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r},
 		rules: [{apiGroups: [serving.kserve.io], resources: [inferencegraphs], resourceNames: [g], verbs: [get]}]}`)
@@ -200,12 +216,12 @@ func TestAGuardedGraphAdmitsThoseWhoMayGetIt(t *testing.T) {
 	require.NoError(t, err)
 	guard, err := router.NewGuard(h.Env.Config.Host, h.Env.Config.CAData, h.Namespace, "g")
 	require.NoError(t, err)
-	guarded := router.New(spec, router.Options{Guard: guard, Log: zap.NewNop()})
+	handler := router.New(spec, router.Options{Guard: guard, Log: zap.NewNop()})
 	for token, want := range map[string]int{token("reader"): http.StatusOK, token("stranger"): http.StatusForbidden, "expired": http.StatusUnauthorized} {
 		testenv.Eventually(t, func(c *assert.CollectT) {
 			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", nil)
 			r.Header.Set("Authorization", "Bearer "+token)
-			guarded.ServeHTTP(w, r)
+			handler.ServeHTTP(w, r)
 			assert.Equal(c, want, w.Code, w.Body.String())
 		})
 	}

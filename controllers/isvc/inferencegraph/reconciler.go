@@ -57,7 +57,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 // sync brings the children in line with g, and notes in found how far it got. A graph that cannot
-// be resolved keeps the router that it has.
+// be resolved keeps the nodes that its router has.
 func (r *reconciler) sync(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGraph, found *outcome) error {
 	if found.stopped {
 		return s.Pass.Prune(ctx)
@@ -80,6 +80,9 @@ func (r *reconciler) sync(ctx context.Context, s loop.Scope, g *v1alpha1.Inferen
 	}
 	found.mode = modeOf(g, cfg)
 	resolved, err := resolveServices(ctx, r.services, g, &found.services)
+	if resolved == nil && err == nil {
+		resolved, err = withRunningNodes(ctx, s, g)
+	}
 	if resolved == nil {
 		return err
 	}

@@ -29,6 +29,7 @@ import (
 const (
 	// maxArgument leaves room for a second copy in the workload's annotations, and is within Linux's 128 KiB.
 	maxArgument    = 96 << 10
+	specFlag       = "--graph-json"
 	certificateDir = "/etc/tls/private"
 )
 
@@ -109,7 +110,7 @@ func routerContainer(g *v1alpha1.InferenceGraph, cfg settings.Router) (corev1.Co
 		return corev1.Container{}, failure.Stall(render.ReasonInvalidSpec, "the spec is %d bytes with its services' URLs, and may be %d; split the graph", len(spec), maxArgument)
 	}
 	c := corev1.Container{
-		Image: cfg.Image, ImagePullPolicy: cfg.PullPolicy, Args: []string{"--graph-json", podspec.Literal(string(spec))}, Resources: g.Spec.Resources,
+		Image: cfg.Image, ImagePullPolicy: cfg.PullPolicy, Args: []string{specFlag, podspec.Literal(string(spec))}, Resources: g.Spec.Resources,
 		ReadinessProbe: &corev1.Probe{
 			ProbeHandler:        corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/readyz", Port: intstr.FromInt32(graph.Port), Scheme: corev1.URISchemeHTTP}},
 			InitialDelaySeconds: 5, PeriodSeconds: 5, TimeoutSeconds: 2, SuccessThreshold: 1, FailureThreshold: 3,

@@ -2,9 +2,12 @@ package inferencegraph
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,8 +17,10 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
+	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/conditions"
 	"github.com/berth-serving/berth/internal/failure"
+	"github.com/berth-serving/berth/internal/loop"
 )
 
 const (
@@ -94,4 +99,33 @@ func resolveService(ctx context.Context, cache client.Reader, key client.ObjectK
 		return "", state, err
 	}
 	return protocol.URL(url, endpoint.ModelName(svc)), state, nil
+}
+
+// withRunningNodes returns a copy of g with the nodes that its router has, or nil if it has no router.
+// A missing service thus holds back no other edit, least of all one that asks for tokens.
+func withRunningNodes(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGraph) (*v1alpha1.InferenceGraph, error) {
+	pod, err := runningPod(ctx, s, g.Name)
+	for _, c := range pod.Containers {
+		var running v1alpha1.InferenceGraphSpec
+		if len(c.Args) > 1 && c.Args[0] == specFlag && json.Unmarshal([]byte(strings.ReplaceAll(c.Args[1], "$$", "$")), &running) == nil {
+			g = g.DeepCopy()
+			g.Spec.Nodes = running.Nodes
+			return g, nil
+		}
+	}
+	return nil, err
+}
+
+func runningPod(ctx context.Context, s loop.Scope, name string) (corev1.PodSpec, error) {
+	standard, knative := &appsv1.Deployment{}, &addons.KnativeService{}
+	found, err := s.Pass.Existing(ctx, name, standard)
+	if found {
+		return standard.Spec.Template.Spec, nil
+	}
+	if err == nil && s.Kinds.Known(knative) {
+		if found, err = s.Pass.Existing(ctx, name, knative); found {
+			return knative.Spec.Template.Spec.PodSpec, nil
+		}
+	}
+	return corev1.PodSpec{}, err
 }

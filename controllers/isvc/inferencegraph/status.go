@@ -60,7 +60,7 @@ func (o *outcome) describe(set *conditions.Set, err error) {
 	case err != nil:
 		set.Require(v1alpha1.RouterReady, "", conditions.FromError(err))
 	case o.workload == nil:
-		set.Require(v1alpha1.RouterReady, "", conditions.Pending("WaitingForServices", "the router is left as it is until every service has an address"))
+		set.Require(v1alpha1.RouterReady, "", conditions.Pending("WaitingForServices", "the router starts once every service has an address"))
 	default:
 		set.Require(v1alpha1.RouterReady, "", o.workload.State)
 		for detail, state := range o.workload.Details {
