@@ -13,8 +13,8 @@ import (
 
 const module = "github.com/berth-serving/berth/"
 
-// layers may import only those after them.
-var layers = []string{"cmd", "controllers", "internal", "apis"}
+// layers may import only those after them. The kubectl plugin is above the domains, since it runs them all.
+var layers = []string{"cmd", "kubectl", "controllers", "internal", "config", "apis"}
 
 var (
 	cloudSDK  = regexp.MustCompile(`^(github.com/(aws|Azure)/|cloud.google.com/|google.golang.org/api/|` + module + `internal/storage)`)
@@ -36,6 +36,8 @@ func forbidden(pkg, dep string) string {
 	switch {
 	case strings.HasSuffix(pkg, "-manager") && cloudSDK.MatchString(dep):
 		return "no manager links a cloud SDK"
+	case strings.HasSuffix(pkg, "kubectl-berth") && cloudSDK.MatchString(dep):
+		return "the plugin links no cloud SDK"
 	case from[0] == "apis" && apiClient.MatchString(dep):
 		return "apis holds types only"
 	}

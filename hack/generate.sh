@@ -5,9 +5,9 @@ cd "$(dirname "$0")/.."
 export GOWORK=off
 readonly root=$PWD tools=$PWD/.cache/tools
 
-go -C hack/tools build -o "$tools/" ./crdgen ./presetgen sigs.k8s.io/controller-tools/cmd/controller-gen
+go -C hack/tools build -o "$tools/" ./crdgen ./presetgen ./schemagen sigs.k8s.io/controller-tools/cmd/controller-gen
 
-rm -rf config/crd config/rbac
+rm -rf config/rbac
 (cd apis && "$tools/controller-gen" object paths=./... && "$tools/crdgen" "$root/config/crd")
 "$tools/controller-gen" object paths=./internal/addons
 
@@ -21,6 +21,19 @@ ship() {
 # role NAME PACKAGES: writes config/rbac/NAME/role.yaml from the markers in PACKAGES.
 role() { "$tools/controller-gen" rbac:roleName="$1" paths="$2" output:dir="config/rbac/$1"; }
 
-for chart in hack/charts/*.sh; do
-  source "$chart"
+# share CHART: gives a component's chart the templates that all have.
+share() { cp hack/charts/templates/*.tpl "charts/$1/templates/"; }
+
+# pin CHART COMPONENT...: records the versions of the default images that a manager's chart names.
+pin() { (IFS='|' && grep -E "^(${*:2}):" versions.yaml >"charts/$1/generated/versions.yaml"); }
+
+for recipe in hack/charts/*.sh; do
+  source "$recipe"
+done
+
+"$tools/schemagen" hack/charts/values.schema.yaml charts/*
+for chart in charts/*; do
+  version=$(awk -v key="${chart#charts/}:" '$1 == key { print $2 }' versions.yaml)
+  stamped=$(sed -e "s/^version: .*/version: ${version#v}/" -e "s/^appVersion: .*/appVersion: ${version:?add $chart to versions.yaml}/" "$chart/Chart.yaml")
+  echo "$stamped" >"$chart/Chart.yaml"
 done

@@ -8,6 +8,7 @@ image:
 storageInitializer:
   image:
     repository: ghcr.io/berth-serving/storage-initializer
+    # Empty means the version that this chart was released with.
     tag: ""
 
 # The default image of the container that logs, batches and loads TrainedModels. The setting agent.image wins over it.
@@ -23,7 +24,31 @@ router:
     tag: ""
 
 # Every replica serves the webhooks, and one of them reconciles.
-replicas: 1
+replicas: 2
+
+# Limits the manager and its rights to these namespaces and its own. Empty means the whole cluster.
+watchNamespaces: []
+
+# Whether the manager creates and upgrades its CRDs. Unset, it does unless it is limited to namespaces.
+manageCRDs:
+
+# The manager makes and renews its own webhook certificate, unless cert-manager is to.
+certManager:
+  enabled: false
+  # An issuer of your own, whose Secrets have a ca.crt. Without one, the chart makes an authority.
+  issuerRef: {}
+
+metrics:
+  # True serves them over TLS, to tokens that may get /metrics. Unset, a new installation does so, and
+  # an upgrade changes nothing.
+  authenticate:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Labels for those three, such as the one that your Prometheus selects.
+  labels: {}
 
 resources:
   requests: {cpu: 50m, memory: 96Mi}
@@ -32,7 +57,10 @@ resources:
 # Further flags, such as --zap-log-level=debug.
 extraArgs: []
 
+podLabels: {}
+podAnnotations: {}
 imagePullSecrets: []
+priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}

@@ -7,6 +7,18 @@ image:
 # The cache's folder on each node. It must be the path of the node group's volume.
 hostPath: /models
 
+metrics:
+  # True serves them over TLS, to tokens that may get /metrics. Unset, a new installation does so, and
+  # an upgrade changes nothing.
+  authenticate:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Labels for those three, such as the one that your Prometheus selects.
+  labels: {}
+
 resources:
   requests: {cpu: 10m, memory: 40Mi}
   limits: {memory: 256Mi}
@@ -14,6 +26,8 @@ resources:
 # Further flags, such as --zap-log-level=debug.
 extraArgs: []
 
+podLabels: {}
+podAnnotations: {}
 imagePullSecrets: []
 priorityClassName: ""
 # Helm adds your labels to this one. Set it to null to drop it.

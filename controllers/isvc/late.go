@@ -18,7 +18,7 @@ import (
 const crdInterval = 10 * time.Second
 
 // A lateController is set up when it first has work, so that a cluster that does not use its kind
-// pays for one watch. Its CRD may come late too, since Helm adds none in an upgrade.
+// pays for one watch. Its CRD may come late too, unless the manager installs it.
 type lateController struct {
 	mgr   *manager.Manager
 	kind  client.Object

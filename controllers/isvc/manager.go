@@ -38,6 +38,7 @@ func Manager() manager.Definition {
 		Summary: "Runs InferenceServices, InferenceGraphs and TrainedModels, and serves the webhooks for them and their runtimes",
 		// KServe's own, so that the two never reconcile at the same time.
 		Lease: "kserve-controller-manager-leader-lock",
+		CRDs:  []string{"inferenceservices", "inferencegraphs", "trainedmodels", "servingruntimes", "clusterservingruntimes", "clusterstoragecontainers"},
 		Scheme: runtime.NewSchemeBuilder(
 			corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, networkingv1.AddToScheme,
 			gatewayv1.Install, addons.AddToScheme, v1alpha1.AddToScheme, v1beta1.AddToScheme,

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/spf13/pflag"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -29,31 +28,26 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/llminferenceservice"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/certs"
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/podhealth"
-	"github.com/berth-serving/berth/internal/settings"
 )
 
 // Manager returns the definition of llmisvc-manager.
 func Manager() manager.Definition {
-	var conversionFrom string
 	return manager.Definition{
 		Name:    "llmisvc-manager",
 		Summary: "Runs LLMInferenceServices, and serves the webhooks for them and their configs",
 		// KServe's own, so that the two never reconcile at the same time.
-		Lease: "llminferenceservice-kserve-controller-manager",
+		Lease:          "llminferenceservice-kserve-controller-manager",
+		CRDs:           []string{"llminferenceservices", "llminferenceserviceconfigs", "clusterstoragecontainers"},
+		ConversionPath: conversion.Path,
 		Scheme: runtime.NewSchemeBuilder(
 			corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, networkingv1.AddToScheme, rbacv1.AddToScheme,
 			admissionv1.AddToScheme, apiextensionsv1.AddToScheme, gatewayv1.Install, addons.AddToScheme, v1alpha1.AddToScheme, v1alpha2.AddToScheme,
 		),
 		ChildLabel: render.PartOfLabel + "=" + render.PartOf,
 		Cache:      map[client.Object]cache.ByObject{&corev1.Pod{}: {Transform: podhealth.Strip}},
-		Flags: func(flags *pflag.FlagSet, _ *settings.Installation) {
-			flags.StringVar(&conversionFrom, "convert-like", "",
-				"Give the CRDs' conversion webhook the Service and authority of the ValidatingWebhookConfiguration of this `name`.")
-		},
-		Setup: func(_ context.Context, mgr *manager.Manager) error { return setup(mgr, conversionFrom) },
+		Setup:      setup,
 	}
 }
 
@@ -69,17 +63,11 @@ func options() llminferenceservice.Options {
 	}
 }
 
-func setup(mgr *manager.Manager, conversionFrom string) error {
+func setup(_ context.Context, mgr *manager.Manager) error {
 	opts := options()
 	mgr.GetWebhookServer().Register(conversion.Path, conversion.Webhook())
 	for path, webhook := range admission.Webhooks(mgr.GetClient(), mgr.Settings, opts.Presets) {
 		mgr.GetWebhookServer().Register(path, webhook)
-	}
-	if conversionFrom != "" {
-		follower := &certs.Conversion{Configuration: conversionFrom, Path: conversion.Path, CRDs: conversion.CRDs()}
-		if err := follower.SetupWithManager(mgr); err != nil {
-			return err
-		}
 	}
 	return mgr.Add(ctrlmanager.RunnableFunc(func(ctx context.Context) error {
 		start := func() error {

@@ -26,6 +26,7 @@ import (
 
 	"github.com/berth-serving/berth/controllers/localmodel"
 	"github.com/berth-serving/berth/controllers/localmodel/agent"
+	"github.com/berth-serving/berth/internal/component"
 	"github.com/berth-serving/berth/internal/testenv"
 	"github.com/berth-serving/berth/internal/testenv/harness"
 )
@@ -172,7 +173,7 @@ func (h *fixture) runAgent(node, hostPath string) (stop func()) {
 	if h.roots[node] == "" {
 		h.roots[node] = h.T.TempDir()
 	}
-	opts := agent.Options{Node: node, Root: h.roots[node], HostPath: hostPath, MetricsAddr: "0"}
+	opts := agent.Options{Node: node, Root: h.roots[node], HostPath: hostPath, Metrics: component.Metrics{Addr: "0"}}
 	ctx, cancel := context.WithCancel(h.Ctx)
 	done := make(chan error)
 	go func() { done <- agent.Run(ctx, asAgent, opts) }()

@@ -23,11 +23,13 @@ func Manager() manager.Definition {
 		Name:    "localmodel-manager",
 		Summary: "Caches models on the disks of nodes, and serves the webhooks for those caches",
 		// KServe's own, so that the two never reconcile at the same time.
-		Lease:      "kserve-local-model-manager-leader-lock",
-		Scheme:     runtime.NewSchemeBuilder(corev1.AddToScheme, batchv1.AddToScheme, v1alpha1.AddToScheme, v1alpha2.AddToScheme, v1beta1.AddToScheme),
-		ChildLabel: modelcache.Label,
-		Cache:      fleet.CacheOptions(),
-		Setup:      setup,
+		Lease:       "kserve-local-model-manager-leader-lock",
+		CRDs:        []string{"localmodelcaches", "localmodelnamespacecaches", "localmodelnodegroups", "localmodelnodes", "clusterstoragecontainers"},
+		ClusterWide: true,
+		Scheme:      runtime.NewSchemeBuilder(corev1.AddToScheme, batchv1.AddToScheme, v1alpha1.AddToScheme, v1alpha2.AddToScheme, v1beta1.AddToScheme),
+		ChildLabel:  modelcache.Label,
+		Cache:       fleet.CacheOptions(),
+		Setup:       setup,
 	}
 }
 

@@ -3,4 +3,5 @@ role isvc-manager ./controllers/isvc/...
 ship charts/isvc-manager/crds \
   config/crd/{inferenceservices,inferencegraphs,trainedmodels,servingruntimes,clusterservingruntimes,clusterstoragecontainers}.serving.kserve.io.yaml
 ship charts/isvc-manager/generated config/rbac/isvc-manager/role.yaml
-cp hack/charts/berth.tpl charts/isvc-manager/templates/_berth.tpl
+share isvc-manager
+pin isvc-manager storage-initializer sidecar router

@@ -5,4 +5,5 @@ ship charts/llmisvc-manager/crds \
   config/crd/{llminferenceservices,llminferenceserviceconfigs,clusterstoragecontainers}.serving.kserve.io.yaml
 ship charts/llmisvc-manager/generated config/rbac/llmisvc-manager/role.yaml
 ship charts/llmisvc-manager/generated/presets config/presets/*.yaml
-cp hack/charts/berth.tpl charts/llmisvc-manager/templates/_berth.tpl
+share llmisvc-manager
+pin llmisvc-manager storage-initializer

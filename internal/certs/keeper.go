@@ -14,9 +14,11 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -49,7 +51,12 @@ type Keeper struct {
 
 // SetupWithManager runs the Keeper in mgr, whether or not that leads.
 func (k *Keeper) SetupWithManager(mgr manager.Manager) error {
-	own, err := forName(mgr, k.Name, func(o *cache.Options) { o.DefaultNamespaces = map[string]cache.Config{k.Namespace: {}} })
+	// A cache of its own for one name, so that RBAC can be limited to that name too.
+	own, err := cluster.New(mgr.GetConfig(), func(o *cluster.Options) {
+		o.HTTPClient = mgr.GetHTTPClient()
+		o.Cache.DefaultFieldSelector = fields.OneTermEqualSelector("metadata.name", k.Name)
+		o.Cache.DefaultNamespaces = map[string]cache.Config{k.Namespace: {}}
+	})
 	if err != nil {
 		return err
 	}

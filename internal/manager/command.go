@@ -4,70 +4,38 @@ package manager
 
 import (
 	"cmp"
-	"flag"
-	"fmt"
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"go.uber.org/zap/zapcore"
-	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/client/config"
-	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/log/zap"
-	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	"k8s.io/client-go/rest"
 
+	"github.com/berth-serving/berth/internal/component"
 	"github.com/berth-serving/berth/internal/version"
 )
 
 // Main runs the manager until it is signalled, and exits with 1 on an error.
 func Main(def Definition) {
-	if err := command(def).ExecuteContext(signals.SetupSignalHandler()); err != nil {
-		os.Exit(1)
-	}
-}
-
-func command(def Definition) *cobra.Command {
 	var opts Options
-	logging := zap.Options{TimeEncoder: zapcore.RFC3339TimeEncoder, StacktraceLevel: zapcore.PanicLevel}
-	cmd := &cobra.Command{
-		Use:          def.Name,
-		Short:        def.Summary,
-		Version:      version.Version,
-		Args:         cobra.NoArgs,
-		SilenceUsage: true,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			logger := zap.New(zap.UseFlagOptions(&logging))
-			log.SetLogger(logger)
-			klog.SetLogger(logger)
-
-			tuneMemory(opts.PprofAddr != "")
-			cfg, err := config.GetConfig()
-			if err != nil {
-				return fmt.Errorf("finding the cluster: %w; run in a pod, or pass --kubeconfig", err)
-			}
-			opts.Installation.Namespace = cmp.Or(os.Getenv("POD_NAMESPACE"), "kserve")
-			opts.Installation.KnativeNamespace = cmp.Or(os.Getenv("KNATIVE_CONFIG_AUTOSCALER_NAMESPACE"), os.Getenv("SYSTEM_NAMESPACE"), "knative-serving")
-			opts.Installation.ClusterDomain = clusterDomain(os.Getenv("CLUSTER_DOMAIN"), "/etc/resolv.conf")
-			mgr, err := New(cmd.Context(), cfg, def, opts)
-			if err != nil {
-				return err
-			}
-			logger.Info("Starting", "component", def.Name, "version", version.Version)
-			return mgr.Start(cmd.Context())
-		},
-	}
-	opts.bind(cmd.Flags())
-	if def.Flags != nil {
-		def.Flags(cmd.Flags(), &opts.Installation)
-	}
-	standard := flag.NewFlagSet(def.Name, flag.ContinueOnError)
-	config.RegisterFlags(standard)
-	logging.BindFlags(standard)
-	cmd.Flags().AddGoFlagSet(standard)
-	return cmd
+	cmd := component.Command(def.Name, def.Summary, func(ctx context.Context, cfg *rest.Config) (err error) {
+		tuneMemory(opts.PprofAddr != "")
+		in := &opts.Installation
+		in.Namespace = cmp.Or(os.Getenv("POD_NAMESPACE"), "kserve")
+		in.KnativeNamespace = cmp.Or(os.Getenv("KNATIVE_CONFIG_AUTOSCALER_NAMESPACE"), os.Getenv("SYSTEM_NAMESPACE"), "knative-serving")
+		in.ClusterDomain = clusterDomain(os.Getenv("CLUSTER_DOMAIN"), "/etc/resolv.conf")
+		if opts.Namespaces, err = ParseNamespaces(opts.Namespaces, in.Namespace); err != nil {
+			return err
+		}
+		mgr, err := New(ctx, cfg, def, opts)
+		if err != nil {
+			return err
+		}
+		return mgr.Start(ctx)
+	})
+	opts.bind(cmd.Flags(), def)
+	component.Main(cmd)
 }
 
 func tuneMemory(profiled bool) {
@@ -80,8 +48,8 @@ func tuneMemory(profiled bool) {
 	}
 }
 
-func (o *Options) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&o.MetricsAddr, "metrics-addr", ":8080", "Address of /metrics, or 0 for none.")
+func (o *Options) bind(flags *pflag.FlagSet, def Definition) {
+	o.Metrics.Bind(flags)
 	flags.StringVar(&o.ProbeAddr, "health-probe-addr", ":8081", "Address of /healthz and /readyz.")
 	flags.StringVar(&o.PprofAddr, "pprof-addr", "", "Address of /debug/pprof. It is off by default.")
 	flags.IntVar(&o.Webhook.Port, "webhook-port", 9443, "Port of the admission webhooks.")
@@ -93,4 +61,15 @@ func (o *Options) bind(flags *pflag.FlagSet) {
 	flags.IntVar(&o.Workers, "workers", 16, "Resources of one kind that are reconciled at once.")
 	flags.StringVar(&o.Installation.InitializerImage, "storage-initializer-image",
 		"ghcr.io/berth-serving/storage-initializer:"+version.Version, "Default image of the container that downloads models.")
+	flags.BoolVar(&o.UpgradeCRDs, "upgrade-crds", false, "Create this manager's CRDs, and replace those that are older than its own.")
+	if !def.ClusterWide {
+		flags.StringSliceVar((*[]string)(&o.Namespaces), "watch-namespaces", nil, "Work only in these namespaces and the manager's own. The default is all.")
+	}
+	if def.ConversionPath != "" {
+		flags.StringVar(&o.ConvertLike, "convert-like", "",
+			"Give the CRDs' conversion webhook the Service and authority of the ValidatingWebhookConfiguration of this `name`.")
+	}
+	if def.Flags != nil {
+		def.Flags(flags, &o.Installation)
+	}
 }

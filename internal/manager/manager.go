@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -24,12 +26,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/certs"
+	"github.com/berth-serving/berth/internal/component"
+	"github.com/berth-serving/berth/internal/crds"
 	"github.com/berth-serving/berth/internal/decode"
 	"github.com/berth-serving/berth/internal/settings"
 )
@@ -39,6 +42,12 @@ type Definition struct {
 	Name, Summary string
 	// Lease is the name of the leader's Lease.
 	Lease string
+	// CRDs are the plural names of the kinds that it upgrades.
+	CRDs []string
+	// ConversionPath is where it converts those that have several versions, if any do.
+	ConversionPath string
+	// ClusterWide is true if it cannot be limited to namespaces.
+	ClusterWide bool
 	// Scheme registers every kind that the manager reads or writes.
 	Scheme runtime.SchemeBuilder
 	// ChildLabel is a label that all children have. The cache holds no object without it, apart
@@ -54,14 +63,18 @@ type Definition struct {
 
 // Options are a manager's flags and environment.
 type Options struct {
-	MetricsAddr, ProbeAddr, PprofAddr string
-	Webhook                           webhook.Options
+	Metrics              component.Metrics
+	ProbeAddr, PprofAddr string
+	Webhook              webhook.Options
 	// ManageCertificate is the name that a certs.Keeper works under, or empty for none.
 	ManageCertificate string
-	LeaderElect       bool
-	Workers           int
-	Namespaces        Namespaces
-	Installation      settings.Installation
+	// UpgradeCRDs and ConvertLike are as in crds.Keeper.
+	UpgradeCRDs  bool
+	ConvertLike  string
+	LeaderElect  bool
+	Workers      int
+	Namespaces   Namespaces
+	Installation settings.Installation
 	// Repeatable lets one process create the same manager again, as a test of a restart does.
 	Repeatable bool
 }
@@ -95,12 +108,19 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 		opts.Webhook.TLSOpts = append(opts.Webhook.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate })
 	}
 	options, err := managerOptions(cfg, def, opts)
+	if err == nil && opts.LeaderElect {
+		options.LeaderElectionResourceLockInterface, err = newLease(cfg, opts.Installation.Namespace, def.Lease)
+	}
 	if err != nil {
 		return nil, err
 	}
 	inner, err := manager.New(cfg, options)
 	if err != nil {
 		return nil, fmt.Errorf("creating the manager: %w", err)
+	}
+	definitions := &crds.Keeper{Plurals: def.CRDs, Upgrade: opts.UpgradeCRDs, ConvertLike: opts.ConvertLike, ConversionPath: def.ConversionPath}
+	if err := definitions.SetupWithManager(ctx, inner); err != nil {
+		return nil, err
 	}
 	m := &Manager{Manager: inner, Name: def.Name, Namespaces: opts.Namespaces, workers: opts.Workers}
 	m.Settings = settings.NewStore(opts.Installation, m.GetCache(), m.GetEventRecorder(def.Name))
@@ -124,21 +144,22 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 
 func managerOptions(cfg *rest.Config, def Definition, opts Options) (manager.Options, error) {
 	scheme := runtime.NewScheme()
-	if err := def.Scheme.AddToScheme(scheme); err != nil {
+	if err := errors.Join(def.Scheme.AddToScheme(scheme), admissionv1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
 		return manager.Options{}, err
 	}
 	cacheOptions, err := cacheOptions(cfg, scheme, def, opts.Installation.Namespace, opts.Namespaces)
+	metrics := opts.Metrics.Options()
+	metrics.CertDir, metrics.TLSOpts = opts.Webhook.CertDir, opts.Webhook.TLSOpts
 	return manager.Options{
 		Scheme:                        scheme,
 		Cache:                         cacheOptions,
 		Controller:                    config.Controller{SkipNameValidation: &opts.Repeatable},
-		Metrics:                       metrics.Options{BindAddress: opts.MetricsAddr},
+		Metrics:                       metrics,
 		HealthProbeBindAddress:        opts.ProbeAddr,
 		PprofBindAddress:              opts.PprofAddr,
 		WebhookServer:                 webhook.NewServer(opts.Webhook),
 		LeaderElection:                opts.LeaderElect,
 		LeaderElectionID:              def.Lease,
-		LeaderElectionNamespace:       opts.Installation.Namespace,
 		LeaderElectionReleaseOnCancel: true,
 	}, err
 }

@@ -38,7 +38,11 @@ webhooks:
 webhooks:
   - name: inferenceservice.validate.berth.serving.kserve.io
     {{- include "berth.onWrite" (list . "validate" "v1beta1" "inferenceservice") | nindent 4 }}
-  {{- range $kind := list "inferencegraph" "trainedmodel" "servingruntime" "clusterstoragecontainer" "clusterservingruntime" }}
+  {{- $kinds := list "inferencegraph" "trainedmodel" "servingruntime" }}
+  {{- if not .Values.watchNamespaces }}
+  {{- $kinds = concat $kinds (list "clusterstoragecontainer" "clusterservingruntime") }}
+  {{- end }}
+  {{- range $kind := $kinds }}
   - name: {{ $kind }}.validate.berth.serving.kserve.io
     {{- include "berth.onWrite" (list $ "validate" "v1alpha1" $kind) | nindent 4 }}
       {{- if eq $kind "clusterservingruntime" }}

@@ -3,6 +3,8 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    berth.serving.kserve.io/schema-revision: "1"
   name: clusterstoragecontainers.serving.kserve.io
 spec:
   group: serving.kserve.io

@@ -1,6 +1,5 @@
-{{- $crds := list "llminferenceservices.serving.kserve.io" "llminferenceserviceconfigs.serving.kserve.io" }}
-{{- $follow := dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "resourceNames" $crds "verbs" (list "list" "watch") }}
-{{- include "berth.rbac" (dict "root" . "lease" "llminferenceservice-kserve-controller-manager" "rules" (list $follow)) }}
+{{ include "berth.rbac" (dict "root" . "lease" "llminferenceservice-kserve-controller-manager") }}
+{{- if not .Values.watchNamespaces }}
 ---
 # What the ServiceMonitor of each endpoint picker signs in with. The manager binds it by this name.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -11,3 +10,4 @@ metadata:
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
+{{- end }}

@@ -12,8 +12,7 @@ spec:
   updateStrategy:
     rollingUpdate: {maxUnavailable: 25%}
   template:
-    metadata:
-      labels: {{- include "berth.labels" . | nindent 8 }}
+    metadata: {{- include "berth.podMetadata" . | nindent 6 }}
     spec:
       serviceAccountName: {{ include "berth.name" . }}
       securityContext:
@@ -39,9 +38,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - {{ printf "--host-path=%s" .Values.hostPath | quote }}
-            {{- range .Values.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
+            {{- include "berth.args" . | trim | nindent 12 }}
           env:
             - name: NODE_NAME
               valueFrom:
@@ -70,8 +67,4 @@ spec:
       volumes:
         - name: cache
           hostPath: {path: {{ quote .Values.hostPath }}, type: DirectoryOrCreate}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $key }}
-      {{ $key }}: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- end }}
+      {{- include "berth.placement" . | trim | nindent 6 }}

@@ -1,5 +1,6 @@
 {{- with .Values.jobNamespace }}
-{{- if not (lookup "v1" "Namespace" "" .) }}
+{{- $live := lookup "v1" "Namespace" "" . }}
+{{- if or (not $live) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) $.Release.Name) }}
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -20,10 +20,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
+	"github.com/berth-serving/berth/internal/component"
 	"github.com/berth-serving/berth/internal/modelcache"
 )
 
@@ -33,8 +33,9 @@ import (
 
 // Options are an agent's flags and environment.
 type Options struct {
-	Node, Root, HostPath   string
-	MetricsAddr, ProbeAddr string
+	Node, Root, HostPath string
+	ProbeAddr            string
+	Metrics              component.Metrics
 }
 
 // Run is an agent that watches its own LocalModelNode, Jobs and disk until ctx ends.
@@ -46,7 +47,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	}
 	mgr, err := manager.New(cfg, manager.Options{
 		Scheme:                 scheme,
-		Metrics:                metrics.Options{BindAddress: opts.MetricsAddr},
+		Metrics:                opts.Metrics.Options(),
 		HealthProbeBindAddress: opts.ProbeAddr,
 		Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
 			&v1alpha1.LocalModelNode{}: {Field: fields.OneTermEqualSelector("metadata.name", opts.Node)},

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"github.com/berth-serving/berth/internal/component"
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/settings"
 	"github.com/berth-serving/berth/internal/testenv"
@@ -76,7 +77,7 @@ func (h *Harness) StartManager() {
 	h.abandoned = Metric("workqueue_depth")
 	ctx, cancel := context.WithCancel(h.Ctx)
 	mgr, err := manager.New(ctx, cfg, h.definition, manager.Options{
-		MetricsAddr: "0", Workers: 4, Repeatable: true,
+		Metrics: component.Metrics{Addr: "0"}, Workers: 4, Repeatable: true,
 		Webhook:      webhook.Options{Host: hooks.LocalServingHost, Port: hooks.LocalServingPort, CertDir: hooks.LocalServingCertDir},
 		Installation: h.Installation,
 	})

@@ -1,0 +1,1 @@
+storage-initializer: v0.2.0

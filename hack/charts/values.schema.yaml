@@ -1,0 +1,80 @@
+# The schema of every value in any chart. A chart's values.schema.json has those in its values.yaml.
+global:
+  type: object
+  properties:
+    imageRegistry: {type: string, pattern: '^\s*[^\s:/]*(:[0-9]+)?(/[^\s:]*)?\s*$'}
+    imageTag: &tag {type: [string, integer], pattern: '^\S*$'}
+# The umbrella passes this on.
+enabled: {type: boolean}
+
+image:
+  type: object
+  additionalProperties: false
+  properties:
+    repository: &name {type: string, pattern: '^\S+$'}
+    tag: *tag
+    pullPolicy: {enum: [Always, IfNotPresent, Never]}
+storageInitializer: &defaultImage
+  type: object
+  additionalProperties: false
+  properties:
+    image:
+      type: object
+      additionalProperties: false
+      properties: {repository: *name, tag: *tag}
+sidecar: *defaultImage
+router: *defaultImage
+
+replicas: {type: [integer, string], minimum: 0, pattern: '^[0-9]+$'}
+watchNamespaces:
+  type: array
+  items: {type: [string, integer], pattern: '^\s*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\s*$'}
+manageCRDs: {type: [boolean, "null"]}
+certManager:
+  type: object
+  additionalProperties: false
+  properties:
+    enabled: {type: boolean}
+    issuerRef:
+      type: object
+      additionalProperties: false
+      properties: {name: *name, kind: *name, group: *name}
+metrics:
+  type: object
+  additionalProperties: false
+  properties:
+    authenticate: {type: [boolean, "null"]}
+    serviceMonitor: {type: boolean}
+    alerts: {type: boolean}
+    dashboard: {type: boolean}
+    labels: &strings {type: object, additionalProperties: {type: string}}
+
+resources: {type: object}
+extraArgs: {type: array, items: {type: string}}
+podLabels: *strings
+podAnnotations: *strings
+imagePullSecrets: {type: array, items: {type: object}}
+priorityClassName: {type: string}
+nodeSelector: {type: [object, "null"]}
+tolerations: {type: array, items: {type: object}}
+affinity: {type: object}
+
+presets:
+  type: object
+  additionalProperties: false
+  properties:
+    install: {type: boolean}
+    prefix: {type: string, pattern: '^[a-z0-9][a-z0-9.-]*$'}
+jobNamespace: {type: string, pattern: '^[a-z0-9-]*$'}
+hostPath: {type: string, pattern: '^/+[^/\s]'}
+runtimes:
+  type: object
+  additionalProperties:
+    type: object
+    additionalProperties: false
+    properties:
+      image: *name
+      disabled: {type: boolean}
+settings:
+  type: object
+  additionalProperties: {type: [object, string]}

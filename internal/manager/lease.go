@@ -1,0 +1,99 @@
+package manager
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+// holderPrefix tells Berth's hold on a lease from KServe's.
+const holderPrefix = "berth"
+
+// A lease has the name of KServe's, so in one namespace the two exclude each other. It is also not
+// taken while KServe holds its own in any other namespace.
+type lease struct {
+	*resourcelock.LeaseLock
+	held     bool
+	reported sync.Once
+}
+
+func newLease(cfg *rest.Config, namespace, name string) (*lease, error) {
+	cfg = rest.CopyConfig(cfg)
+	cfg.Timeout = 5 * time.Second // half the time for a renewal, so that one slow request does not cost the lead
+	client, err := coordination.NewForConfig(cfg)
+	if err != nil {
+		return nil, err
+	}
+	host, err := os.Hostname()
+	return &lease{LeaseLock: &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Client:     client,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s-%s_%s", holderPrefix, strings.TrimPrefix(host, holderPrefix+"-"), uuid.NewUUID())},
+	}}, err
+}
+
+// Get implements resourcelock.Interface.
+func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.LeaseLock.Get(ctx)
+	if err == nil && isKServe(record.HolderIdentity) {
+		l.reported.Do(func() {
+			log.FromContext(ctx).Info("KServe's manager has the lease; Berth reconciles once that has stopped", "holder", record.HolderIdentity)
+		})
+	}
+	return record, raw, err
+}
+
+// Create implements resourcelock.Interface.
+func (l *lease) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.LeaseLock.Create)
+}
+
+// Update implements resourcelock.Interface.
+func (l *lease) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, record, l.LeaseLock.Update)
+}
+
+func (l *lease) write(ctx context.Context, record resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	if !l.held {
+		if err := l.checkOtherNamespaces(ctx); err != nil {
+			return err
+		}
+	}
+	err := send(ctx, record)
+	l.held = l.held || err == nil
+	return err
+}
+
+func (l *lease) checkOtherNamespaces(ctx context.Context) error {
+	all, err := l.Client.Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + l.LeaseMeta.Name})
+	if apierrors.IsForbidden(err) {
+		return nil // a manager that is limited to namespaces may not look
+	} else if err != nil {
+		return err
+	}
+	for _, other := range all.Items {
+		if other.Namespace != l.LeaseMeta.Namespace && isKServe(ptr.Deref(other.Spec.HolderIdentity, "")) && isCurrent(other.Spec) {
+			return fmt.Errorf("KServe's manager runs in the namespace %s; to take over from it, install Berth there, where its settings are", other.Namespace)
+		}
+	}
+	return nil
+}
+
+func isKServe(holder string) bool { return holder != "" && !strings.HasPrefix(holder, holderPrefix) }
+
+func isCurrent(lease coordinationv1.LeaseSpec) bool {
+	return lease.RenewTime != nil && time.Since(lease.RenewTime.Time) < time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 0))*time.Second
+}
