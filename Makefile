@@ -15,7 +15,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # `./...` stops at a module's edge.
 each-module = for m in $(MODULES); do (cd $$m && $(1)); done
 
-.PHONY: help build generate verify vet lint test e2e images demo demo-down bench-storage bench-router bench-localmodel
+.PHONY: help build generate verify vet lint test e2e images dist demo demo-down bench-storage bench-router bench-localmodel
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,9 +43,15 @@ test: ## Run the unit and envtest tests under the race detector
 e2e: ## Run the end-to-end tests on a real cluster
 	cd e2e && go test -tags e2e -count 1 -timeout 25m -v ./tests/...
 
-images: ## Build the container images into dist/images/, without Docker
-	@$(MAKE) --no-print-directory bin/berth-dev
-	bin/berth-dev images --tag $(VERSION) --out dist/images
+# $(call flag,NAME,VARIABLE) passes a variable on, if the user set it.
+flag = $(if $(filter-out file undefined,$(origin $(2))),$(if $($(2)),--$(1) "$$$(2)"))
+release-flags = $(call flag,repository,REGISTRY) $(call flag,components,COMPONENTS) $(call flag,out,DIST)
+
+images: bin/berth-dev ## Build the images without Docker: push them to REGISTRY, or else write them to dist/images/
+	@bin/berth-dev images $(release-flags) $(call flag,arch,PLATFORMS) $(call flag,tag,VERSION) $(if $(REGISTRY),--push)
+
+dist: bin/berth-dev ## Build programs, images, chart packages and manifests into dist/, with checksums
+	@bin/berth-dev dist $(release-flags) $(call flag,platforms,PLATFORMS)
 
 demo: bin/berth-dev ## Start a cluster, install Berth and get a prediction
 	@bin/berth-dev demo

@@ -1,6 +1,7 @@
 # The version of each component. `make generate` copies them into the charts, and `make dist` builds them.
 activator: v0.1.0
 berth: v0.1.0
+example-server: v0.2.0
 isvc-manager: v0.2.0
 kubectl-berth: v0.1.0
 llmisvc-manager: v0.2.0

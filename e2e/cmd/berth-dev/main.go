@@ -1,26 +1,24 @@
-// Command berth-dev builds Berth's images and runs its demo. The Makefile calls it.
+// Command berth-dev builds Berth's releases and runs its demo. The Makefile calls it.
 package main
 
 import (
 	"context"
 	"fmt"
 	"os"
-	"runtime"
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-serving/berth/e2e/internal/checkout"
 	"github.com/berth-serving/berth/e2e/internal/cluster"
 	"github.com/berth-serving/berth/e2e/internal/demo"
-	"github.com/berth-serving/berth/e2e/internal/image"
 	"github.com/berth-serving/berth/e2e/internal/progress"
 )
 
 func main() {
-	root := &cobra.Command{Use: "berth-dev", Short: "Build Berth's images and run its demo", SilenceUsage: true, SilenceErrors: true}
+	root := &cobra.Command{Use: "berth-dev", Short: "Build Berth's releases and run its demo", SilenceUsage: true, SilenceErrors: true}
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.AddCommand(
 		imagesCommand(),
+		distCommand(),
 		clusterCommand("demo", "Start a cluster, install Berth and get a prediction", cluster.Demo,
 			func(ctx context.Context, c *cluster.Cluster) error { return demo.Run(ctx, c, os.Stdout) }),
 		clusterCommand("demo-down", "Remove the demo's cluster", cluster.Demo, down),
@@ -34,28 +32,6 @@ func main() {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}
-}
-
-func imagesCommand() *cobra.Command {
-	var release image.Release
-	var dir string
-	cmd := &cobra.Command{
-		Use:   "images",
-		Short: "Write an image archive for each of Berth's programs",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			source, err := checkout.Find()
-			if err != nil {
-				return err
-			}
-			return release.Write(cmd.Context(), source, dir, progress.To(os.Stdout))
-		},
-	}
-	cmd.Flags().StringVar(&release.Tag, "tag", "dev", "tag of the images, and version that the programs report")
-	cmd.Flags().StringVar(&release.Repository, "repository", "ghcr.io/berth-serving", "what comes before each image's name")
-	cmd.Flags().StringVar(&release.Arch, "arch", runtime.GOARCH, "processor to build for, as in GOARCH")
-	cmd.Flags().StringVar(&dir, "out", "dist/images", "folder for the archives")
-	return cmd
 }
 
 func clusterCommand(use, short, clusterName string, run func(context.Context, *cluster.Cluster) error) *cobra.Command {

@@ -4,6 +4,7 @@ package checkout
 import (
 	"context"
 	"errors"
+	"net/url"
 	"os"
 	"os/exec"
 	"path"
@@ -70,8 +71,15 @@ func (c Checkout) ModuleDir(ctx context.Context, module string) (string, error) 
 // Build compiles the main package in dir into a static Linux program and returns its path.
 // The path is the same each time, which lets Go skip linking a program that has not changed.
 func (c Checkout) Build(ctx context.Context, dir, arch, version string) (string, error) {
-	program := c.Path(path.Join(".cache/linux-"+arch, path.Base(dir)))
-	return program, command.Run(buildCommand(ctx, c.Path(dir), program, arch, "-ldflags", "-s -w -X "+versionVariable+"="+version))
+	return c.BuildFor(ctx, dir, "linux", arch, version)
+}
+
+// BuildFor is Build for any operating system.
+func (c Checkout) BuildFor(ctx context.Context, dir, system, arch, version string) (string, error) {
+	program := c.Path(path.Join(".cache", system+"-"+arch, url.PathEscape(version), path.Base(dir)))
+	cmd := buildCommand(ctx, c.Path(dir), program, arch, "-ldflags", "-s -w -X "+versionVariable+"="+version)
+	cmd.Env = append(cmd.Env, "GOOS="+system)
+	return program, command.Run(cmd)
 }
 
 func buildCommand(ctx context.Context, dir, program, arch string, flags ...string) *exec.Cmd {

@@ -66,6 +66,14 @@ func (f filesystem) addFile(name, source string) error {
 // layer is left uncompressed: it usually travels no further than this machine, where gzip would
 // take longer than everything else together.
 func (f filesystem) layer() (v1.Layer, error) {
+	archive, err := f.archive()
+	if err != nil {
+		return nil, err
+	}
+	return static.NewLayer(archive, types.OCIUncompressedLayer), nil
+}
+
+func (f filesystem) archive() ([]byte, error) {
 	const overheadPerEntry = 2048
 	var size int64
 	for _, e := range f {
@@ -82,7 +90,7 @@ func (f filesystem) layer() (v1.Layer, error) {
 	if err := w.Close(); err != nil {
 		return nil, err
 	}
-	return static.NewLayer(buffer.Bytes(), types.OCIUncompressedLayer), nil
+	return buffer.Bytes(), nil
 }
 
 func (e entry) writeTo(w *tar.Writer) error {

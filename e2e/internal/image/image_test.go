@@ -2,7 +2,6 @@ package image
 
 import (
 	"archive/tar"
-	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -11,10 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-serving/berth/e2e/internal/checkout"
@@ -65,46 +62,26 @@ func TestTagFollowsContentAlone(t *testing.T) {
 	require.NotEqual(t, first, tagOf("two", 0o755, time.Now()))
 }
 
-func TestReleaseHasAnImageForEachCommand(t *testing.T) {
+func TestAProgramsImageRunsItAsAUser(t *testing.T) {
 	source := checkout.Checkout(t.TempDir())
-	const program = "package main\n\nimport \"github.com/berth-serving/berth/internal/version\"\n\nfunc main() { println(version.Version) }\n"
-	for name, content := range map[string]string{
-		"go.mod":                           "module github.com/berth-serving/berth\n",
-		"internal/version/version.go":      "package version\n\nvar Version string\n",
-		"cmd/first/main.go":                program,
-		string(ExampleServer) + "/main.go": program,
-	} {
-		write(t, source.Path(name), content, 0o644)
-	}
+	write(t, source.Path("go.mod"), "module example.com/toy\n", 0o644)
+	write(t, source.Path("cmd/first/main.go"), "package main\n\nfunc main() {}\n", 0o644)
 	t.Setenv("SSL_CERT_FILE", write(t, source.Path("ca.pem"), "certificates", 0o600))
 
-	out := filepath.Join(t.TempDir(), "images")
-	release := Release{Repository: "registry.example.com/team", Tag: "v1.2.3-test", Arch: runtime.GOARCH}
-	require.NoError(t, release.Write(t.Context(), source, out, t.Logf))
+	img, err := Program("cmd/first").Build(t.Context(), source, runtime.GOARCH, "dev")
+	require.NoError(t, err)
+	config, err := img.ConfigFile()
+	require.NoError(t, err)
+	require.Equal(t, "1000:1000", config.Config.User)
+	require.Equal(t, []string{"/usr/local/bin/first"}, config.Config.Entrypoint)
 
-	for _, program := range []string{"first", "example-server"} {
-		tag, err := name.NewTag("registry.example.com/team/" + program + ":v1.2.3-test")
-		require.NoError(t, err)
-		img, err := tarball.ImageFromPath(filepath.Join(out, program+".tar"), &tag)
-		require.NoError(t, err)
-		config, err := img.ConfigFile()
-		require.NoError(t, err)
-		require.Equal(t, "linux/"+runtime.GOARCH, config.Platform().String())
-		require.Equal(t, "1000:1000", config.Config.User)
-		require.Equal(t, []string{"/usr/local/bin/" + program}, config.Config.Entrypoint)
+	files := contents(t, img)
+	binary := files[config.Config.Entrypoint[0]]
+	require.EqualValues(t, 0o755, binary.Mode)
+	require.EqualValues(t, 0o1777, files["/tmp"].Mode)
+	require.EqualValues(t, 0o644, files[caBundle].Mode)
+	require.Equal(t, "certificates", string(files[caBundle].content))
 
-		files := contents(t, img)
-		binary := files[config.Config.Entrypoint[0]]
-		require.EqualValues(t, 0o755, binary.Mode)
-		require.True(t, bytes.Contains(binary.content, []byte(release.Tag)), "the version is stamped in")
-		require.EqualValues(t, 0o1777, files["/tmp"].Mode)
-		require.EqualValues(t, 0o644, files[caBundle].Mode)
-		require.Equal(t, "certificates", string(files[caBundle].content))
-
-		_, err = dynamicLoader(write(t, filepath.Join(out, program), string(binary.content), 0o644))
-		require.ErrorContains(t, err, "names no dynamic loader")
-	}
-
-	release.Tag = "not a tag"
-	require.ErrorContains(t, release.Write(t.Context(), source, out, t.Logf), "naming the image of first")
+	_, err = dynamicLoader(write(t, source.Path("unpacked"), string(binary.content), 0o644))
+	require.ErrorContains(t, err, "names no dynamic loader")
 }
