@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,14 +24,6 @@ const (
 	spyPort    = 8080
 )
 
-// installCache waits for the tests that need it, and so runs beside the others.
-var installCache = sync.OnceValue(func() error { return env.InstallModelCache(context.Background()) })
-
-var spyImage = sync.OnceValues(func() (string, error) {
-	tag, err := env.LoadProgram(context.Background(), "e2e/internal/cachespy")
-	return tag.String(), err
-})
-
 func newCacheFixture(t *testing.T) *fixture {
 	t.Helper()
 	f := newFixture(t)
@@ -41,19 +32,17 @@ func newCacheFixture(t *testing.T) *fixture {
 			env.Diagnose(t.Context(), t.Output(), stack.JobNamespace)
 		}
 	})
-	require.NoError(t, installCache())
+	require.NoError(t, env.Ensure(t.Context(), stack.CacheRelease, env.InstallModelCache))
 	return f
 }
 
 // startSpy runs cachespy, with the cache's folder if it is given a node.
 func (f *fixture) startSpy(name, node string, args ...string) kube.Endpoint {
 	f.t.Helper()
-	image, err := spyImage()
-	require.NoError(f.t, err)
 	f.apply("cachespy.yaml", struct {
 		Namespace, Name, Image, Node, Path string
 		Args                               []string
-	}{f.namespace, name, image, node, stack.CachePath, args})
+	}{f.namespace, name, f.load("e2e/internal/cachespy"), node, stack.CachePath, args})
 	return kube.Endpoint{Namespace: f.namespace, Service: name, PodPort: spyPort}
 }
 

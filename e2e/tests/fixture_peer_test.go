@@ -5,10 +5,12 @@ package tests
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/e2e/examples/jsonhttp"
 	"github.com/berth-serving/berth/e2e/examples/softmax"
 	"github.com/berth-serving/berth/e2e/internal/image"
@@ -44,6 +46,44 @@ func awaitAnswer[Out any](f *fixture, service, path string, in any) (out Out) {
 		return err
 	})
 	return out
+}
+
+// startTraffic has the witness post the quiz to a URL until the end of the test.
+func (f *fixture) startTraffic(url string, callers int) {
+	f.t.Helper()
+	body, err := json.Marshal(instances{quiz.Flowers})
+	require.NoError(f.t, err)
+	awaitAnswer[any](f, "witness", "/load", struct {
+		URL, Body string
+		Callers   int
+	}{url, string(body), callers})
+	f.requireNoFailedRequest()
+}
+
+// requireNoFailedRequest waits for further requests to each URL of startTraffic. All so far must have succeeded.
+func (f *fixture) requireNoFailedRequest() {
+	f.t.Helper()
+	const ok, further = "200 OK", 25
+	type outcomes = map[string]map[string]int
+	before, now := awaitAnswer[outcomes](f, "witness", "/outcomes", nil), outcomes{}
+	f.eventually("further requests", func(context.Context) error {
+		now = awaitAnswer[outcomes](f, "witness", "/outcomes", nil)
+		for url, counts := range now {
+			if len(counts) < 2 && counts[ok] < before[url][ok]+further {
+				return fmt.Errorf("%s has given %v", url, counts)
+			}
+		}
+		return nil
+	})
+	require.NotEmpty(f.t, now)
+	for url, counts := range now {
+		require.Equal(f.t, map[string]int{ok: counts[ok]}, counts, url)
+	}
+}
+
+// predictURL is where pods ask a service's predictor.
+func predictURL(service *v1beta1.InferenceService) string {
+	return "http://" + predictorName(service) + "/v1/models/" + service.Name + ":predict"
 }
 
 // uploadLoudModel stores an iris model that answers in capitals, and returns its URI and its answers to the quiz.

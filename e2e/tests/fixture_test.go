@@ -33,9 +33,18 @@ type fixture struct {
 	namespace string
 }
 
-// newFixture arranges for the namespace to be deleted, and for its pods' and the manager's logs to
-// be printed if the test fails.
+// newFixture returns a namespace that is ready for models, with Berth installed from the checkout.
 func newFixture(t *testing.T) *fixture {
+	t.Helper()
+	f := newBareFixture(t)
+	require.NoError(t, env.EnsureBerth(t.Context()))
+	f.prepare()
+	return f
+}
+
+// newBareFixture only names the namespace. It arranges for that to be deleted, and for its pods' and
+// the managers' logs to be printed if the test fails.
+func newBareFixture(t *testing.T) *fixture {
 	t.Helper()
 	f := &fixture{t: t, namespace: "berth-e2e-" + strings.ToLower(rand.Text()[:8])}
 	t.Cleanup(func() {
@@ -45,8 +54,14 @@ func newFixture(t *testing.T) *fixture {
 		}
 		require.NoError(t, client.IgnoreNotFound(env.Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.namespace}})))
 	})
-	require.NoError(t, env.PrepareNamespace(t.Context(), f.namespace))
 	return f
+}
+
+// prepare makes the namespace, once Berth is installed.
+func (f *fixture) prepare() {
+	f.t.Helper()
+	require.NoError(f.t, env.WaitForWebhooks(f.t.Context()))
+	require.NoError(f.t, env.PrepareNamespace(f.t.Context(), f.namespace))
 }
 
 // meta names an object in the namespace.

@@ -4,7 +4,6 @@ package tests
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"testing"
 
@@ -27,12 +26,7 @@ func TestGraph(t *testing.T) {
 	f.create(f.service(f.uploadModel()))
 	f.startWitness()
 	graph := &v1alpha1.InferenceGraph{ObjectMeta: f.meta("garden")}
-	require.NoError(t, env.WaitFor(t.Context(), graph, "to be ready", func() error {
-		if !graph.Status.IsTrue(serving.Ready) {
-			return fmt.Errorf("its conditions are %+v", graph.Status.Conditions)
-		}
-		return nil
-	}))
+	f.waitUntilGraphIsReady(graph)
 
 	t.Run("all four types of node", func(t *testing.T) {
 		f := f.in(t)
@@ -57,28 +51,23 @@ func TestGraph(t *testing.T) {
 
 	t.Run("rolling the router loses no request", func(t *testing.T) {
 		f := f.in(t)
-		body, err := json.Marshal(instances{quiz.Flowers})
-		require.NoError(t, err)
-		awaitAnswer[any](f, "witness", "/load", map[string]string{"URL": "http://" + graph.Name, "Body": string(body)})
-		// servesMore waits for further requests, and returns the outcomes of all so far.
-		servesMore := func(than int) (outcomes map[string]int) {
-			f.eventually("requests through the Service", func(context.Context) error {
-				if outcomes = awaitAnswer[map[string]int](f, "witness", "/outcomes", nil); len(outcomes) < 2 && outcomes["200 OK"] < than+100 {
-					return fmt.Errorf("so far there were %v", outcomes)
-				}
-				return nil
-			})
-			return outcomes
-		}
-		servesMore(0)
+		f.startTraffic("http://"+graph.Name, 8)
 		var old corev1.PodList
 		require.NoError(t, env.List(t.Context(), &old, client.InNamespace(f.namespace), client.MatchingLabels{v1alpha1.GraphLabel: graph.Name}))
 		require.Len(t, old.Items, 1)
 
 		f.annotate(graph, "example.com/version", "2")
 		f.waitUntilGone(&old.Items[0])
-		outcomes := servesMore(servesMore(0)["200 OK"])
-		t.Log(outcomes)
-		require.Equal(t, map[string]int{"200 OK": outcomes["200 OK"]}, outcomes)
+		f.requireNoFailedRequest()
 	})
+}
+
+func (f *fixture) waitUntilGraphIsReady(graph *v1alpha1.InferenceGraph) {
+	f.t.Helper()
+	require.NoError(f.t, env.WaitFor(f.t.Context(), graph, "to be ready", func() error {
+		if !graph.Status.IsTrue(serving.Ready) {
+			return fmt.Errorf("its conditions are %+v", graph.Status.Conditions)
+		}
+		return nil
+	}))
 }

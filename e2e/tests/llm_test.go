@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,18 +24,15 @@ import (
 	"github.com/berth-serving/berth/e2e/internal/stack"
 )
 
-var (
-	llamaCpp = stack.ThirdParty{
-		Name: "llama.cpp", Public: "ghcr.io/ggml-org/llama.cpp:server-b9222", Conda: []string{"llama.cpp=9222=cpu*"},
-		Omit: []string{"libmkl_[^r]*", "libicu*", "libSPIRV*", "libshaderc*"},
-	}
-	installLLMManager = sync.OnceValue(func() error { return env.InstallLLMManager(context.Background()) })
-)
+var llamaCpp = stack.ThirdParty{
+	Name: "llama.cpp", Public: "ghcr.io/ggml-org/llama.cpp:server-b9222", Conda: []string{"llama.cpp=9222=cpu*"},
+	Omit: []string{"libmkl_[^r]*", "libicu*", "libSPIRV*", "libshaderc*"},
+}
 
 func newLLMFixture(t *testing.T) *fixture {
 	t.Helper()
 	f := newFixture(t)
-	require.NoError(t, installLLMManager())
+	require.NoError(t, env.Ensure(t.Context(), stack.LLMRelease, env.InstallLLMManager))
 	return f
 }
 
@@ -112,13 +108,7 @@ func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
 	require.Equal(t, "acme/tiny", model)
 
 	f.annotate(service, serving.StopAnnotation, "true")
-	f.eventually("the pods to go", func(ctx context.Context) error {
-		var pods corev1.PodList
-		if err := env.List(ctx, &pods, client.InNamespace(f.namespace)); err != nil || len(pods.Items) == 0 {
-			return err
-		}
-		return fmt.Errorf("%s is still there", pods.Items[0].Name)
-	})
+	require.NoError(t, env.WaitForNoPods(t.Context(), client.InNamespace(f.namespace)))
 }
 
 // TestAGroupSpansTwoNodes runs the preset's own launch script, with a stand-in for vLLM.

@@ -26,6 +26,8 @@ var (
 	env *stack.Stack
 	// quiz is the model that most of them serve.
 	quiz iris.Quiz
+	// scratch is a folder that lasts for the whole run.
+	scratch string
 )
 
 func TestMain(m *testing.M) {
@@ -72,11 +74,16 @@ func runTests(m *testing.M, c *cluster.Cluster) (err error) {
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		return err
 	}
+	if scratch, err = os.MkdirTemp("", "berth-e2e"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
 	ctx := context.Background()
 	if quiz, err = iris.NewQuiz(); err != nil {
 		return err
 	}
-	if env, err = stack.Start(ctx, c, os.Stdout); err != nil {
+	// Each test installs what it needs of Berth, since some start from a cluster without it.
+	if env, err = stack.StartWith(ctx, c, os.Stdout, func(s *stack.Stack, ctx context.Context) error { return s.Configure(ctx, stack.Settings{}) }); err != nil {
 		return err
 	}
 	if m.Run() != 0 {

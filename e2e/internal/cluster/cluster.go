@@ -103,13 +103,21 @@ func (c *Cluster) Up(ctx context.Context) error {
 
 // Load makes an image available to the nodes and returns the name to run it by.
 func (c *Cluster) Load(ctx context.Context, imageName string, img v1.Image) (name.Tag, error) {
-	// Under localhost, a stray pull fails on the node instead of asking a public registry.
-	tag, err := image.ContentTag(cmp.Or(c.choice.Registry, "localhost")+"/"+imageName, img)
+	tag, err := image.ContentTag(c.Registry()+"/"+imageName, img)
 	if err != nil {
 		return tag, err
 	}
-	return tag, c.provider().Load(ctx, tag, img)
+	return tag, c.LoadAs(ctx, tag, img)
 }
+
+// LoadAs is Load under a given tag, which must be in Registry.
+func (c *Cluster) LoadAs(ctx context.Context, tag name.Tag, img v1.Image) error {
+	return c.provider().Load(ctx, tag, img)
+}
+
+// Registry comes before the name of each image that the nodes can run. Under localhost, a stray
+// pull fails on the node instead of asking a public registry.
+func (c *Cluster) Registry() string { return cmp.Or(c.choice.Registry, "localhost") }
 
 // Down removes the cluster and its state. It carries on when ctx has ended, as after Ctrl-C.
 func (c *Cluster) Down(ctx context.Context) error {

@@ -14,7 +14,6 @@ type Program string
 
 // The programs that test clusters run.
 const (
-	Manager            Program = "cmd/isvc-manager"
 	StorageInitializer Program = "cmd/storage-initializer"
 	Router             Program = "cmd/router"
 	Sidecar            Program = "cmd/sidecar"

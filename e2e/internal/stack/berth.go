@@ -2,10 +2,6 @@ package stack
 
 import (
 	"context"
-	"os"
-	"os/exec"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -13,53 +9,62 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/e2e/internal/command"
 	"github.com/berth-serving/berth/e2e/internal/image"
-	"github.com/berth-serving/berth/e2e/internal/kube"
 	"github.com/berth-serving/berth/e2e/internal/poll"
 )
 
-// ManagerRelease is the name of the manager's chart and of its Helm release.
-const ManagerRelease = "isvc-manager"
+// The names of charts, and of their Helm releases.
+const (
+	ManagerRelease = "isvc-manager"
+	LLMRelease     = "llmisvc-manager"
+	CacheRelease   = "localmodel-manager"
+	AgentRelease   = "localmodel-agent"
+)
+
+// EnsureBerth installs isvc-manager and the runtimes from the checkout.
+func (s *Stack) EnsureBerth(ctx context.Context) error {
+	return s.Ensure(ctx, ManagerRelease, s.installBerth)
+}
 
 func (s *Stack) installBerth(ctx context.Context) error {
-	s.Cluster.Report("Building Berth's images")
-	var err error
-	if s.managerImage, err = s.LoadProgram(ctx, image.Manager); err != nil {
-		return err
-	}
-	initializer, err := s.LoadProgram(ctx, image.StorageInitializer)
-	if err != nil {
-		return err
-	}
 	if err := s.Configure(ctx, Settings{}); err != nil {
 		return err
 	}
-	s.Cluster.Report("Installing Berth with Helm")
-	if err := s.InstallManager(ctx, initializer); err != nil {
+	s.Cluster.Report("Building Berth's images, and installing it with Helm")
+	if err := s.InstallComponent(ctx, ManagerRelease); err != nil {
 		return err
 	}
 	if err := s.installChart(ctx, "runtimes"); err != nil {
+		return err
+	}
+	if err := s.WaitForWebhooks(ctx); err != nil {
 		return err
 	}
 	s.Cluster.Report("Berth is ready")
 	return nil
 }
 
-// InstallManager installs or upgrades the manager's chart, with the given default storage initializer.
-func (s *Stack) InstallManager(ctx context.Context, initializer name.Tag) error {
-	values := append(imageValues("image", s.managerImage), imageValues("storageInitializer.image", initializer)...)
-	for _, program := range []image.Program{image.Sidecar, image.Router} {
+// defaultImages has, for each manager, the other programs that its chart names, by the key of their values.
+var defaultImages = map[string]map[string]image.Program{
+	ManagerRelease: {"storageInitializer": image.StorageInitializer, "sidecar": image.Sidecar, "router": image.Router},
+	LLMRelease:     {"storageInitializer": image.StorageInitializer},
+	CacheRelease:   {"storageInitializer": image.StorageInitializer},
+}
+
+// InstallComponent builds the images of one chart of the checkout, and installs or upgrades it.
+func (s *Stack) InstallComponent(ctx context.Context, chart string, flags ...string) error {
+	programs := map[string]image.Program{"image": image.Program("cmd/" + chart)}
+	for key, program := range defaultImages[chart] {
+		programs[key+".image"] = program
+	}
+	for key, program := range programs {
 		tag, err := s.LoadProgram(ctx, program)
 		if err != nil {
 			return err
 		}
-		values = append(values, imageValues(program.Name()+".image", tag)...)
+		flags = append(flags, imageValues(key, tag)...)
 	}
-	if err := s.installChart(ctx, ManagerRelease, values...); err != nil {
-		return err
-	}
-	return s.WaitForWebhooks(ctx)
+	return s.installChart(ctx, chart, flags...)
 }
 
 // WaitForWebhooks waits until the API server can call the manager. That is a little later than its
@@ -74,21 +79,4 @@ func (s *Stack) WaitForWebhooks(ctx context.Context) error {
 
 func imageValues(key string, tag name.Tag) []string {
 	return []string{"--set-literal", key + ".repository=" + tag.Context().Name(), "--set-literal", key + ".tag=" + tag.TagStr()}
-}
-
-func (s *Stack) installChart(ctx context.Context, chart string, flags ...string) error {
-	helm, err := s.Cluster.Source.Helm(ctx)
-	if err != nil {
-		return err
-	}
-	cmd := exec.CommandContext(ctx, helm, append([]string{
-		"upgrade", "--install", chart, s.Cluster.Source.Path("charts/" + chart),
-		"--kubeconfig", s.Cluster.Kubeconfig(), "--namespace", BerthNamespace, "--wait", "--timeout", kube.Patience.String(),
-	}, flags...)...)
-	// These would send Helm to another cluster than the kubeconfig's.
-	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "HELM_KUBE") })
-	// Given the chance, Helm marks the release as failed. Killed, it leaves one that blocks upgrades.
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	cmd.WaitDelay = 10 * time.Second
-	return command.Run(cmd)
 }

@@ -2,6 +2,7 @@ package stack
 
 import (
 	"context"
+	"sync"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
@@ -21,16 +22,15 @@ type ThirdParty struct {
 
 // LoadProgram builds one of our programs, and returns the name by which pods can run it.
 func (s *Stack) LoadProgram(ctx context.Context, program image.Program) (name.Tag, error) {
-	return s.LoadProgramAs(ctx, program, program.Name())
-}
-
-// LoadProgramAs is LoadProgram with another name for the image.
-func (s *Stack) LoadProgramAs(ctx context.Context, program image.Program, imageName string) (name.Tag, error) {
-	img, err := program.Build(ctx, s.Cluster.Source, s.arch, "dev")
-	if err != nil {
-		return name.Tag{}, err
-	}
-	return s.Cluster.Load(ctx, imageName, img)
+	load, _ := s.loaded.LoadOrStore(program, sync.OnceValues(func() (name.Tag, error) {
+		ctx := context.WithoutCancel(ctx) // other callers share the result
+		img, err := program.Build(ctx, s.Cluster.Source, s.Arch, "dev")
+		if err != nil {
+			return name.Tag{}, err
+		}
+		return s.Cluster.Load(ctx, program.Name(), img)
+	}))
+	return load.(func() (name.Tag, error))()
 }
 
 // LoadThirdParty returns the image by which pods can run the server.

@@ -53,11 +53,11 @@ func (s *Stack) InstallKEDA(ctx context.Context) error {
 
 func (s *Stack) loadKEDAOperator(ctx context.Context, module checkout.Module) (name.Tag, error) {
 	s.Cluster.Report("Building KEDA's operator")
-	program, err := module.Build(ctx, "cmd/operator", s.arch)
+	program, err := module.Build(ctx, "cmd/operator", s.Arch)
 	if err != nil {
 		return name.Tag{}, err
 	}
-	img, err := image.Static(program, s.arch)
+	img, err := image.Static(program, s.Arch)
 	if err != nil {
 		return name.Tag{}, err
 	}

@@ -12,25 +12,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/e2e/internal/image"
 	"github.com/berth-serving/berth/e2e/internal/poll"
 )
 
-const llmManager image.Program = "cmd/llmisvc-manager"
-
 // InstallLLMManager installs the chart, and waits until the API server can call its webhooks.
 func (s *Stack) InstallLLMManager(ctx context.Context) error {
-	manager, err := s.LoadProgram(ctx, llmManager)
-	if err != nil {
+	if err := s.InstallComponent(ctx, LLMRelease); err != nil {
 		return err
 	}
-	initializer, err := s.LoadProgram(ctx, image.StorageInitializer)
-	if err != nil {
-		return err
-	}
-	if err := s.installChart(ctx, llmManager.Name(), append(imageValues("image", manager), imageValues("storageInitializer.image", initializer)...)...); err != nil {
-		return err
-	}
+	return s.WaitForLLMWebhooks(ctx)
+}
+
+// WaitForLLMWebhooks is WaitForWebhooks for llmisvc-manager.
+func (s *Stack) WaitForLLMWebhooks(ctx context.Context) error {
 	// The older version is admitted and then converted, so this tries both.
 	return poll.Until(ctx, 2*time.Minute, "llmisvc-manager's webhooks", func(ctx context.Context) error {
 		probe := &v1alpha1.LLMInferenceService{ObjectMeta: metav1.ObjectMeta{Namespace: SupportNamespace, Name: "probe"}}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/e2e/internal/image"
 	"github.com/berth-serving/berth/e2e/internal/poll"
 )
 
@@ -26,36 +25,24 @@ const (
 	CachePath = "/var/lib/berth-dev-models"
 	// JobNamespace is where cluster caches download. It has ModelAccount.
 	JobNamespace = "kserve-localmodel-jobs"
-
-	cacheManager image.Program = "cmd/localmodel-manager"
-	cacheAgent   image.Program = "cmd/localmodel-agent"
 )
 
 //go:embed manifests/nodegroup.yaml
 var nodeGroupManifest string
+
+// AgentValues are Helm's flags for an agent on every worker. The prefix is for a chart within another.
+func AgentValues(prefix string) []string {
+	return []string{"--set", prefix + "hostPath=" + CachePath, "--set", prefix + "nodeSelector=null"}
+}
 
 // InstallModelCache installs the two charts of the local model cache, and lets services use it.
 func (s *Stack) InstallModelCache(ctx context.Context) error {
 	if err := s.PrepareNamespace(ctx, JobNamespace); err != nil {
 		return err
 	}
-	initializer, err := s.LoadProgram(ctx, image.StorageInitializer)
-	if err != nil {
-		return err
-	}
 	charts, chartCtx := errgroup.WithContext(ctx)
-	for program, values := range map[image.Program][]string{
-		cacheManager: imageValues("storageInitializer.image", initializer),
-		cacheAgent:   {"--set", "hostPath=" + CachePath, "--set", "nodeSelector=null"},
-	} {
-		charts.Go(func() error {
-			tag, err := s.LoadProgram(chartCtx, program)
-			if err != nil {
-				return err
-			}
-			return s.installChart(chartCtx, program.Name(), append(values, imageValues("image", tag)...)...)
-		})
-	}
+	charts.Go(func() error { return s.InstallComponent(chartCtx, CacheRelease) })
+	charts.Go(func() error { return s.InstallComponent(chartCtx, AgentRelease, AgentValues("")...) })
 	if err := charts.Wait(); err != nil {
 		return err
 	}

@@ -33,11 +33,11 @@ func (s *Stack) InstallLeaderWorkerSet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	program, err := module.BuildBeside(ctx, s.Cluster.Source, "cmd", lwsName, s.arch, lwsFit)
+	program, err := module.BuildBeside(ctx, s.Cluster.Source, "cmd", lwsName, s.Arch, lwsFit)
 	if err != nil {
 		return err
 	}
-	img, err := image.Static(program, s.arch)
+	img, err := image.Static(program, s.Arch)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
@@ -33,15 +33,22 @@ type Stack struct {
 	*kube.Client
 	Cluster *cluster.Cluster
 
-	arch         string
-	managerImage name.Tag
-	serverImage  string
-	credentials  credentials
+	// Arch is the nodes' processor, as in GOARCH.
+	Arch        string
+	serverImage string
+	credentials credentials
+	// ensured and loaded have a memoized function for each name of Ensure, and each program of LoadProgram.
+	ensured, loaded sync.Map
 }
 
 // Start brings the cluster up and installs everything, or updates what an earlier run installed.
 // If the installation fails, it writes the state of the pods to diagnostics.
 func Start(ctx context.Context, c *cluster.Cluster, diagnostics io.Writer) (*Stack, error) {
+	return StartWith(ctx, c, diagnostics, (*Stack).EnsureBerth)
+}
+
+// StartWith is Start with another step in place of Berth's installation.
+func StartWith(ctx context.Context, c *cluster.Cluster, diagnostics io.Writer, step func(*Stack, context.Context) error) (*Stack, error) {
 	if err := c.Up(ctx); err != nil {
 		return nil, err
 	}
@@ -50,10 +57,10 @@ func Start(ctx context.Context, c *cluster.Cluster, diagnostics io.Writer) (*Sta
 		return nil, err
 	}
 	s := &Stack{Client: client, Cluster: c}
-	if s.arch, err = s.nodeArchitecture(ctx); err != nil {
+	if s.Arch, err = s.nodeArchitecture(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.install(ctx); err != nil {
+	if err := s.install(ctx, step); err != nil {
 		if ctx.Err() == nil {
 			s.Diagnose(ctx, diagnostics, BerthNamespace, SupportNamespace)
 		}
@@ -62,17 +69,23 @@ func Start(ctx context.Context, c *cluster.Cluster, diagnostics io.Writer) (*Sta
 	return s, nil
 }
 
-func (s *Stack) install(ctx context.Context) error {
+func (s *Stack) install(ctx context.Context, step func(*Stack, context.Context) error) error {
 	for _, namespace := range []string{BerthNamespace, SupportNamespace} {
 		if err := s.ApplyManifest(ctx, namespaceManifest, namespace); err != nil {
 			return err
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, part := range []func(context.Context) error{s.installBerth, s.installTraefik, s.installSeaweedFS, s.loadExampleServer} {
-		group.Go(func() error { return part(ctx) })
+	for _, part := range []func(*Stack, context.Context) error{step, (*Stack).installTraefik, (*Stack).installSeaweedFS, (*Stack).loadExampleServer} {
+		group.Go(func() error { return part(s, ctx) })
 	}
 	return group.Wait()
+}
+
+// Ensure runs install once for all callers with the same name, and again after Uninstall.
+func (s *Stack) Ensure(ctx context.Context, name string, install func(context.Context) error) error {
+	once, _ := s.ensured.LoadOrStore(name, sync.OnceValue(func() error { return install(ctx) }))
+	return once.(func() error)()
 }
 
 func (s *Stack) loadExampleServer(ctx context.Context) error {

@@ -16,17 +16,21 @@ import (
 
 type event struct{ ID, Type, Source, Body string }
 
-type load struct{ URL, Body string }
+// A load is 50 requests a second from each caller. The first opens a connection for each.
+type load struct {
+	URL, Body string
+	Callers   int
+}
 
 type witness struct {
 	mu     sync.Mutex
 	events []event
-	// outcomes counts the load's requests by status or error.
-	outcomes map[string]int
+	// outcomes counts each URL's requests by status or error.
+	outcomes map[string]map[string]int
 }
 
 func main() {
-	w := &witness{outcomes: map[string]int{}}
+	w := &witness{outcomes: map[string]map[string]int{}}
 	mux := http.NewServeMux()
 	mux.Handle("POST /echo", jsonhttp.Handle(func(_ *http.Request, in json.RawMessage) (map[string]json.RawMessage, error) {
 		return map[string]json.RawMessage{"echo": in}, nil
@@ -36,7 +40,10 @@ func main() {
 	mux.HandleFunc("POST /events", w.show(&w.events))
 	mux.HandleFunc("POST /outcomes", w.show(&w.outcomes))
 	mux.Handle("POST /load", jsonhttp.Handle(func(_ *http.Request, l load) (struct{}, error) {
-		for caller := range 8 {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.outcomes[l.URL] = map[string]int{}
+		for caller := range l.Callers {
 			go w.call(l, caller > 0)
 		}
 		return struct{}{}, nil
@@ -83,7 +90,7 @@ func (w *witness) call(l load, keepAlive bool) {
 		outcome := post(client, l)
 		if counting = counting || outcome == "200 OK"; counting {
 			w.mu.Lock()
-			w.outcomes[outcome]++
+			w.outcomes[l.URL][outcome]++
 			w.mu.Unlock()
 		}
 	}

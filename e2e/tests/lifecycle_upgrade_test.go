@@ -1,0 +1,200 @@
+//go:build e2e
+
+package tests
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/e2e/internal/image"
+	"github.com/berth-serving/berth/e2e/internal/kube"
+	"github.com/berth-serving/berth/e2e/internal/stack"
+)
+
+const isvcLease = "kserve-controller-manager-leader-lock"
+
+// valuesOf keeps two replicas only where the test needs a second.
+func valuesOf(component string) []string {
+	switch component {
+	case stack.AgentRelease:
+		return stack.AgentValues("")
+	case stack.LLMRelease, stack.CacheRelease:
+		return []string{"--set", "replicas=1"}
+	}
+	return nil
+}
+
+// installOldVersion installs each chart as a release of its own, all at once.
+func (f *fixture) installOldVersion() {
+	charts := append([]string{"runtimes"}, components...)
+	var old *distribution
+	var err error
+	if commit := os.Getenv("BERTH_UPGRADE_FROM"); commit != "" {
+		old, err = distribute(f.t.Context(), f.clone(commit), f.t.TempDir(), append(charts, "storage-initializer")...)
+	} else {
+		old, err = current()
+	}
+	require.NoError(f.t, err)
+	var installs errgroup.Group
+	for _, chart := range charts {
+		installs.Go(func() error { return old.install(f.t.Context(), chart, valuesOf(chart)...) })
+	}
+	require.NoError(f.t, installs.Wait())
+	require.NoError(f.t, env.WaitForLLMWebhooks(f.t.Context()))
+	f.prepare()
+}
+
+func TestModelsOutliveTheirManagers(t *testing.T) {
+	f := newEmptyCluster(t)
+	f.installOldVersion()
+	f.apply("llm-iris.yaml", f.llmValues())
+	llm := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta("talker")}
+	service := f.servePredictions(func(s *v1beta1.InferenceService) {
+		s.Spec.Predictor.MinReplicas = new(int32(2))
+		// The example server stops at once, before the nodes have heard that it will.
+		s.Spec.Predictor.Model.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}}}
+	})
+	f.waitUntilLLMSettles(llm)
+	f.startTraffic(llmURL(llm.Name), 1)
+
+	// holds waits until a manager's service says whether a newer template waits.
+	holds := func(f *fixture, component string, want bool) {
+		switch component {
+		case stack.ManagerRelease:
+			f.waitFor(service, "to tell of its template", func() bool { return service.Status.IsTrue(v1beta1.TemplatePending) == want })
+		case stack.LLMRelease:
+			require.NoError(f.t, env.WaitFor(f.t.Context(), llm, "to tell of its template", func() error {
+				if llm.Status.IsTrue(v1beta1.TemplatePending) != want {
+					return fmt.Errorf("its conditions are %+v", llm.Status.Conditions)
+				}
+				return nil
+			}))
+		}
+	}
+	upgrade := func(f *fixture, component string) {
+		require.NoError(f.t, checkManagerPermissions(f.t.Context()), "before its log goes")
+		require.NoError(f.t, env.InstallComponent(f.t.Context(), component, valuesOf(component)...))
+		holds(f, component, true)
+	}
+
+	for _, component := range components {
+		t.Run("upgrading and rolling back "+component, func(t *testing.T) {
+			f := f.in(t)
+			models, own, others := f.ownLives(), f.lives(podsOf(component)...), f.livesOfOthers(component)
+			upgrade(f, component)
+			require.NotEqual(t, own, f.lives(podsOf(component)...))
+			f.helm("rollback", component, "--wait")
+			holds(f, component, false)
+			require.Equal(t, models, f.ownLives())
+			require.Equal(t, others, f.livesOfOthers(component))
+			f.requireNoFailedRequest()
+		})
+	}
+
+	t.Run("releasing the template rolls the model", func(t *testing.T) {
+		f := f.in(t)
+		old := f.pods(service)
+		upgrade(f, stack.ManagerRelease)
+		f.annotate(service, v1beta1.ReleaseAnnotation, "1")
+		for _, pod := range old {
+			f.waitUntilGone(&pod)
+		}
+		f.waitUntilSettled(service)
+		require.Nil(t, service.Status.Condition(v1beta1.TemplatePending))
+		require.Equal(t, f.load(image.StorageInitializer), f.readyPod(service).Spec.InitContainers[0].Image)
+		f.requireNoFailedRequest()
+	})
+
+	t.Run("killing the leader loses no service", func(t *testing.T) {
+		f := f.in(t)
+		crowd := newBareFixture(t)
+		crowd.prepare()
+		crowd.createWhileTheLeaderDies(50)
+		f.requireNoFailedRequest()
+	})
+
+	t.Run("with every manager stopped, a deleted pod is replaced", func(t *testing.T) {
+		f := f.in(t)
+		require.NoError(t, checkManagerPermissions(t.Context()))
+		f.kubectl("scale", "deployments", "--all", "--replicas=0", "--namespace", stack.BerthNamespace)
+		for _, manager := range []string{stack.ManagerRelease, stack.LLMRelease, stack.CacheRelease} {
+			require.NoError(t, env.WaitForNoPods(t.Context(), podsOf(manager)...))
+		}
+		for _, pod := range f.pods(service) { // one at a time, so that in the end only new pods answer
+			require.NoError(t, env.Delete(t.Context(), &pod))
+			f.waitUntilGone(&pod)
+			require.NoError(t, env.WaitForRollout(t.Context(), f.namespace, predictorName(service)))
+		}
+		f.requireRightAnswers(service)
+		f.requireNoFailedRequest()
+	})
+}
+
+func (f *fixture) livesOfOthers(component string) (lives []map[string]life) {
+	for _, other := range components {
+		if other != component {
+			lives = append(lives, f.lives(podsOf(other)...))
+		}
+	}
+	return lives
+}
+
+// createWhileTheLeaderDies makes services whose pods fit no node, so that they cost the cluster little.
+func (f *fixture) createWhileTheLeaderDies(count int) {
+	for i := range count {
+		if i == count/2 {
+			f.killLeader()
+		}
+		service := f.service("s3://none/none")
+		service.Name, service.Spec.Predictor.NodeSelector = fmt.Sprint("one-of-many-", i), map[string]string{"absent": "true"}
+		kube.Own(service)
+		// A request that the dying replica was admitting fails, and its sender is told so.
+		f.eventually("admission", func(ctx context.Context) error { return env.Create(ctx, service) })
+	}
+	f.eventually("a Deployment and a status for each", func(ctx context.Context) error {
+		var services v1beta1.InferenceServiceList
+		var deployments appsv1.DeploymentList
+		require.NoError(f.t, env.List(ctx, &services, client.InNamespace(f.namespace)))
+		require.NoError(f.t, env.List(ctx, &deployments, client.InNamespace(f.namespace)))
+		seen := slices.DeleteFunc(services.Items, func(s v1beta1.InferenceService) bool { return s.Status.ObservedGeneration != s.Generation })
+		if len(seen) != count || len(deployments.Items) != count {
+			return fmt.Errorf("%d have a status, and %d a Deployment", len(seen), len(deployments.Items))
+		}
+		return nil
+	})
+}
+
+// killLeader ends its pod before that could give up the lease.
+func (f *fixture) killLeader() {
+	var lease coordinationv1.Lease
+	require.NoError(f.t, env.Get(f.t.Context(), types.NamespacedName{Namespace: stack.BerthNamespace, Name: isvcLease}, &lease))
+	name, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
+	leader := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: stack.BerthNamespace, Name: name}}
+	require.NoError(f.t, env.Delete(f.t.Context(), leader, client.GracePeriodSeconds(0)))
+}
+
+// llmValues are for manifests in which the example server stands in for a language model's.
+func (f *fixture) llmValues() map[string]string {
+	return map[string]string{
+		"Namespace": f.namespace, "Model": f.uploadModel(), "Server": f.load(image.ExampleServer),
+	}
+}
+
+func llmURL(name string) string {
+	return "http://" + name + "-kserve-workload-svc:8000/v1/models/iris:predict"
+}
