@@ -32,9 +32,10 @@ verify: ## Fail if a generated file or a go.mod is out of date
 vet: ## Run go vet on each module, without the workspace
 	$(call each-module,GOWORK=off go vet -tags e2e ./...)
 
-lint: ## Run golangci-lint and helm lint
+lint: ## Run golangci-lint, helm lint and actionlint
 	lint=$$(hack/tool.sh golangci-lint); $(call each-module,GOWORK=off $$lint run --config $(CURDIR)/.golangci.yml)
 	$$(hack/tool.sh helm) lint --quiet --strict charts/*
+	$$(hack/tool.sh actionlint)
 
 test: ## Run the unit and envtest tests under the race detector
 	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest); export KUBEBUILDER_ASSETS; \

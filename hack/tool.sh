@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
 # Prints where a development tool is, fetching it on first use.
 #
-#   hack/tool.sh envtest                  the folder with etcd and kube-apiserver
-#   hack/tool.sh helm | golangci-lint     the program
-#   hack/tool.sh conda NAME SPEC...       the prefix of a conda-forge environment
+#   hack/tool.sh envtest                              the folder with etcd and kube-apiserver
+#   hack/tool.sh helm | golangci-lint | actionlint    the program
+#   hack/tool.sh conda NAME SPEC...                   the prefix of a conda-forge environment
 #
 # Downloads go to $BERTH_CACHE (default ~/.cache/berth), so clones share them.
 set -euo pipefail
 
 readonly cache=${BERTH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/berth}
-readonly kubernetes=1.34.3 helm=4.2.0 golangci=2.12.2 setup_envtest=0.25.3
+readonly kubernetes=1.34.3 helm=4.2.0 golangci=2.12.2 actionlint=1.7.12 setup_envtest=0.25.3
 
 die() {
   echo "error: $*" >&2
@@ -63,6 +63,7 @@ case ${1:-} in
 envtest) envtest ;;
 helm) program helm "kubernetes-helm=$helm" "helm.sh/helm/v4/cmd/helm@v$helm" ;;
 golangci-lint) program golangci-lint "golangci-lint=$golangci" "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci" ;;
+actionlint) program actionlint "actionlint=$actionlint" "github.com/rhysd/actionlint/cmd/actionlint@v$actionlint" ;;
 conda) (($# > 2)) || die "usage: $0 conda NAME SPEC..."; conda_env "${@:2}" ;;
-*) die "usage: $0 envtest | helm | golangci-lint | conda NAME SPEC..." ;;
+*) die "usage: $0 envtest | helm | golangci-lint | actionlint | conda NAME SPEC..." ;;
 esac
