@@ -77,6 +77,10 @@ func TestATakeoverKeepsEveryPod(t *testing.T) {
 	f.waitUntilGraphIsReady(&v1alpha1.InferenceGraph{ObjectMeta: f.meta("relay")})
 	f.waitUntilLLMSettles(&v1alpha2.LLMInferenceService{ObjectMeta: f.meta("talker")})
 	require.NoError(t, env.WaitForLLMWebhooks(t.Context()), "conversion has passed to Berth")
+
+	t.Log("Berth's runtimes and presets replace KServe's")
+	f.helm("upgrade", release.Umbrella, dist.chart(release.Umbrella), "--reuse-values", "--take-ownership", "--force-conflicts",
+		"--set", "runtimes.enabled=true,llmisvc-manager.presets.install=true")
 	f.requireRightAnswers(iris)
 	f.requireNoFailedRequest()
 	require.Equal(t, pods, f.ownLives())
