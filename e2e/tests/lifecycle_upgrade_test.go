@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/e2e/internal/image"
@@ -65,6 +66,7 @@ func TestModelsOutliveTheirManagers(t *testing.T) {
 	f.apply("llm-iris.yaml", f.llmValues())
 	llm := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta("talker")}
 	service := f.servePredictions(func(s *v1beta1.InferenceService) {
+		s.Annotations = map[string]string{serving.AutoscalerClassAnnotation: "none"} // an HPA would add the second pod later
 		s.Spec.Predictor.MinReplicas = new(int32(2))
 		// The example server stops at once, before the nodes have heard that it will.
 		s.Spec.Predictor.Model.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}}}
@@ -156,9 +158,10 @@ func (f *fixture) livesOfOthers(component string) (lives []map[string]life) {
 
 // createWhileTheLeaderDies makes services whose pods fit no node, so that they cost the cluster little.
 func (f *fixture) createWhileTheLeaderDies(count int) {
+	leader, crash := f.mineLeader()
 	for i := range count {
 		if i == count/2 {
-			f.killLeader()
+			crash()
 		}
 		service := f.service("s3://none/none")
 		service.Name, service.Spec.Predictor.NodeSelector = fmt.Sprint("one-of-many-", i), map[string]string{"absent": "true"}
@@ -177,15 +180,24 @@ func (f *fixture) createWhileTheLeaderDies(count int) {
 		}
 		return nil
 	})
+	require.Positive(f.t, f.lives(podsOf(stack.ManagerRelease)...)[leader.Name].Restarts)
+	require.NoError(f.t, env.Delete(f.t.Context(), leader), "so that no later check finds its restart")
 }
 
-// killLeader ends its pod before that could give up the lease.
-func (f *fixture) killLeader() {
+// mineLeader returns isvc-manager's leader, and a function that makes it crash while it holds the lease.
+func (f *fixture) mineLeader() (leader *corev1.Pod, crash func()) {
 	var lease coordinationv1.Lease
 	require.NoError(f.t, env.Get(f.t.Context(), types.NamespacedName{Namespace: stack.BerthNamespace, Name: isvcLease}, &lease))
 	name, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
-	leader := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: stack.BerthNamespace, Name: name}}
-	require.NoError(f.t, env.Delete(f.t.Context(), leader, client.GracePeriodSeconds(0)))
+	f.kubectl("debug", name, "--namespace", stack.BerthNamespace, "--target", "manager", "--profile", "restricted", "--image", f.load("e2e/internal/saboteur"))
+	call := func(ctx context.Context, path string) error {
+		_, err := env.Kubectl(ctx, "get", "--raw", "/api/v1/namespaces/"+stack.BerthNamespace+"/pods/"+name+":9000/proxy"+path)
+		return err
+	}
+	f.eventually("the saboteur", func(ctx context.Context) error { return call(ctx, "/ready") })
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: stack.BerthNamespace, Name: name}}, func() {
+		_ = call(f.t.Context(), "/crash") // it may die before it answers
+	}
 }
 
 // llmValues are for manifests in which the example server stands in for a language model's.
