@@ -23,7 +23,7 @@ help: ## List the targets
 build: ## Build every binary into bin/
 	GOWORK=off go build -ldflags '-X github.com/berth-serving/berth/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
 
-generate: ## Regenerate deep copies, CRDs, RBAC rules, presets and their copies in the charts
+generate: ## Regenerate deep copies, CRDs, RBAC rules, presets, their copies in the charts, and the API reference
 	hack/generate.sh
 
 verify: ## Fail if a generated file or a go.mod is out of date

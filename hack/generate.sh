@@ -1,15 +1,17 @@
 #!/usr/bin/env bash
-# Regenerates deep copies, CRDs and RBAC rules, and copies what the charts ship into them.
+# Regenerates deep copies, CRDs, RBAC rules and the API reference, and copies what the charts ship into them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export GOWORK=off
 readonly root=$PWD tools=$PWD/.cache/tools
 
-go -C hack/tools build -o "$tools/" ./crdgen ./presetgen ./schemagen sigs.k8s.io/controller-tools/cmd/controller-gen
+go -C hack/tools build -o "$tools/" ./crdgen ./presetgen ./schemagen sigs.k8s.io/controller-tools/cmd/controller-gen github.com/elastic/crd-ref-docs
 
 rm -rf config/rbac
 (cd apis && "$tools/controller-gen" object paths=./... && "$tools/crdgen" "$root/config/crd")
 "$tools/controller-gen" object paths=./internal/addons
+(cd apis && "$tools/crd-ref-docs" --source-path . --config "$root/hack/reference/config.yaml" --templates-dir "$root/hack/reference" \
+  --renderer markdown --output-path "$root/docs/api.md" --log-level error)
 
 # ship DIR FILE...: makes DIR hold exactly these files.
 ship() {
