@@ -32,6 +32,7 @@ func TestGraph(t *testing.T) {
 		f := f.in(t)
 		chained := awaitAnswer[struct{ Echo map[string]predictions }](f, graph.Name, "/", instances{quiz.Flowers})
 		require.Equal(t, map[string]predictions{"iris": {quiz.Species}, "loud": {loudSpecies}}, chained.Echo)
+		require.Contains(t, f.berth(0, "predict", graph.Name, "-d", f.json(quiz.Flowers)), f.json(loudSpecies))
 
 		seen := map[string]bool{}
 		f.eventually("both sides of the Splitter", func(context.Context) error {

@@ -106,6 +106,8 @@ func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
 	})
 	require.Equal(t, words, pieces)
 	require.Equal(t, "acme/tiny", model)
+	require.Equal(t, words, strings.Fields(f.berth(0, "predict", "tiny", "--prompt", "Who is there?")))
+	require.Regexp(t, `Deployment tiny-kserve  Ready.*\n.*Pod tiny-kserve-(?s:.*)HTTPRoute tiny-kserve-route  Ready`, f.berth(0, "status", "tiny"))
 
 	f.annotate(service, serving.StopAnnotation, "true")
 	require.NoError(t, env.WaitForNoPods(t.Context(), client.InNamespace(f.namespace)))

@@ -145,6 +145,8 @@ func TestTrainedModels(t *testing.T) {
 	require.Contains(t, loaded(absent, "FalseDownloadFailed"), "absent")
 	require.Equal(t, quiz.Species, predict(plain))
 	require.Equal(t, loudSpecies, predict(loud))
+	require.Contains(t, f.berth(0, "predict", "tm/loud", "-d", f.json(quiz.Flowers)), f.json(loudSpecies))
+	require.Regexp(t, `(?s)Cause:  DownloadFailed.*InferenceService iris  Ready.*Pod `+pod.Name, f.berth(1, "status", "absent"))
 
 	for _, m := range []*v1alpha1.TrainedModel{loud, plain} {
 		require.Equal(t, quiz.Species, predict(plain))

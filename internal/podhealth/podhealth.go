@@ -26,7 +26,8 @@ const (
 // A Fault is something wrong with a pod. It stays the same while the kubelet retries, so a
 // status that repeats it does not flap.
 type Fault struct {
-	Pod             string
+	// Container is empty if the fault is the whole pod's.
+	Pod, Container  string
 	Reason, Message string
 	// Exit is how the container last ended, if the fault is that it did.
 	Exit *corev1.ContainerStateTerminated
@@ -108,11 +109,13 @@ func diagnose(pod *corev1.Pod, downloaders []string) *Fault {
 			continue
 		}
 		if fault := diagnoseContainer(c, slices.Contains(downloaders, c.Name)); fault != nil {
+			fault.Container = c.Name
 			return fault
 		}
 	}
 	for _, c := range pod.Status.ContainerStatuses {
 		if fault := diagnoseContainer(c, false); fault != nil {
+			fault.Container = c.Name
 			return fault
 		}
 	}

@@ -28,8 +28,8 @@ const (
 	reasonServiceNotReady = "ServiceNotReady"
 )
 
-// serviceNames returns the InferenceServices that a graph calls, sorted.
-func serviceNames(g *v1alpha1.InferenceGraph) (names []string) {
+// ServiceNames returns the InferenceServices that a graph calls, sorted.
+func ServiceNames(g *v1alpha1.InferenceGraph) (names []string) {
 	for _, node := range g.Spec.Nodes {
 		for _, step := range node.Steps {
 			if step.ServiceName != "" {
@@ -46,7 +46,7 @@ func serviceNames(g *v1alpha1.InferenceGraph) (names []string) {
 func resolveServices(ctx context.Context, cache client.Reader, g *v1alpha1.InferenceGraph, worst *conditions.State) (*v1alpha1.InferenceGraph, error) {
 	urls, complete := map[string]string{}, true
 	*worst = conditions.True("", "")
-	for _, name := range serviceNames(g) {
+	for _, name := range ServiceNames(g) {
 		url, state, err := resolveService(ctx, cache, client.ObjectKey{Namespace: g.Namespace, Name: name})
 		if failure.IsOutage(err) {
 			return nil, err

@@ -8,6 +8,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/internal/conditions"
+	"github.com/berth-serving/berth/internal/revision"
 )
 
 // An outcome is what one pass found. What it did not get to is left unset.
@@ -63,6 +64,10 @@ func (o *outcome) describe(set *conditions.Set, err error) {
 		set.Require(v1alpha1.RouterReady, "", conditions.Pending("WaitingForServices", "the router starts once every service has an address"))
 	default:
 		set.Require(v1alpha1.RouterReady, "", o.workload.State)
+		if o.workload.Revision.Held && o.workload.Revision.IsInherited() {
+			set.Inform(v1beta1.TemplatePending, conditions.True(revision.ReasonInherited,
+				"the router is still KServe's; to replace it, give the annotation "+v1beta1.ReleaseAnnotation+" a new value"))
+		}
 		for detail, state := range o.workload.Details {
 			if name, known := details[detail]; known {
 				set.Inform(name, state)

@@ -39,11 +39,16 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 	if err != nil {
 		return err
 	}
+	return SetupWithView(ctx, mgr, view)
+}
+
+// SetupWithView is Setup, given a manager whose cache has the graphs and their children.
+func SetupWithView(ctx context.Context, mgr, view *manager.Manager) error {
 	r := &reconciler{Loop: loop.New(view, "InferenceGraph"), services: mgr.GetCache()}
-	err = errors.Join(
+	err := errors.Join(
 		view.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, backend.PodIndex, backend.IndexPod),
 		view.GetFieldIndexer().IndexField(ctx, &v1alpha1.InferenceGraph{}, serviceIndex, func(g client.Object) []string {
-			return serviceNames(g.(*v1alpha1.InferenceGraph))
+			return ServiceNames(g.(*v1alpha1.InferenceGraph))
 		}))
 	if err != nil {
 		return err

@@ -139,7 +139,10 @@ func automatic(svc *v1beta1.InferenceService, all []Runtime) (Runtime, error) {
 		}
 	}
 	if len(candidates) > 0 {
-		return slices.MinFunc(candidates, func(a, b Runtime) int { return compare(a, b, model.ModelFormat.Name) }), nil
+		return slices.MinFunc(candidates, func(a, b Runtime) int {
+			order, _ := rank(a, b, model.ModelFormat.Name)
+			return order
+		}), nil
 	}
 	if len(passedOver) == 0 {
 		return Runtime{}, failure.Stall(ReasonUnsupported,
@@ -194,8 +197,8 @@ func (r Runtime) speaks(protocol string) bool {
 	return len(r.Spec.ProtocolVersions) == 0 || slices.Contains(r.Spec.ProtocolVersions, protocol)
 }
 
-// compare puts the better runtime first.
-func compare(a, b Runtime, format string) int {
+// rank puts the better runtime first, and says what is against the other.
+func rank(a, b Runtime, format string) (order int, why string) {
 	priority := func(r Runtime) int32 { return ptr.Deref(r.entries(v1beta1.ModelFormat{Name: format})[0].Priority, 0) }
 	protocol := func(r Runtime) int {
 		if i := slices.IndexFunc(protocols, func(p string) bool { return slices.Contains(r.Spec.ProtocolVersions, p) }); i >= 0 {
@@ -203,13 +206,20 @@ func compare(a, b Runtime, format string) int {
 		}
 		return len(protocols)
 	}
-	return cmp.Or(
-		cmp.Compare(b.Namespace, a.Namespace), // a ClusterServingRuntime's is empty
-		cmp.Compare(priority(b), priority(a)),
-		cmp.Compare(protocol(a), protocol(b)),
-		b.CreationTimestamp.Compare(a.CreationTimestamp.Time),
-		cmp.Compare(a.Name, b.Name),
-	)
+	for _, rule := range []struct {
+		order int
+		why   string
+	}{
+		{cmp.Compare(b.Namespace, a.Namespace), "one in the namespace comes first"}, // a ClusterServingRuntime's is empty
+		{cmp.Compare(priority(b), priority(a)), "has a lower priority"},
+		{cmp.Compare(protocol(a), protocol(b)), "speaks a less preferred protocol"},
+		{b.CreationTimestamp.Compare(a.CreationTimestamp.Time), "is older"},
+	} {
+		if rule.order != 0 {
+			return rule.order, rule.why
+		}
+	}
+	return cmp.Compare(a.Name, b.Name), "comes later by name"
 }
 
 func describe(format v1beta1.ModelFormat) string {

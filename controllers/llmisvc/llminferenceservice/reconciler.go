@@ -34,6 +34,8 @@ type Options struct {
 	Presets compose.Naming
 	// Wildcard takes the place of the star in a Gateway's host name.
 	Wildcard string
+	// GatewayServices, if set, is read in place of the cache of the Gateways' Services.
+	GatewayServices client.Reader
 }
 
 type reconciler struct {

@@ -1,6 +1,7 @@
 package llminferenceservice
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -127,7 +128,7 @@ func (r *reconciler) watchGateways(ctx context.Context, mgr *manager.Manager) er
 	if err != nil {
 		return err
 	}
-	r.gatewayServices = services
+	r.gatewayServices = cmp.Or[client.Reader](r.GatewayServices, services)
 	return errors.Join(mgr.Add(services), r.Kinds.Add(ctx, &gatewayv1.HTTPRoute{}, "Gateway API", func(ctx context.Context) error {
 		service := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}}
 		return errors.Join(

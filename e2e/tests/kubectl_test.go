@@ -1,0 +1,91 @@
+//go:build e2e
+
+package tests
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-serving/berth/e2e/examples/softmax"
+	"github.com/berth-serving/berth/e2e/internal/command"
+	"github.com/berth-serving/berth/e2e/internal/kube"
+	"github.com/berth-serving/berth/e2e/internal/stack"
+)
+
+// buildPlugin builds it for this machine.
+var buildPlugin = sync.OnceValues(func() (string, error) {
+	program := env.Cluster.Source.Path(filepath.Join(".cache", "kubectl-berth"))
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags", "-s -w", "-o", program, "./cmd/kubectl-berth")
+	build.Dir = env.Cluster.Source.Path(".")
+	build.Env = append(build.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+	return program, command.Run(build)
+})
+
+// berth runs the plugin in the namespace, checks its exit code, and returns all that it printed.
+func (f *fixture) berth(code int, args ...string) string {
+	f.t.Helper()
+	program, err := buildPlugin()
+	require.NoError(f.t, err)
+	ctx, cancel := context.WithTimeout(f.t.Context(), kube.Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, append(args, "--kubeconfig", env.Cluster.Kubeconfig(), "-n", f.namespace)...)
+	out, _ := cmd.CombinedOutput()
+	f.t.Logf("kubectl berth %s\n%s", strings.Join(args, " "), out)
+	require.Equal(f.t, code, cmd.ProcessState.ExitCode())
+	return string(out)
+}
+
+func (f *fixture) json(value any) string {
+	data, err := json.Marshal(value)
+	require.NoError(f.t, err)
+	return string(data)
+}
+
+func TestPluginWithAHealthyService(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	service := f.service(f.uploadModel())
+	f.create(service)
+	require.Contains(t, f.berth(0, "status", "iris", "--watch"), "InferenceService iris: Ready")
+	require.Regexp(t, `├─ Deployment iris-predictor  Ready  1/1 ready\n│  └─ Pod `+f.onlyPod(service).Name+`  Ready  on `, f.berth(0, "status", "iris"))
+
+	rows := f.json(quiz.Flowers)
+	require.JSONEq(t, f.json(map[string]any{"predictions": quiz.Species}), f.berth(0, "predict", "iris", "-d", rows))
+	require.Contains(t, f.berth(0, "predict", "iris", "--protocol", "v2", "--input-name", "features", "-d", rows), f.json(quiz.Species))
+	require.Contains(t, f.berth(1, "predict", "iris", "-d", "[[1]]"), "400 Bad Request")
+
+	service.APIVersion, service.Kind = "serving.kserve.io/v1beta1", "InferenceService"
+	file := filepath.Join(t.TempDir(), "iris.json")
+	require.NoError(t, os.WriteFile(file, []byte(f.json(service)), 0o600))
+	require.Empty(t, f.berth(0, "diff", "-f", file))
+	service.Spec.Predictor.Model.StorageURI = new(stack.S3URI("next"))
+	require.NoError(t, os.WriteFile(file, []byte(f.json(service)), 0o600))
+	require.Contains(t, f.berth(1, "diff", "-f", file), "iris: pods restart")
+}
+
+func TestPluginWithBrokenServices(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.upload(f.key("corrupt/"+softmax.FileName), []byte("not a model"))
+	missing, corrupt, unknown := f.service(stack.S3URI(f.key("absent"))), f.service(stack.S3URI(f.key("corrupt"))), f.service(stack.S3URI("x"))
+	missing.Name, corrupt.Name, unknown.Name, unknown.Spec.Predictor.Model.ModelFormat.Name = "missing", "corrupt", "unknown", "cobol"
+	f.create(missing)
+	f.create(corrupt)
+	f.create(unknown)
+
+	f.waitForFailure(missing, "ModelDownloadFailed")
+	require.Regexp(t, `(?s)^InferenceService missing: Failing\nCause:  ModelDownloadFailed, in Pod .*Log:    of container storage-initializer\n.*`+f.key("absent")+`.*Next: `,
+		f.berth(1, "status", "missing"))
+	f.waitForFailure(corrupt, "ContainerCrashed")
+	require.Regexp(t, `(?s)Log:    of container kserve-container\n.*`+softmax.FileName+`.*kubectl logs corrupt-predictor-`, f.berth(1, "status", "corrupt"))
+	require.Contains(t, f.berth(2, "predict", "corrupt", "-d", "[]"), "has no ready pod")
+	require.Regexp(t, `(?s)ok +isvc-manager .*problem +NoSupportingRuntime.*`+f.namespace+"/unknown", f.berth(1, "doctor"))
+}

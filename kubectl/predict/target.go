@@ -1,0 +1,187 @@
+// Package predict sends one request to a model, through the API server and in the model's own protocol.
+package predict
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1alpha1"
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/controllers/isvc/endpoint"
+	llm "github.com/berth-serving/berth/controllers/llmisvc/render"
+	"github.com/berth-serving/berth/internal/agent"
+	"github.com/berth-serving/berth/internal/graph"
+	"github.com/berth-serving/berth/internal/modelpod"
+	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/kubectl/cluster"
+	"github.com/berth-serving/berth/kubectl/kinds"
+)
+
+// Kinds are those that take predictions.
+var Kinds = append(slices.Clone(kinds.Serving), kinds.TrainedModel)
+
+// llmPort is where every model server of an LLMInferenceService listens.
+const llmPort = 8000
+
+// A Target is a model, and the way to it.
+type Target struct {
+	Client *http.Client
+	// Base is the URL that paths are added to.
+	Base     string
+	Protocol Protocol
+	// Model is empty if the server has to be asked.
+	Model string
+	// Path is set if it does not follow from the protocol, and OpenAIPrefix comes before OpenAI's paths.
+	Path, OpenAIPrefix string
+}
+
+// A door is the port of a pod at which a resource's requests arrive.
+type door struct {
+	pod  *corev1.Pod
+	port int32
+}
+
+// Locate finds the way to one of the Kinds. With no podName it takes the oldest ready pod, which is not a canary.
+func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName string, protocol Protocol) (*Target, error) {
+	t := &Target{Base: "http://localhost", Protocol: protocol}
+	if cluster.KindOf(obj) == kinds.TrainedModel {
+		host, err := c.Find(ctx, obj.GetNamespace(), kinds.Service.Ref(strings.TrimSpace(cluster.As[v1alpha1.TrainedModel](obj).Spec.InferenceService)), kinds.Service)
+		if err != nil {
+			return nil, err
+		}
+		t.Model, obj = obj.GetName(), host
+	}
+	all, err := c.Pods(ctx, obj)
+	if err != nil {
+		return nil, err
+	}
+	var portOf func(*corev1.Pod) int32
+	switch cluster.KindOf(obj) {
+	case kinds.Graph:
+		t.Protocol, t.Path, portOf = cmp.Or(protocol, V1), "/", func(*corev1.Pod) int32 { return graph.Port }
+	case kinds.LLMService:
+		portOf, err = t.describeLLM(ctx, c, obj)
+	default:
+		portOf, err = t.describeService(ctx, c, cluster.As[v1beta1.InferenceService](obj))
+	}
+	if err != nil {
+		return nil, err
+	}
+	d, err := choose(ctx, c, obj, all, podName, portOf)
+	t.Client = &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			DisableKeepAlives: true,
+			DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return c.Dial(ctx, d.pod, d.port) },
+			// The API server vouches for the pod, whose certificate is self-signed.
+			TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+		},
+	}
+	return t, err
+}
+
+// describeService returns a function that gives a pod's port, or 0 if callers do not reach that pod.
+func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v1beta1.InferenceService) (func(*corev1.Pod) int32, error) {
+	endpoint.Normalize(svc)
+	t.Model, t.OpenAIPrefix = cmp.Or(t.Model, endpoint.ModelName(svc)), "/openai"
+	if t.Protocol == "" {
+		protocol, err := endpoint.ProtocolOf(ctx, c, svc)
+		if t.Protocol = Protocol(protocol); err != nil {
+			return nil, fmt.Errorf("%w; to send a request all the same, pass --protocol", err)
+		}
+	}
+	front := v1beta1.PredictorComponent
+	if svc.Spec.Transformer != nil {
+		front = v1beta1.TransformerComponent
+	}
+	return func(pod *corev1.Pod) int32 {
+		containers := pod.Spec.Containers
+		switch ports := modelpod.Front(containers).Ports; {
+		case pod.Labels[v1beta1.ComponentLabel] != string(front) || podspec.Container(containers, v1beta1.WorkerContainer) != nil:
+			return 0
+		case podspec.Container(containers, agent.Container) != nil:
+			return agent.Port
+		case len(ports) > 0:
+			return ports[0].ContainerPort
+		}
+		return modelpod.DefaultPort
+	}, nil
+}
+
+func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluster.Object) (func(*corev1.Pod) int32, error) {
+	t.Protocol = cmp.Or(t.Protocol, OpenAI)
+	t.Model, _, _ = unstructured.NestedString(obj.Object, "spec", "model", "name")
+	var services corev1.ServiceList
+	err := c.List(ctx, &services, client.InNamespace(obj.GetNamespace()), client.MatchingLabels{llm.ComponentLabel: llm.PartOf + "-workload"})
+	for _, s := range services.Items {
+		if metav1.IsControlledBy(&s, obj) && !slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "http" }) {
+			t.Base = "https://localhost"
+		}
+	}
+	return func(pod *corev1.Pod) int32 {
+		if pod.Labels["kserve.io/component"] != "workload" || pod.Labels[llm.RoleLabel] == "prefill" {
+			return 0
+		}
+		return llmPort
+	}, err
+}
+
+func choose(ctx context.Context, c *cluster.Cluster, obj cluster.Object, pods []corev1.Pod, name string, portOf func(*corev1.Pod) int32) (door, error) {
+	for i := range pods {
+		if pod := &pods[i]; portOf(pod) != 0 && (pod.Name == name || (name == "" && cluster.IsReady(pod))) {
+			return door{pod, portOf(pod)}, nil
+		}
+	}
+	switch status := kinds.Status(obj); {
+	case name != "":
+		return door{}, fmt.Errorf("%q is not a pod that takes the requests of %s", name, obj.GetName())
+	case status.IsTrue(serving.Ready) && status.Condition(kinds.Sleeping) != nil:
+		return activator(ctx, c, obj)
+	}
+	return door{}, fmt.Errorf("%s has no ready pod; see kubectl berth status %s", obj.GetName(), cluster.Ref(obj))
+}
+
+// activator finds the port that stands in for a sleeping service, where a request wakes it.
+func activator(ctx context.Context, c *cluster.Cluster, obj cluster.Object) (door, error) {
+	var endpoints discoveryv1.EndpointSliceList
+	var pods corev1.PodList
+	err := cmp.Or(c.List(ctx, &endpoints, client.InNamespace(obj.GetNamespace()), client.MatchingLabels{discoveryv1.LabelServiceName: frontService(obj)}),
+		c.List(ctx, &pods, client.MatchingLabels{"app.kubernetes.io/part-of": "berth", "app.kubernetes.io/name": "activator"}))
+	for _, slice := range endpoints.Items {
+		for i, pod := range pods.Items {
+			if len(slice.Ports) > 0 && cluster.IsReady(&pod) && slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
+				return slices.Contains(e.Addresses, pod.Status.PodIP)
+			}) {
+				return door{&pods.Items[i], ptr.Deref(slice.Ports[0].Port, 0)}, nil
+			}
+		}
+	}
+	return door{}, fmt.Errorf("%s sleeps, and the activator is out of reach (%w); a request to its URL wakes it", obj.GetName(), cmp.Or(err, errors.New("no pod of it has the service")))
+}
+
+// frontService names the Service at which callers in the cluster arrive.
+func frontService(obj cluster.Object) string {
+	if cluster.KindOf(obj) == kinds.LLMService {
+		return (&llm.Plan{Service: cluster.As[v1alpha2.LLMInferenceService](obj)}).ServiceName()
+	}
+	address, _ := url.Parse(endpoint.Address(cluster.As[v1beta1.InferenceService](obj)))
+	name, _, _ := strings.Cut(cmp.Or(address, &url.URL{}).Hostname(), ".")
+	return name
+}
