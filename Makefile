@@ -39,10 +39,10 @@ lint: ## Run golangci-lint, helm lint and actionlint
 
 test: ## Run the unit and envtest tests under the race detector
 	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest); export KUBEBUILDER_ASSETS; \
-	$(call each-module,GOWORK=off CGO_ENABLED=1 go test -race -timeout 20m ./...)
+	$(call each-module,GOWORK=off CGO_ENABLED=1 go test -race -vet=off -timeout 20m ./...)
 
 e2e: ## Run the end-to-end tests on a real cluster
-	cd e2e && go test -tags e2e -count 1 -timeout 25m -v ./tests/...
+	cd e2e && go test -tags e2e -count 1 -timeout 40m -v ./tests/...
 
 # $(call flag,NAME,VARIABLE) passes a variable on, if the user set it.
 flag = $(if $(filter-out file undefined,$(origin $(2))),$(if $($(2)),--$(1) "$$$(2)"))

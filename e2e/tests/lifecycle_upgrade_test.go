@@ -32,6 +32,8 @@ const isvcLease = "kserve-controller-manager-leader-lock"
 // valuesOf keeps two replicas only where the test needs a second.
 func valuesOf(component string) []string {
 	switch component {
+	case stack.ManagerRelease:
+		return []string{"--set", "replicas=2"}
 	case stack.AgentRelease:
 		return stack.AgentValues("")
 	case stack.LLMRelease, stack.CacheRelease:
@@ -42,18 +44,18 @@ func valuesOf(component string) []string {
 
 // installOldVersion installs each chart as a release of its own, all at once.
 func (f *fixture) installOldVersion() {
-	charts := append([]string{"runtimes"}, components...)
-	var old *distribution
-	var err error
-	if commit := os.Getenv("BERTH_UPGRADE_FROM"); commit != "" {
-		old, err = distribute(f.t.Context(), f.clone(commit), f.t.TempDir(), append(charts, "storage-initializer")...)
+	var install func(ctx context.Context, chart string, flags ...string) error
+	if commit := os.Getenv("BERTH_UPGRADE_FROM"); commit == "" {
+		install = f.distribution().install
 	} else {
-		old, err = current()
+		old := f.clone(commit)
+		install = func(ctx context.Context, chart string, flags ...string) error {
+			return env.InstallComponentFrom(ctx, old, chart, flags...)
+		}
 	}
-	require.NoError(f.t, err)
 	var installs errgroup.Group
-	for _, chart := range charts {
-		installs.Go(func() error { return old.install(f.t.Context(), chart, valuesOf(chart)...) })
+	for _, chart := range append([]string{stack.RuntimesRelease}, components...) {
+		installs.Go(func() error { return install(f.t.Context(), chart, valuesOf(chart)...) })
 	}
 	require.NoError(f.t, installs.Wait())
 	require.NoError(f.t, env.WaitForLLMWebhooks(f.t.Context()))

@@ -9,16 +9,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/e2e/internal/checkout"
 	"github.com/berth-serving/berth/e2e/internal/image"
 	"github.com/berth-serving/berth/e2e/internal/poll"
 )
 
 // The names of charts, and of their Helm releases.
 const (
-	ManagerRelease = "isvc-manager"
-	LLMRelease     = "llmisvc-manager"
-	CacheRelease   = "localmodel-manager"
-	AgentRelease   = "localmodel-agent"
+	ManagerRelease  = "isvc-manager"
+	RuntimesRelease = "runtimes"
+	LLMRelease      = "llmisvc-manager"
+	CacheRelease    = "localmodel-manager"
+	AgentRelease    = "localmodel-agent"
 )
 
 // EnsureBerth installs isvc-manager and the runtimes from the checkout.
@@ -34,7 +36,7 @@ func (s *Stack) installBerth(ctx context.Context) error {
 	if err := s.InstallComponent(ctx, ManagerRelease); err != nil {
 		return err
 	}
-	if err := s.installChart(ctx, "runtimes"); err != nil {
+	if err := s.InstallComponent(ctx, RuntimesRelease); err != nil {
 		return err
 	}
 	if err := s.WaitForWebhooks(ctx); err != nil {
@@ -53,18 +55,26 @@ var defaultImages = map[string]map[string]image.Program{
 
 // InstallComponent builds the images of one chart of the checkout, and installs or upgrades it.
 func (s *Stack) InstallComponent(ctx context.Context, chart string, flags ...string) error {
-	programs := map[string]image.Program{"image": image.Program("cmd/" + chart)}
+	return s.InstallComponentFrom(ctx, s.Cluster.Source, chart, flags...)
+}
+
+// InstallComponentFrom is InstallComponent for another checkout, such as one of an earlier version.
+func (s *Stack) InstallComponentFrom(ctx context.Context, source checkout.Checkout, chart string, flags ...string) error {
+	programs := map[string]image.Program{}
+	if chart != RuntimesRelease {
+		programs["image"] = image.Program("cmd/" + chart)
+	}
 	for key, program := range defaultImages[chart] {
 		programs[key+".image"] = program
 	}
 	for key, program := range programs {
-		tag, err := s.LoadProgram(ctx, program)
+		tag, err := s.loadFrom(ctx, source, program)
 		if err != nil {
 			return err
 		}
 		flags = append(flags, imageValues(key, tag)...)
 	}
-	return s.installChart(ctx, chart, flags...)
+	return s.InstallRelease(ctx, chart, source.Path("charts/"+chart), flags...)
 }
 
 // WaitForWebhooks waits until the API server can call the manager. That is a little later than its

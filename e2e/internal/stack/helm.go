@@ -57,10 +57,6 @@ func (s *Stack) InstallRelease(ctx context.Context, release, chart string, flags
 	return err
 }
 
-func (s *Stack) installChart(ctx context.Context, chart string, flags ...string) error {
-	return s.InstallRelease(ctx, chart, s.Cluster.Source.Path("charts/"+chart), flags...)
-}
-
 // CRDs returns those of the group serving.kserve.io.
 func (s *Stack) CRDs(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
 	var all metav1.PartialObjectMetadataList

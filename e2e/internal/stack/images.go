@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"github.com/berth-serving/berth/e2e/internal/checkout"
 	"github.com/berth-serving/berth/e2e/internal/image"
 )
 
@@ -22,9 +23,13 @@ type ThirdParty struct {
 
 // LoadProgram builds one of our programs, and returns the name by which pods can run it.
 func (s *Stack) LoadProgram(ctx context.Context, program image.Program) (name.Tag, error) {
-	load, _ := s.loaded.LoadOrStore(program, sync.OnceValues(func() (name.Tag, error) {
+	return s.loadFrom(ctx, s.Cluster.Source, program)
+}
+
+func (s *Stack) loadFrom(ctx context.Context, source checkout.Checkout, program image.Program) (name.Tag, error) {
+	load, _ := s.loaded.LoadOrStore(source.Path(string(program)), sync.OnceValues(func() (name.Tag, error) {
 		ctx := context.WithoutCancel(ctx) // other callers share the result
-		img, err := program.Build(ctx, s.Cluster.Source, s.Arch, "dev")
+		img, err := program.Build(ctx, source, s.Arch, "dev")
 		if err != nil {
 			return name.Tag{}, err
 		}
