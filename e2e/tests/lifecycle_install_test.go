@@ -30,9 +30,9 @@ import (
 
 func TestThePackageInstallsInOnePass(t *testing.T) {
 	f := newEmptyCluster(t)
-	dist := f.distribution()
+	dist, jobs := f.distribution(), newBareFixture(t)
 	values := slices.Concat(registryValue(), stack.AgentValues("localmodel-agent."),
-		[]string{"--set", "localmodel-manager.enabled=true,localmodel-agent.enabled=true"})
+		[]string{"--set", "localmodel-manager.enabled=true,localmodel-agent.enabled=true,localmodel-manager.jobNamespace=" + jobs.namespace})
 	install := func() {
 		require.NoError(t, env.InstallRelease(t.Context(), release.Umbrella, dist.chart(release.Umbrella), values...))
 	}
@@ -71,6 +71,7 @@ func TestThePackageInstallsInOnePass(t *testing.T) {
 	require.Equal(t, uid, service.UID)
 	require.Equal(t, crds, f.crdUIDs())
 	require.Equal(t, models, f.ownLives())
+	require.Contains(t, f.kubectl("get", "namespace", jobs.namespace), "Active")
 	f.requireNoFailedRequest()
 }
 

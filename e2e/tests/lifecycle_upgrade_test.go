@@ -36,8 +36,10 @@ func valuesOf(component string) []string {
 		return []string{"--set", "replicas=2"}
 	case stack.AgentRelease:
 		return stack.AgentValues("")
-	case stack.LLMRelease, stack.CacheRelease:
+	case stack.LLMRelease:
 		return []string{"--set", "replicas=1"}
+	case stack.CacheRelease:
+		return []string{"--set", "replicas=1,jobNamespace="}
 	}
 	return nil
 }
