@@ -12,3 +12,4 @@ dependencies:
   - {name: llmisvc-manager, version: ">=0.0.0-0", condition: llmisvc-manager.enabled}
   - {name: localmodel-manager, version: ">=0.0.0-0", condition: localmodel-manager.enabled}
   - {name: localmodel-agent, version: ">=0.0.0-0", condition: localmodel-agent.enabled}
+  - {name: activator, version: ">=0.0.0-0", condition: activator.enabled}

@@ -15,6 +15,8 @@ localmodel-manager:
   enabled: false
 localmodel-agent:
   enabled: false
+activator:
+  enabled: false
 
 # The keys of the ConfigMap inferenceservice-config. With none, the chart leaves that ConfigMap alone.
 #

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "1"
+    berth.serving.kserve.io/schema-revision: "2"
   name: llminferenceserviceconfigs.serving.kserve.io
 spec:
   conversion:
@@ -197,7 +197,23 @@ spec:
                         type: integer
                       minReplicas:
                         default: 1
-                        description: minReplicas is the least number of copies.
+                        description: minReplicas is the least number of copies. With
+                          0, the activator takes an idle model to zero, and wakes
+                          it on a request.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      scaleMetric:
+                        description: scaleMetric has the activator work it out instead,
+                          from concurrency or rps. With minReplicas 0 and no wva,
+                          the default is concurrency.
+                        enum:
+                        - concurrency
+                        - rps
+                        type: string
+                      scaleTarget:
+                        description: 'scaleTarget is the value of scaleMetric for
+                          one copy: 100 for concurrency and 200 for rps by default.'
                         format: int32
                         minimum: 1
                         type: integer
@@ -476,7 +492,8 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: wva is required; give it hpa or keda
-                      rule: has(self.wva)
+                      rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
+                        == 0
                     - message: minReplicas must not exceed maxReplicas
                       rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                     - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -2948,7 +2965,23 @@ spec:
                     type: integer
                   minReplicas:
                     default: 1
-                    description: minReplicas is the least number of copies.
+                    description: minReplicas is the least number of copies. With 0,
+                      the activator takes an idle model to zero, and wakes it on a
+                      request.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  scaleMetric:
+                    description: scaleMetric has the activator work it out instead,
+                      from concurrency or rps. With minReplicas 0 and no wva, the
+                      default is concurrency.
+                    enum:
+                    - concurrency
+                    - rps
+                    type: string
+                  scaleTarget:
+                    description: 'scaleTarget is the value of scaleMetric for one
+                      copy: 100 for concurrency and 200 for rps by default.'
                     format: int32
                     minimum: 1
                     type: integer
@@ -3224,7 +3257,8 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: wva is required; give it hpa or keda
-                  rule: has(self.wva)
+                  rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
+                    == 0
                 - message: minReplicas must not exceed maxReplicas
                   rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                 - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -4841,7 +4875,23 @@ spec:
                         type: integer
                       minReplicas:
                         default: 1
-                        description: minReplicas is the least number of copies.
+                        description: minReplicas is the least number of copies. With
+                          0, the activator takes an idle model to zero, and wakes
+                          it on a request.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      scaleMetric:
+                        description: scaleMetric has the activator work it out instead,
+                          from concurrency or rps. With minReplicas 0 and no wva,
+                          the default is concurrency.
+                        enum:
+                        - concurrency
+                        - rps
+                        type: string
+                      scaleTarget:
+                        description: 'scaleTarget is the value of scaleMetric for
+                          one copy: 100 for concurrency and 200 for rps by default.'
                         format: int32
                         minimum: 1
                         type: integer
@@ -5120,7 +5170,8 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: wva is required; give it hpa or keda
-                      rule: has(self.wva)
+                      rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
+                        == 0
                     - message: minReplicas must not exceed maxReplicas
                       rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                     - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -7621,7 +7672,23 @@ spec:
                     type: integer
                   minReplicas:
                     default: 1
-                    description: minReplicas is the least number of copies.
+                    description: minReplicas is the least number of copies. With 0,
+                      the activator takes an idle model to zero, and wakes it on a
+                      request.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  scaleMetric:
+                    description: scaleMetric has the activator work it out instead,
+                      from concurrency or rps. With minReplicas 0 and no wva, the
+                      default is concurrency.
+                    enum:
+                    - concurrency
+                    - rps
+                    type: string
+                  scaleTarget:
+                    description: 'scaleTarget is the value of scaleMetric for one
+                      copy: 100 for concurrency and 200 for rps by default.'
                     format: int32
                     minimum: 1
                     type: integer
@@ -7897,7 +7964,8 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: wva is required; give it hpa or keda
-                  rule: has(self.wva)
+                  rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
+                    == 0
                 - message: minReplicas must not exceed maxReplicas
                   rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                 - message: wva.keda.idleReplicaCount must be below minReplicas

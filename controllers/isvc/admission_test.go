@@ -88,8 +88,8 @@ func TestIdleFieldsReachTheUserAsWarnings(t *testing.T) {
 	cfg.WarningHandlerWithContext = &got
 	user, err := client.New(cfg, client.Options{})
 	require.NoError(t, err)
-	require.NoError(t, user.Create(h.Ctx, h.Parse(base, predictor("canaryTrafficPercent: 10"))))
-	assert.Equal(t, warnings{"spec.predictor.canaryTrafficPercent has no effect: it is for Knative mode"}, got)
+	require.NoError(t, user.Create(h.Ctx, h.Parse(base, predictor("containerConcurrency: 10"))))
+	assert.Equal(t, warnings{"spec.predictor.containerConcurrency has no effect: it is for Knative mode"}, got)
 }
 
 func TestModeIsFixedOnceReported(t *testing.T) {

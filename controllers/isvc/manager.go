@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -24,6 +25,7 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
 	"github.com/berth-serving/berth/controllers/isvc/storagecontainer"
 	"github.com/berth-serving/berth/controllers/isvc/trainedmodel"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/podhealth"
@@ -40,11 +42,11 @@ func Manager() manager.Definition {
 		Lease: "kserve-controller-manager-leader-lock",
 		CRDs:  []string{"inferenceservices", "inferencegraphs", "trainedmodels", "servingruntimes", "clusterservingruntimes", "clusterstoragecontainers"},
 		Scheme: runtime.NewSchemeBuilder(
-			corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, networkingv1.AddToScheme,
+			corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, networkingv1.AddToScheme, discoveryv1.AddToScheme,
 			gatewayv1.Install, addons.AddToScheme, v1alpha1.AddToScheme, v1beta1.AddToScheme,
 		),
 		ChildLabel: v1beta1.ServiceLabel,
-		Cache:      map[client.Object]cache.ByObject{&corev1.Pod{}: {Transform: podhealth.Strip}},
+		Cache:      map[client.Object]cache.ByObject{&corev1.Pod{}: {Transform: podhealth.Strip}, &discoveryv1.EndpointSlice{}: activation.CacheRule()},
 		Flags:      flags,
 		Setup:      setup,
 	}
@@ -61,7 +63,7 @@ func setup(ctx context.Context, mgr *manager.Manager) error {
 		"/mutate-pods":       pod.Mutator(mgr),
 		"/mutate-pods-istio": pod.IstioMutator(),
 		"/mutate-serving-kserve-io-v1beta1-inferenceservice":           inferenceservice.Defaulter(mgr.Settings),
-		"/validate-serving-kserve-io-v1beta1-inferenceservice":         inferenceservice.Validator(mgr.Settings),
+		"/validate-serving-kserve-io-v1beta1-inferenceservice":         inferenceservice.Validator(mgr.GetCache(), mgr.Settings),
 		"/validate-serving-kserve-io-v1alpha1-servingruntime":          servingruntime.Validator[v1alpha1.ServingRuntime](mgr.GetCache(), mgr.Settings),
 		"/validate-serving-kserve-io-v1alpha1-clusterservingruntime":   servingruntime.Validator[v1alpha1.ClusterServingRuntime](mgr.GetCache(), mgr.Settings),
 		"/validate-serving-kserve-io-v1alpha1-clusterstoragecontainer": storagecontainer.Validator(),

@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -27,6 +28,7 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
 	"github.com/berth-serving/berth/controllers/llmisvc/llminferenceservice"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/podhealth"
@@ -42,11 +44,11 @@ func Manager() manager.Definition {
 		CRDs:           []string{"llminferenceservices", "llminferenceserviceconfigs", "clusterstoragecontainers"},
 		ConversionPath: conversion.Path,
 		Scheme: runtime.NewSchemeBuilder(
-			corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, networkingv1.AddToScheme, rbacv1.AddToScheme,
+			corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, networkingv1.AddToScheme, discoveryv1.AddToScheme, rbacv1.AddToScheme,
 			admissionv1.AddToScheme, apiextensionsv1.AddToScheme, gatewayv1.Install, addons.AddToScheme, v1alpha1.AddToScheme, v1alpha2.AddToScheme,
 		),
 		ChildLabel: render.PartOfLabel + "=" + render.PartOf,
-		Cache:      map[client.Object]cache.ByObject{&corev1.Pod{}: {Transform: podhealth.Strip}},
+		Cache:      map[client.Object]cache.ByObject{&corev1.Pod{}: {Transform: podhealth.Strip}, &discoveryv1.EndpointSlice{}: activation.CacheRule()},
 		Setup:      setup,
 	}
 }

@@ -1,15 +1,22 @@
 package llmisvc_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/workload"
 )
 
 func TestScaling(t *testing.T) {
@@ -39,4 +46,30 @@ func TestScaling(t *testing.T) {
 	harness.AwaitGone[addons.VariantAutoscaling](h, "m-kserve-va")
 	now := harness.Await[appsv1.Deployment](h, "m-kserve")
 	assert.Equal(t, running.Spec, now.Spec, "neither the count nor the pods have changed")
+}
+
+func TestSleep(t *testing.T) {
+	h := start(t)
+	sleepy := spec("scaling: {minReplicas: 0, maxReplicas: 3, scaleTarget: 4}")
+	d := h.serve(sleepy)
+	h.awaitCondition(serving.Sleeping, "False", serving.ReasonNoActivator)
+	pod := h.RunPod(d.Spec.Template, harness.ReadyPod)
+
+	h.StartActivator()
+	h.Enter("m-kserve-workload-svc")
+	h.AwaitTerms("m-kserve-workload-svc", func(c *assert.CollectT, terms activation.Terms) {
+		assert.Equal(c, activation.Scale{Target: workload.FromDeployment(d).Target, Metric: serving.Concurrency, PerPod: 4, Max: 3}, terms.Scale)
+	})
+	h.Patch(d, "spec: {replicas: 0}")
+	h.RollOut(d)
+	require.NoError(t, h.Admin.Delete(h.Ctx, pod))
+	assert.True(t, h.awaitCondition(serving.Sleeping, "True", serving.ReasonIdle).Status.IsTrue(serving.Ready))
+	assert.Empty(t, harness.Writes(h.During(h.Restart)))
+
+	warnings := h.Warnings(func(user client.Client) error {
+		return user.Patch(h.Ctx, h.Parse(base), client.RawPatch(types.MergePatchType, h.JSON(spec("prefill: {}"))))
+	})
+	assert.Contains(t, strings.Join(warnings, " "), "neither worker nor prefill")
+	h.awaitCondition(serving.Sleeping, "False", serving.ReasonUnsupported)
+	harness.Await(h, "m-kserve", func(c *assert.CollectT, d *appsv1.Deployment) { assert.EqualValues(c, 1, *d.Spec.Replicas) })
 }

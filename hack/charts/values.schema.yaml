@@ -59,6 +59,13 @@ nodeSelector: {type: [object, "null"]}
 tolerations: {type: array, items: {type: object}}
 affinity: {type: object}
 
+idleTimeout: &time {type: [integer, string], minimum: 1, pattern: '^\s*([1-9][0-9]*|(0[hms])*[1-9][0-9]*[hms]([0-9]+[ms])*)\s*$'}
+wakeTimeout: *time
+scaleDownDelay: {type: [integer, string], minimum: 0, pattern: '^\s*([0-9]+|([0-9]+[hms])+)\s*$'}
+maxHeld: &positive {type: [integer, string], minimum: 1, pattern: '^[1-9][0-9]*$'}
+maxHeldTotal: *positive
+terminationGracePeriodSeconds: *positive
+
 presets:
   type: object
   additionalProperties: false

@@ -29,7 +29,7 @@ type RouteList struct {
 type RouteSpec struct {
 	Host string      `json:"host,omitempty"`
 	To   RouteTarget `json:"to"`
-	Port RoutePort   `json:"port"`
+	Port RoutePort   `json:"port,omitzero"`
 	TLS  *RouteTLS   `json:"tls,omitempty"`
 }
 

@@ -50,6 +50,8 @@ type Installation struct {
 	InitializerImage string
 	// SidecarImage and RouterImage are the defaults for Agent.Image and Router.Image.
 	SidecarImage, RouterImage string
+	// Activator is whether one is ready. Only the settings that admission checks against have it.
+	Activator bool
 }
 
 // Deploy is the key deploy.

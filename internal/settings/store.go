@@ -35,6 +35,9 @@ func NewStore(in Installation, cache client.Reader, recorder events.EventRecorde
 	return &Store{installation: in, cache: cache, events: recorder, lastGood: map[string]string{}}
 }
 
+// Namespace returns the manager's own.
+func (s *Store) Namespace() string { return s.installation.Namespace }
+
 // Get returns the present settings; the pointer changes only when the ConfigMap does. A broken key
 // keeps its last good value. If it was broken from the start, Get fails, because falling back on
 // the defaults would move every service to another host.

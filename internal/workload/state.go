@@ -25,10 +25,10 @@ const (
 	reasonDownloading   = "DownloadingModel"
 	ReasonRollingOut    = "RollingOut"
 	reasonPodRejected   = "PodRejected"
-	reasonQuotaExceeded = "QuotaExceeded"
+	ReasonQuotaExceeded = "QuotaExceeded"
 	reasonDegraded      = "RolloutDegraded"
 	reasonPaused        = "RolloutPaused"
-	reasonDeadline      = "ProgressDeadlineExceeded"
+	ReasonDeadline      = "ProgressDeadlineExceeded"
 )
 
 // FixedReplicasAnnotation is on a workload while Berth, rather than an autoscaler, owns its replica count.
@@ -129,19 +129,19 @@ func (w *Replicated) State(pods podhealth.Summary, remedy string) conditions.Sta
 	if serving && faulty {
 		state.Message += "; other pods keep serving"
 		// The usual case is a GPU that the old pod holds. For any other cause, Recreate would only end the service.
-		crowded := state.Reason == reasonQuotaExceeded || (state.Reason == podhealth.Unschedulable && strings.Contains(state.Message, "Insufficient"))
+		crowded := state.Reason == ReasonQuotaExceeded || (state.Reason == podhealth.Unschedulable && strings.Contains(state.Message, "Insufficient"))
 		if crowded && remedy != "" {
 			state.Message += ", and to free their resources first, " + remedy
 		}
 	}
 
-	overdue := w.isObserved() && w.condition(appsv1.DeploymentProgressing).Reason == reasonDeadline
+	overdue := w.isObserved() && w.condition(appsv1.DeploymentProgressing).Reason == ReasonDeadline
 	switch {
 	case overdue && faulty:
 		state.Stalled = true
 	case overdue:
 		// A large model may simply need longer, so this is not final.
-		return conditions.False(reasonDeadline, "the rollout is past its deadline: "+state.Message)
+		return conditions.False(ReasonDeadline, "the rollout is past its deadline: "+state.Message)
 	case serving && faulty:
 		return conditions.Progressing(state.Reason, state.Message)
 	case w.isObserved() && w.verdict.Status != "" && (serving || !w.verdict.IsTrue()):
@@ -164,7 +164,7 @@ func (w *Replicated) cause(pods podhealth.Summary) conditions.State {
 		cause = after
 	}
 	if strings.Contains(cause, "exceeded quota") {
-		return conditions.False(reasonQuotaExceeded, "the pod was refused: "+cause)
+		return conditions.False(ReasonQuotaExceeded, "the pod was refused: "+cause)
 	}
 	return conditions.False(reasonPodRejected, "the pod was refused: "+cause)
 }

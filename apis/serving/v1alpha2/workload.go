@@ -3,6 +3,8 @@ package v1alpha2
 import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-serving/berth/apis/serving"
 )
 
 // WorkloadSpec describes the pods of the main or the prefill workload.
@@ -49,19 +51,26 @@ type ParallelismSpec struct {
 }
 
 // ScalingSpec configures autoscaling.
-// +kubebuilder:validation:XValidation:rule="has(self.wva)",message="wva is required; give it hpa or keda"
+// +kubebuilder:validation:XValidation:rule="has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1) == 0",message="wva is required; give it hpa or keda"
 // +kubebuilder:validation:XValidation:rule="!has(self.minReplicas) || self.minReplicas <= self.maxReplicas",message="minReplicas must not exceed maxReplicas"
 // +kubebuilder:validation:XValidation:rule="!self.?wva.?keda.?idleReplicaCount.hasValue() || (has(self.minReplicas) && self.wva.keda.idleReplicaCount < self.minReplicas)",message="wva.keda.idleReplicaCount must be below minReplicas"
 type ScalingSpec struct {
-	// minReplicas is the least number of copies.
+	// minReplicas is the least number of copies. With 0, the activator takes an idle model to zero,
+	// and wakes it on a request.
 	// +kubebuilder:default=1
-	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Minimum=0
 	MinReplicas *int32 `json:"minReplicas,omitempty"`
 	// maxReplicas is the greatest number of copies.
 	// +kubebuilder:validation:Minimum=1
 	MaxReplicas int32 `json:"maxReplicas"`
 	// wva configures the Workload Variant Autoscaler, which works out the number of copies.
 	WVA *WVASpec `json:"wva,omitempty"`
+	// scaleMetric has the activator work it out instead, from concurrency or rps. With minReplicas 0
+	// and no wva, the default is concurrency.
+	ScaleMetric *serving.RequestMetric `json:"scaleMetric,omitempty"`
+	// scaleTarget is the value of scaleMetric for one copy: 100 for concurrency and 200 for rps by default.
+	// +kubebuilder:validation:Minimum=1
+	ScaleTarget *int32 `json:"scaleTarget,omitempty"`
 }
 
 // WVASpec configures the Workload Variant Autoscaler. Set exactly one of hpa and keda.

@@ -17,12 +17,13 @@ const (
 
 // ComponentExtensionSpec holds the settings that all three components have beside their pod fields.
 type ComponentExtensionSpec struct {
-	// minReplicas is the least number of pods. The default is 1.
+	// minReplicas is the least number of pods. The default is 1. With 0, the activator or
+	// Knative takes an idle component to zero, and wakes it on a request.
 	MinReplicas *int32 `json:"minReplicas,omitempty"`
 	// maxReplicas is the greatest number of pods. Unset, it equals minReplicas in Standard mode.
 	MaxReplicas int32 `json:"maxReplicas,omitempty"`
 	// scaleMetric is what the autoscaler watches: cpu (the default) or memory with an HPA,
-	// concurrency or rps with Knative.
+	// concurrency or rps with the activator or Knative.
 	ScaleMetric *ScaleMetric `json:"scaleMetric,omitempty"`
 	// scaleTarget is the value of scaleMetric to aim for. For cpu and memory it is a
 	// percentage of the request, 80 by default.
@@ -38,7 +39,7 @@ type ComponentExtensionSpec struct {
 	// timeout is how many seconds the route waits for a reply. An HTTPRoute's default is 60.
 	TimeoutSeconds *int64 `json:"timeout,omitempty"`
 	// canaryTrafficPercent is the share of traffic for the newest revision. The rest goes to
-	// the last one that was fully rolled out.
+	// the last one that was fully rolled out. 0 rolls back, and removing the field promotes.
 	CanaryTrafficPercent *int64 `json:"canaryTrafficPercent,omitempty"`
 	// logger sends a copy of requests and replies to a sink.
 	Logger *LoggerSpec `json:"logger,omitempty"`

@@ -83,6 +83,8 @@ const (
 	WorkloadAnnotation = "berth.serving.kserve.io/workload"
 	// RolloutStepsAnnotation is a JSON list of Argo Rollouts' canary steps.
 	RolloutStepsAnnotation = "berth.serving.kserve.io/rollout-steps"
+	// CanaryDeadlineAnnotation is how long a canary may take to become ready, such as 30m.
+	CanaryDeadlineAnnotation = "berth.serving.kserve.io/canary-deadline"
 	// PodMonitorAnnotation, "true" or "false", says whether the component gets a PodMonitor.
 	PodMonitorAnnotation = "berth.serving.kserve.io/pod-monitor"
 )

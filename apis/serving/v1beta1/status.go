@@ -24,10 +24,22 @@ const (
 	AutoscalerReady serving.ConditionType = "AutoscalerReady"
 	// MonitoringReady is present, and False, while a PodMonitor is wanted and cannot be made.
 	MonitoringReady serving.ConditionType = "MonitoringReady"
+	// CanaryReady is present while a component in Standard mode keeps an older revision than its spec.
+	CanaryReady serving.ConditionType = "CanaryReady"
 	// RoutesReady sums up the components' Knative routes.
 	RoutesReady serving.ConditionType = "RoutesReady"
 	// LatestDeploymentReady sums up the components' newest Knative revisions.
 	LatestDeploymentReady serving.ConditionType = "LatestDeploymentReady"
+)
+
+// Reasons of CanaryReady.
+const (
+	ReasonCanaryStarting = "CanaryStarting"
+	ReasonSplitting      = "Splitting"
+	ReasonPromoting      = "Promoting"
+	ReasonRolledBack     = "RolledBack"
+	ReasonCanaryFailed   = "CanaryFailed"
+	ReasonCanaryDeadline = "CanaryDeadlineExceeded"
 )
 
 // InferenceServiceStatus is the observed state of a service.

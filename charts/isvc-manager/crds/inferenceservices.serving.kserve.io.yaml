@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "1"
+    berth.serving.kserve.io/schema-revision: "2"
   name: inferenceservices.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -613,7 +613,7 @@ spec:
                   canaryTrafficPercent:
                     description: canaryTrafficPercent is the share of traffic for
                       the newest revision. The rest goes to the last one that was
-                      fully rolled out.
+                      fully rolled out. 0 rolls back, and removing the field promotes.
                     format: int64
                     type: integer
                   containerConcurrency:
@@ -1234,7 +1234,8 @@ spec:
                     type: integer
                   minReplicas:
                     description: minReplicas is the least number of pods. The default
-                      is 1.
+                      is 1. With 0, the activator or Knative takes an idle component
+                      to zero, and wakes it on a request.
                     format: int32
                     type: integer
                   nodeName:
@@ -1320,7 +1321,7 @@ spec:
                   scaleMetric:
                     description: 'scaleMetric is what the autoscaler watches: cpu
                       (the default) or memory with an HPA, concurrency or rps with
-                      Knative.'
+                      the activator or Knative.'
                     enum:
                     - cpu
                     - memory
@@ -1801,7 +1802,7 @@ spec:
                   canaryTrafficPercent:
                     description: canaryTrafficPercent is the share of traffic for
                       the newest revision. The rest goes to the last one that was
-                      fully rolled out.
+                      fully rolled out. 0 rolls back, and removing the field promotes.
                     format: int64
                     type: integer
                   containerConcurrency:
@@ -2884,7 +2885,8 @@ spec:
                     type: integer
                   minReplicas:
                     description: minReplicas is the least number of pods. The default
-                      is 1.
+                      is 1. With 0, the activator or Knative takes an idle component
+                      to zero, and wakes it on a request.
                     format: int32
                     type: integer
                   model:
@@ -4146,7 +4148,7 @@ spec:
                   scaleMetric:
                     description: 'scaleMetric is what the autoscaler watches: cpu
                       (the default) or memory with an HPA, concurrency or rps with
-                      Knative.'
+                      the activator or Knative.'
                     enum:
                     - cpu
                     - memory
@@ -6288,7 +6290,7 @@ spec:
                   canaryTrafficPercent:
                     description: canaryTrafficPercent is the share of traffic for
                       the newest revision. The rest goes to the last one that was
-                      fully rolled out.
+                      fully rolled out. 0 rolls back, and removing the field promotes.
                     format: int64
                     type: integer
                   containerConcurrency:
@@ -6909,7 +6911,8 @@ spec:
                     type: integer
                   minReplicas:
                     description: minReplicas is the least number of pods. The default
-                      is 1.
+                      is 1. With 0, the activator or Knative takes an idle component
+                      to zero, and wakes it on a request.
                     format: int32
                     type: integer
                   nodeName:
@@ -6995,7 +6998,7 @@ spec:
                   scaleMetric:
                     description: 'scaleMetric is what the autoscaler watches: cpu
                       (the default) or memory with an HPA, concurrency or rps with
-                      Knative.'
+                      the activator or Knative.'
                     enum:
                     - cpu
                     - memory

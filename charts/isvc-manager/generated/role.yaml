@@ -85,6 +85,14 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - delete
+  - list
+  - watch
+- apiGroups:
   - events.k8s.io
   resources:
   - events

@@ -93,6 +93,7 @@ rules:
   resources:
   - endpointslices
   verbs:
+  - delete
   - get
   - list
   - watch

@@ -3,6 +3,7 @@ package inferenceservice
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
 	"github.com/berth-serving/berth/internal/conditions"
@@ -32,7 +33,13 @@ func (o *outcome) modelStatus(before v1beta1.ModelStatus) v1beta1.ModelStatus {
 
 	w := predictor.Workload
 	status.Copies = &v1beta1.ModelCopies{Total: w.Copies, Failed: w.Pods.Failed}
-	switch {
+	switch canary, sleeping := w.Details[v1beta1.CanaryReady], w.Details[serving.Sleeping]; {
+	case canary.Reason == v1beta1.ReasonCanaryFailed || canary.Reason == v1beta1.ReasonCanaryDeadline:
+		fail(v1beta1.BlockedByFailedLoad, &v1beta1.FailureInfo{Reason: v1beta1.ModelLoadFailed, Message: canary.Message, ModelRevisionName: w.Status.LatestCreatedRevision})
+	case w.State.IsSettled() && sleeping.IsTrue():
+		status.TransitionStatus, status.States = v1beta1.UpToDate, &v1beta1.ModelStates{Active: v1beta1.Standby, Target: v1beta1.Standby}
+	case w.State.IsSettled() && sleeping.Reason == serving.ReasonWaking:
+		status.TransitionStatus, status.States = v1beta1.UpToDate, &v1beta1.ModelStates{Active: v1beta1.Standby, Target: v1beta1.Loading}
 	case w.State.IsSettled():
 		status.TransitionStatus, status.States = v1beta1.UpToDate, &v1beta1.ModelStates{Active: v1beta1.Loaded, Target: v1beta1.Loaded}
 	case w.Pods.Fault != nil:

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,6 +17,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/apply"
 	"github.com/berth-serving/berth/internal/loop"
 	"github.com/berth-serving/berth/internal/modelcache"
@@ -33,18 +35,18 @@ var reporter = loop.NewReporter("InferenceService", func(list *v1beta1.Inference
 
 type reconciler struct {
 	*loop.Loop
-	caches *modelcache.Finder
+	caches    *modelcache.Finder
+	activator *activation.Link
 }
 
 // Reconcile resolves, renders, applies, prunes and observes, and then writes status once.
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	svc := &v1beta1.InferenceService{}
+	svc, found := &v1beta1.InferenceService{}, &outcome{}
 	r.caches.Forget(req.NamespacedName)
-	return r.Run(ctx, req, svc, func(s loop.Scope) error {
+	result, err := r.Run(ctx, req, svc, func(s loop.Scope) error {
 		if svc.DeletionTimestamp != nil {
 			return r.finalize(ctx, s.Pass, svc)
 		}
-		found := &outcome{}
 		err := r.sync(ctx, s, svc, found)
 		if !loop.IsNews(svc, &svc.Status.Status, err) {
 			return err
@@ -55,6 +57,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		}
 		return cmp.Or(reporter.Publish(ctx, s, svc, &svc.Status.Status, &status.Status, status), err)
 	})
+	for _, c := range found.components {
+		if at := c.Workload.Recheck; err == nil && !at.IsZero() {
+			wait := max(time.Until(at), time.Millisecond)
+			result.RequeueAfter = min(cmp.Or(result.RequeueAfter, wait), wait)
+		}
+	}
+	return result, err
 }
 
 // finalize does what KServe's finalizer stands for. Garbage collection takes the children.

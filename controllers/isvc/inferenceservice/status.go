@@ -207,7 +207,10 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 	worst := map[serving.ConditionType]conditions.State{}
 	for _, t := range slices.Sorted(maps.Keys(o.components)) {
 		for detail, state := range o.components[t].Workload.Details {
-			if known, found := worst[detail]; !found || state.IsWorseThan(known) {
+			if detail == serving.Sleeping && t != v1beta1.PredictorComponent && state.Message != "" {
+				state.Message = string(t) + ": " + state.Message
+			}
+			if known, found := worst[detail]; !found || outranks(detail, state, known) {
 				worst[detail] = state
 			}
 		}
@@ -215,6 +218,16 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 	for detail, state := range worst {
 		set.Inform(detail, state)
 	}
+}
+
+// sleepRanks has the service count as asleep while any component is, since a request then waits.
+var sleepRanks = []string{serving.ReasonAwake, serving.ReasonUnsupported, serving.ReasonNoActivator, serving.ReasonIdle, serving.ReasonWaking}
+
+func outranks(t serving.ConditionType, state, other conditions.State) bool {
+	if t == serving.Sleeping {
+		return slices.Index(sleepRanks, state.Reason) > slices.Index(sleepRanks, other.Reason)
+	}
+	return state.IsWorseThan(other)
 }
 
 // describeAddresses publishes an address once something answers at it, and then keeps it current.

@@ -71,7 +71,7 @@ func (r *reconciler) resolve(ctx context.Context, s backend.Scope, svc *v1beta1.
 	if b, err = backend.For(mode, cfg); err != nil {
 		return b, nil, err
 	}
-	found.mode = mode
+	b, found.mode = b.With(r.activator), mode
 	if fault := decode.Fault(svc); fault != nil {
 		return b, nil, failure.Stall(render.ReasonInvalidSpec, "the stored service cannot be read: %v", fault)
 	}

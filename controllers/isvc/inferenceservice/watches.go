@@ -23,6 +23,7 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/loop"
 	"github.com/berth-serving/berth/internal/manager"
@@ -49,6 +50,7 @@ import (
 // +kubebuilder:rbac:groups=route.openshift.io,resources=routes,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=route.openshift.io,resources=routes/custom-host,verbs=create;update
 // +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch;delete
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch
 // +kubebuilder:rbac:groups="",resources=configmaps;secrets;serviceaccounts,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=configmaps,resourceNames=global-ca-bundle,verbs=create;patch
@@ -77,6 +79,9 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 		return err
 	}
 	var err error
+	if r.activator, err = activation.NewLink(ctx, mgr, r.Loop, "InferenceService", r.allServices); err != nil {
+		return err
+	}
 	r.caches, err = modelcache.NewFinder(ctx, mgr, r.Kinds, r.Watch)
 	return errors.Join(err, r.ownOptional(ctx), mgr.Add(reporter.Census(mgr.GetCache())))
 }

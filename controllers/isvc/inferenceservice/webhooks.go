@@ -3,10 +3,12 @@ package inferenceservice
 import (
 	"context"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/admit"
 	"github.com/berth-serving/berth/internal/settings"
 )
@@ -23,9 +25,9 @@ func Defaulter(store *settings.Store) *admission.Webhook {
 }
 
 // Validator returns the validating webhook.
-func Validator(store *settings.Store) *admission.Webhook {
+func Validator(cache client.Reader, store *settings.Store) *admission.Webhook {
 	return admit.Validator(func(ctx context.Context, old, svc *v1beta1.InferenceService) (admit.Verdict, error) {
-		cfg, err := store.Get(ctx)
+		cfg, err := activation.Settings(ctx, cache, store)
 		if err != nil {
 			return admit.Verdict{}, err
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/admit"
 	"github.com/berth-serving/berth/internal/failure"
 	"github.com/berth-serving/berth/internal/settings"
@@ -43,11 +44,11 @@ func Webhooks(c client.Client, store *settings.Store, presets compose.Naming) ma
 }
 
 func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceService) (verdict admit.Verdict, _ error) {
-	cfg, err := v.settings.Get(ctx)
+	cfg, err := activation.Settings(ctx, v.client, v.settings)
 	if err != nil {
 		return verdict, err
 	}
-	verdict.Errors = append(rules.Name(svc.Name), rules.Service(&svc.Spec, len(svc.Spec.BaseRefs) > 0)...)
+	verdict.Errors = slices.Concat(rules.Name(svc.Name), rules.Annotations(svc.Annotations), rules.Service(&svc.Spec, len(svc.Spec.BaseRefs) > 0))
 	if len(verdict.Errors) > 0 {
 		return verdict, nil
 	}
@@ -61,7 +62,7 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 	} else if err != nil {
 		return verdict, err
 	}
-	verdict.Warnings = rules.Warnings(whole)
+	verdict.Warnings = append(rules.Warnings(whole), rules.ActivatorWarnings(whole, svc.Annotations, cfg)...)
 	if len(svc.Spec.BaseRefs) > 0 {
 		for _, fault := range rules.Service(whole, false) {
 			verdict.Warnings = append(verdict.Warnings, "with its baseRefs the service is invalid: "+fault.Error())

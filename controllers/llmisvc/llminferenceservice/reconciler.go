@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/loop"
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/modelcache"
@@ -41,8 +42,9 @@ type Options struct {
 type reconciler struct {
 	*loop.Loop
 	Options
-	api    client.Reader
-	caches *modelcache.Finder
+	api       client.Reader
+	caches    *modelcache.Finder
+	activator *activation.Link
 	// gatewayServices holds the metadata of the Services that belong to Gateways.
 	gatewayServices client.Reader
 	// namespaces is the manager's limit. With one, it has no right to ClusterRoleBindings.

@@ -3,6 +3,7 @@ package llminferenceservice
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +22,11 @@ const reasonNoScalingCRD = "ScalingCRDNotFound"
 // autoscale points the workload's autoscaler at it. If that cannot be set up, the pods run and keep
 // the autoscaler that they had, but the workload is not what its owner asked for.
 func (p *pass) autoscale(ctx context.Context, w *render.Workload, target autoscalingv2.CrossVersionObjectReference) error {
-	if w.Spec.Scaling == nil {
+	if w == p.plan.Engines[0] && p.front.OwnsCount() {
+		return errors.Join(
+			p.Pass.Remove(ctx, &addons.ScaledObject{}, w.ScalerName("keda")), p.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, w.ScalerName("hpa")))
+	}
+	if w.Spec.Scaling == nil || w.Spec.Scaling.WVA == nil {
 		return nil
 	}
 	err := p.Require(ctx, &addons.VariantAutoscaling{})

@@ -47,6 +47,7 @@ type outcome struct {
 
 	parts      map[serving.ConditionType]conditions.State
 	autoscaler conditions.State
+	sleeping   conditions.State
 	// main is the template of the main workload's serving pods, if that was applied.
 	main    *corev1.PodTemplateSpec
 	mounted []modelmount.Result
@@ -157,6 +158,9 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 	}
 	if o.autoscaler.Status != "" {
 		set.Inform(v1beta1.AutoscalerReady, o.autoscaler)
+	}
+	if o.sleeping.Status != "" {
+		set.Inform(serving.Sleeping, o.sleeping)
 	}
 	var waiting []string
 	if len(o.held) > 0 {

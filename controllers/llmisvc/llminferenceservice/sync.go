@@ -15,6 +15,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
+	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/conditions"
 	"github.com/berth-serving/berth/internal/failure"
@@ -32,6 +34,8 @@ type pass struct {
 	*outcome
 	svc  *v1alpha2.LLMInferenceService
 	pods pods
+	// front is the workload Service's dealings with the activator.
+	front *activation.Front
 	// bindings names the ClusterRoleBindings that the service still needs.
 	bindings []string
 	// noPools says why neither kind of InferencePool can be used.
@@ -49,7 +53,10 @@ func (p *pass) sync(ctx context.Context) (err error) {
 	} else if p.unresolved != nil {
 		return p.unresolved
 	}
-	if p.pods, err = listPods(ctx, p.Cache, p.Owner); err != nil {
+	if p.pods, err = listPods(ctx, p.Cache, p.Owner); err == nil {
+		p.front, err = p.activator.Open(ctx, p.Scope, p.plan.ServiceName(), rules.Wish(p.plan.Spec, p.svc.Annotations, p.plan.TLS))
+	}
+	if err != nil {
 		p.unresolved = err
 		return err
 	}

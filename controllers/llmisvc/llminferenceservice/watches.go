@@ -25,6 +25,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/loop"
 	"github.com/berth-serving/berth/internal/manager"
@@ -38,6 +39,7 @@ import (
 // +kubebuilder:rbac:groups="",resources=services;secrets;serviceaccounts,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=configmaps;pods,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=configmaps,resourceNames=global-ca-bundle,verbs=create;patch
+// +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch;delete
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=get;list;watch;create;patch;delete
@@ -80,6 +82,9 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 		&appsv1.Deployment{}, &corev1.Service{}, &corev1.Secret{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
 		&autoscalingv2.HorizontalPodAutoscaler{}, &networkingv1.Ingress{},
 	); err != nil {
+		return err
+	}
+	if r.activator, err = activation.NewLink(ctx, mgr, r.Loop, "LLMInferenceService", r.allServices); err != nil {
 		return err
 	}
 	r.caches, err = modelcache.NewFinder(ctx, mgr, r.Kinds, r.Watch)

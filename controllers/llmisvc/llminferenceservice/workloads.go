@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/apply"
 	"github.com/berth-serving/berth/internal/failure"
@@ -86,6 +87,10 @@ func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 	}
 	newest := podhealth.Summarize(own.with(modelpod.TemplateLabel, ids...), w.Downloaders()...)
 	state := r.State(newest, remedy(r.HasOldPods() || len(own) > len(own.with(modelpod.TemplateLabel, ids...))))
+	if w == p.plan.Engines[0] {
+		found := activation.Workload{Target: r.Target, Wanted: max(r.Wanted, p.floor(w)), Revision: cmp.Or(ids[0], "inherited"), Ready: newest.Ready, State: state}
+		state, p.sleeping = p.front.Observe(found)
+	}
 	p.observe(w.Condition, p.caches.Explain(ctx, p.svc, modelcache.MountOf(r.template), state))
 	return r, nil
 }
@@ -170,16 +175,31 @@ func (p *pass) applyWorkload(ctx context.Context, w *render.Workload, revisions 
 	return run{workload.FromDeployment(d), &desired.Spec.Template}, nil
 }
 
-// handOverReplicas keeps the present count when the spec no longer has one.
+// handOverReplicas keeps the present count when the spec no longer has one, and raises one that nothing else would.
 func (p *pass) handOverReplicas(ctx context.Context, w *render.Workload, live *workload.Replicated) error {
-	if w.Spec.Replicas != nil || live.Object.GetAnnotations()[workload.FixedReplicasAnnotation] == "" {
+	wasFixed := live.Object.GetAnnotations()[workload.FixedReplicasAnnotation] != ""
+	if w.Spec.Replicas != nil || (!wasFixed && live.Wanted >= p.floor(w)) {
 		return nil
 	}
-	count := live.Wanted
+	count := max(live.Wanted, p.floor(w))
 	if w.Spec.Scaling != nil {
 		count = cmp.Or(count, 1) // an HPA does not act on a workload with no replicas
 	}
 	return p.Pass.HandOverReplicas(ctx, live.Object, count)
+}
+
+// floor is the count that the manager must see to, for want of the activator.
+func (p *pass) floor(w *render.Workload) int32 {
+	main := w == p.plan.Engines[0]
+	switch s := w.Spec.Scaling; {
+	case w.Spec.Replicas != nil || (main && p.front.Scales()):
+		return 0
+	case s != nil && s.WVA == nil:
+		return w.AwakeReplicas()
+	case main && p.front.Abandons():
+		return 1
+	}
+	return 0
 }
 
 // applyService keeps prefill pods out of the workload Service, as soon as other pods can take all requests.
@@ -197,6 +217,7 @@ func (p *pass) applyService(ctx context.Context) error {
 			role = ""
 		}
 	}
-	_, err := apply.Child(ctx, p.Pass, p.plan.WorkloadService(role))
-	return err
+	desired := p.plan.WorkloadService(role)
+	deployment, _ := p.plan.Engines[0].Names()
+	return p.front.Apply(ctx, desired, activation.PodsService(desired, deployment), activation.Canary{})
 }

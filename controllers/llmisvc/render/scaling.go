@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/failure"
 )
@@ -32,12 +33,17 @@ func (w *Workload) ScalerName(kind string) string {
 	return w.Plan.name("-kserve" + w.suffix() + "-" + kind)
 }
 
+// AwakeReplicas is the least number of copies while the workload does not sleep.
+func (w *Workload) AwakeReplicas() int32 {
+	return max(ptr.Deref(ptr.Deref(w.Spec.Scaling, v1alpha2.ScalingSpec{}).MinReplicas, 1), 1)
+}
+
 // VariantAutoscaling asks for the workload's best size to be published.
 func (w *Workload) VariantAutoscaling(target autoscalingv2.CrossVersionObjectReference) *addons.VariantAutoscaling {
 	s := w.Spec.Scaling
 	va := &addons.VariantAutoscaling{ObjectMeta: w.scalerMeta("va"), Spec: addons.VariantAutoscalingSpec{
 		ScaleTargetRef: target, ModelID: *w.Plan.Spec.Model.Name,
-		MinReplicas: ptr.Deref(s.MinReplicas, 1), MaxReplicas: s.MaxReplicas, VariantCost: s.WVA.VariantCost,
+		MinReplicas: w.AwakeReplicas(), MaxReplicas: s.MaxReplicas, VariantCost: s.WVA.VariantCost,
 	}}
 	va.Labels[acceleratorLabel] = cmp.Or(w.Spec.Labels[acceleratorLabel], "unknown")
 	return va
@@ -47,7 +53,7 @@ func (w *Workload) VariantAutoscaling(target autoscalingv2.CrossVersionObjectRef
 func (w *Workload) HPA(target autoscalingv2.CrossVersionObjectReference) *autoscalingv2.HorizontalPodAutoscaler {
 	s := w.Spec.Scaling
 	return &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: w.scalerMeta("hpa"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
-		ScaleTargetRef: target, MinReplicas: new(ptr.Deref(s.MinReplicas, 1)), MaxReplicas: s.MaxReplicas, Behavior: s.WVA.HPA.Behavior,
+		ScaleTargetRef: target, MinReplicas: new(w.AwakeReplicas()), MaxReplicas: s.MaxReplicas, Behavior: s.WVA.HPA.Behavior,
 		Metrics: []autoscalingv2.MetricSpec{{Type: autoscalingv2.ExternalMetricSourceType, External: &autoscalingv2.ExternalMetricSource{
 			Metric: autoscalingv2.MetricIdentifier{Name: desiredReplicas, Selector: &metav1.LabelSelector{
 				MatchLabels: map[string]string{"variant_name": w.ScalerName("va"), "exported_namespace": w.Plan.Service.Namespace},

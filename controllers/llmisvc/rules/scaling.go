@@ -20,11 +20,17 @@ func scaling(w *v1alpha2.WorkloadSpec, parent *field.Path) (errs field.ErrorList
 	if least > s.MaxReplicas {
 		errs = append(errs, field.Invalid(at.Child("minReplicas"), least, "must not exceed maxReplicas"))
 	}
+	if s.WVA != nil && s.ScaleMetric != nil {
+		errs = append(errs, field.Forbidden(at.Child("scaleMetric"), "wva already works out the number of copies; remove one"))
+	}
 	switch at = at.Child("wva"); {
+	case s.WVA == nil && (least == 0 || s.ScaleMetric != nil):
 	case actuator(w) == "":
 		errs = append(errs, field.Required(at, "give it hpa or keda"))
 	case s.WVA.HPA != nil && s.WVA.KEDA != nil:
 		errs = append(errs, field.Invalid(at, field.OmitValueType{}, "set exactly one of hpa and keda"))
+	case s.WVA.KEDA != nil && least == 0:
+		errs = append(errs, field.Forbidden(at.Child("keda"), "would undo every sleep; with minReplicas 0, use hpa or scaleMetric"))
 	case s.WVA.KEDA != nil:
 		errs = append(errs, keda(s.WVA.KEDA, least, at.Child("keda"))...)
 	}

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -19,6 +20,9 @@ import (
 // autoscale points the component's autoscaler at its workload. The autoscaler of the other class
 // goes first, so that two never act at once; KEDA also refuses a workload that has an HPA.
 func autoscale(ctx context.Context, s Scope, c *render.Component, target autoscalingv2.CrossVersionObjectReference, w *Workload) (err error) {
+	if w.front.OwnsCount() {
+		return errors.Join(s.Pass.Remove(ctx, &addons.ScaledObject{}, c.Meta.Name), s.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, c.Meta.Name))
+	}
 	switch c.Class() {
 	case v1beta1.AutoscalerHPA:
 		if err = s.Pass.Remove(ctx, &addons.ScaledObject{}, c.Meta.Name); err == nil {

@@ -5,12 +5,14 @@ package backend
 import (
 	"cmp"
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/conditions"
 	"github.com/berth-serving/berth/internal/failure"
 	"github.com/berth-serving/berth/internal/loop"
@@ -48,6 +50,13 @@ type Workload struct {
 	Pods podhealth.Summary
 	// Copies counts the ready pods of any revision.
 	Copies int32
+	// Recheck, if set, is when to look again although nothing has changed.
+	Recheck time.Time
+
+	// The rest is what the Service of a component in Standard mode needs to know.
+	front   *activation.Front
+	release *release
+	split   split
 }
 
 // An Endpoint is a component's address inside the cluster.
@@ -112,6 +121,14 @@ func For(mode v1beta1.DeploymentMode, cfg *settings.Settings) (Backend, error) {
 	}
 	return Backend{}, failure.Stall(render.ReasonInvalidSpec,
 		"%q is not a deployment mode; set the annotation %s to Standard, Knative or ModelMesh", mode, serving.DeploymentModeAnnotation)
+}
+
+// With returns the back end with the activator at its disposal.
+func (b Backend) With(activator *activation.Link) Backend {
+	if _, standard := b.Workload.(standardWorkloads); standard {
+		b.Workload = standardWorkloads{activator}
+	}
+	return b
 }
 
 func standardIngress(cfg *settings.Settings) IngressReconciler {

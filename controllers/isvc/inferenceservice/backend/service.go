@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/apply"
 )
 
@@ -14,21 +15,46 @@ import (
 type services struct{}
 
 func (services) Reconcile(ctx context.Context, s Scope, c *render.Component, w Workload) (Endpoint, error) {
-	desired := c.Service(&w.Revision.Template)
-	// Whether a Service is headless cannot be changed, so a change of that setting is for new ones only.
-	var live corev1.Service
-	if found, err := s.Pass.Existing(ctx, desired.Name, &live); err != nil {
-		return Endpoint{}, err
-	} else if found {
-		if desired.Spec.ClusterIP = ""; live.Spec.ClusterIP == corev1.ClusterIPNone {
-			desired.Spec.ClusterIP = corev1.ClusterIPNone
+	r, desired := w.release, c.Service(&w.Revision.Template)
+	if desired.Spec.ClusterIP = ""; isHeadless(c, &r.service) {
+		desired.Spec.ClusterIP = corev1.ClusterIPNone
+	}
+	if live := r.service.Spec.Ports; len(live) > 0 && (r.kept != nil || mustWait(w, live[0].TargetPort, desired.Spec.Ports[0].TargetPort)) {
+		desired.Spec.Ports = live
+	}
+	stable := activation.PodsService(desired, c.WorkloadName())
+	var canary activation.Canary
+	if r.canary != nil {
+		pods := activation.PodsService(r.canary.service, c.Twin().WorkloadName())
+		for _, service := range []*corev1.Service{stable, pods} {
+			if _, err := apply.Child(ctx, s.Pass, service.DeepCopy()); err != nil {
+				return Endpoint{}, err
+			}
 		}
-		if len(live.Spec.Ports) > 0 && mustWait(w, live.Spec.Ports[0].TargetPort, desired.Spec.Ports[0].TargetPort) {
-			desired.Spec.Ports = live.Spec.Ports
+		canary = activation.Canary{Pods: pods.Name, Percent: r.canary.share}
+		if w.split.weighted {
+			c.Split = &render.Split{Stable: stable, Canary: pods, Percent: r.canary.share}
+		}
+		if w.split.mixed {
+			desired.Spec.Selector = c.BothRevisions()
 		}
 	}
-	_, err := apply.Child(ctx, s.Pass, desired)
-	return Endpoint{URL: c.ClusterURL(desired), Service: desired}, err
+	if err := r.note(desired); err != nil {
+		return Endpoint{}, err
+	}
+	if err := w.front.Apply(ctx, desired, stable, canary); err != nil {
+		return Endpoint{}, err
+	}
+	r.announce(s)
+	return Endpoint{URL: c.ClusterURL(desired), Service: desired}, nil
+}
+
+// isHeadless follows the setting for a new Service only, since that cannot be changed later. Live may be empty.
+func isHeadless(c *render.Component, live *corev1.Service) bool {
+	if live.UID == "" {
+		return bool(c.Plan.Settings.Service.Headless)
+	}
+	return live.Spec.ClusterIP == corev1.ClusterIPNone
 }
 
 // mustWait reports whether it is too early to move a Service from one port of its pods to another.

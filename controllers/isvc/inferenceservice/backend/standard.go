@@ -5,63 +5,97 @@ import (
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/apply"
+	"github.com/berth-serving/berth/internal/conditions"
 	"github.com/berth-serving/berth/internal/modelpod"
 	"github.com/berth-serving/berth/internal/revision"
 	"github.com/berth-serving/berth/internal/workload"
 )
 
 // standardWorkloads runs a component as a Deployment or an Argo Rollout.
-type standardWorkloads struct{}
+type standardWorkloads struct{ activator *activation.Link }
 
-func (standardWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Component) (w Workload, err error) {
-	kind, other := workloadKind(deploymentKind{}), workloadKind(rolloutKind{})
-	if c.UsesRollout() {
-		if err := s.Require(ctx, &addons.Rollout{}); err != nil {
-			return w, err
-		}
-		kind, other = other, kind
-	}
+func (r standardWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Component) (w Workload, err error) {
 	all, err := listPods(ctx, s, c)
 	if err != nil {
 		return w, err
 	}
-	live, err := kind.existing(ctx, s, c.Meta.Name)
+	if w.release, err = openRelease(ctx, s, c, all); err != nil {
+		return w, err
+	}
+	if err := w.release.advance(ctx, s); err != nil {
+		return w, err
+	}
+	wish := c.Wish(isHeadless(c, &w.release.service))
+	wish.Splits = w.release.runsTwo()
+	if w.front, err = r.activator.Open(ctx, s, c.Meta.Name, wish); err != nil {
+		return w, err
+	}
+	stored, err := runStable(ctx, s, c, all.with(render.AppLabel, c.App()), &w)
 	if err != nil {
 		return w, err
 	}
-	var outgoing *workload.Replicated
-	if !c.IsStandalone() { // which is always a Deployment
-		if outgoing, err = other.existing(ctx, s, c.Meta.Name); err != nil {
+	if c.Worker != nil {
+		if err := runWorkers(ctx, s, c, all.with(render.AppLabel, c.Worker.App), &w); err != nil {
 			return w, err
 		}
 	}
+	if err := autoscale(ctx, s, c, stored.Target, &w); err != nil {
+		return w, err
+	}
+	observeSleep(c, stored, &w)
+	w.release.report(&w, stored.IsRolledOut())
+	return w, nil
+}
 
-	own := all.with(render.AppLabel, c.App())
+// runStable applies the workload that has the traffic, or all that no canary has.
+func runStable(ctx context.Context, s Scope, c *render.Component, own pods, w *Workload) (*workload.Replicated, error) {
+	kind, other := workloadKind(deploymentKind{}), workloadKind(rolloutKind{})
+	if c.UsesRollout() {
+		if err := s.Require(ctx, &addons.Rollout{}); err != nil {
+			return nil, err
+		}
+		kind, other = other, kind
+	}
+	live, err := kind.existing(ctx, s, c.WorkloadName())
+	if err != nil {
+		return nil, err
+	}
+	var outgoing *workload.Replicated
+	if !c.IsStandalone() { // which is always a Deployment
+		if outgoing, err = other.existing(ctx, s, c.WorkloadName()); err != nil {
+			return nil, err
+		}
+	}
+
 	var running *render.Running
 	if predecessor := cmp.Or(live, outgoing); predecessor != nil {
 		running = own.running(predecessor.Object)
 	}
-	if w.Revision, err = c.StandardRevision(running); err != nil {
-		return w, err
+	if kept := w.release.kept; kept != nil {
+		w.Revision = *kept
+	} else if w.Revision, err = c.StandardRevision(running); err != nil {
+		return nil, err
 	}
-	replicas, err := replicasFor(ctx, s, c, live, outgoing)
+	replicas, err := replicasFor(ctx, s, c, live, outgoing, w.front.Abandons())
 	if err != nil {
-		return w, err
+		return nil, err
 	}
 	// A collector is injected only into pods that start after it exists.
 	if err := applyCollector(ctx, s, c); err != nil {
-		return w, err
+		return nil, err
 	}
 	stored, err := kind.apply(ctx, s, c, w.Revision, replicas)
 	if err != nil {
-		return w, err
+		return nil, err
 	}
 
 	w.Pods, w.Copies = own.with(modelpod.TemplateLabel, w.Revision.ID()).summary(), own.summary().Ready
@@ -70,12 +104,24 @@ func (standardWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compo
 		stored.Inherit(outgoing)
 	}
 	w.State = stored.State(w.Pods, remedy(c, stored.HasOldPods() || w.Copies > w.Pods.Ready))
-	if c.Worker != nil {
-		if err := runWorkers(ctx, s, c, all.with(render.AppLabel, c.Worker.App), &w); err != nil {
-			return w, err
-		}
+	return stored, nil
+}
+
+// observeSleep tells the activator what it needs to know of the workload, and the owner whether it sleeps.
+func observeSleep(c *render.Component, stored *workload.Replicated, w *Workload) {
+	if c.IsStandalone() {
+		return
 	}
-	return w, autoscale(ctx, s, c, stored.Target, &w)
+	found := activation.Workload{Target: stored.Target, Wanted: stored.Wanted, Revision: c.RevisionName(w.Revision), Ready: w.Pods.Ready, State: w.State}
+	if c.Class() == v1beta1.AutoscalerKEDA {
+		found.Target = autoscalingv2.CrossVersionObjectReference{Kind: activation.ScaledObject, Name: c.Meta.Name}
+	} else if c.Class() == v1beta1.AutoscalerHPA && w.front.Abandons() {
+		found.Wanted = max(found.Wanted, 1) // as this pass has set it
+	}
+	var sleeping conditions.State
+	if w.State, sleeping = w.front.Observe(found); sleeping.Status != "" {
+		w.detail(serving.Sleeping, sleeping)
+	}
 }
 
 // remedy names the setting that makes old pods give way to new ones.
@@ -87,8 +133,8 @@ func remedy(c *render.Component, hasOldPods bool) string {
 }
 
 // replicasFor returns the count to apply, or nil to leave it to the autoscaler. Changing the
-// autoscaler or the kind of workload keeps the count.
-func replicasFor(ctx context.Context, s Scope, c *render.Component, live, outgoing *workload.Replicated) (*int32, error) {
+// autoscaler or the kind of workload keeps the count. Abandoned is true if the activator has let go of it.
+func replicasFor(ctx context.Context, s Scope, c *render.Component, live, outgoing *workload.Replicated, abandoned bool) (*int32, error) {
 	if fixed := c.FixedReplicas(); fixed != nil {
 		return fixed, nil
 	}
@@ -102,7 +148,7 @@ func replicasFor(ctx context.Context, s Scope, c *render.Component, live, outgoi
 	if c.Class() == v1beta1.AutoscalerHPA {
 		least = 1 // an HPA does not act on a workload with no replicas
 	}
-	leftIdle := live.Wanted < least && was[serving.AutoscalerClassAnnotation] != c.Meta.Annotations[serving.AutoscalerClassAnnotation]
+	leftIdle := live.Wanted < least && (abandoned || was[serving.AutoscalerClassAnnotation] != c.Meta.Annotations[serving.AutoscalerClassAnnotation])
 	if was[workload.FixedReplicasAnnotation] == "" && !leftIdle {
 		return nil, nil
 	}

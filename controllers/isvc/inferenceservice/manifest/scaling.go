@@ -50,8 +50,7 @@ func (c *checker) checkCounts(p Part) {
 	}
 }
 
-// checkHPA only warns of a Knative metric unless the owner asked for an HPA, since manifests
-// written for Knative are often applied to a cluster whose default is Standard.
+// checkHPA leaves a metric of requests to the activator, unless the owner asked for an HPA by name.
 func (c *checker) checkHPA(p Part, explicit bool) {
 	at := p.Path()
 	switch metric := ptr.Deref(p.ScaleMetric, v1beta1.MetricCPU); {
@@ -61,8 +60,10 @@ func (c *checker) checkHPA(p Part, explicit bool) {
 		}
 	case explicit:
 		c.refuse(field.NotSupported(at.Child("scaleMetric"), metric, resourceMetrics))
-	default:
-		c.warn(at.Child("scaleMetric"), "%s has no effect in Standard mode, nor has its scaleTarget; the HPA scales on cpu", metric)
+	case ptr.Deref(p.ScaleTarget, 1) < 1:
+		c.refuse(field.Invalid(at.Child("scaleTarget"), *p.ScaleTarget, "must be at least 1"))
+	case c.unmet(p) != "":
+		c.warn(at.Child("scaleMetric"), "%s has no effect, nor has its scaleTarget, and the HPA scales on cpu: %s", metric, c.unmet(p))
 	}
 	for i, m := range p.Metrics() {
 		at := at.Child("autoScaling", "metrics").Index(i)

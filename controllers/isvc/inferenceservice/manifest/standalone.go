@@ -25,7 +25,7 @@ func ValidateScaling(p Part, mode v1beta1.DeploymentMode, cfg *settings.Settings
 	c := &checker{svc: p.service, settings: cfg, mode: mode}
 	c.checkScaling(p)
 	if mode == v1beta1.Standard {
-		warnOfIdleScaling(p, c.idler(p))
+		c.warnOfIdleScaling(p, c.idler(p))
 	} else if p.Annotation(serving.AutoscalerClassAnnotation) != "" {
 		c.warn(annotationsPath.Key(serving.AutoscalerClassAnnotation), "has no effect: %s", forStandard)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/admit"
 	"github.com/berth-serving/berth/internal/modelmount"
 	"github.com/berth-serving/berth/internal/podspec"
@@ -150,6 +151,14 @@ func (c *checker) checkAnnotations(p Part) {
 		_, err := strconv.ParseBool(v)
 		return err == nil
 	})
+	check(v1beta1.CanaryDeadlineAnnotation, activation.TimeoutCure, func(v string) bool {
+		_, ok := activation.ParseTimeout(v)
+		return ok
+	})
+	for _, key := range activation.Annotations {
+		cure := activation.CheckAnnotation(key, p.Annotation(key))
+		check(key, cure, func(string) bool { return cure == "" })
+	}
 	if _, err := p.RolloutSteps(); err != nil {
 		check(v1beta1.RolloutStepsAnnotation, err.Error(), func(string) bool { return false })
 	}

@@ -44,25 +44,27 @@ func (c *checker) warnOfIdleFields(p Part) {
 	}
 	if c.mode == v1beta1.Standard {
 		c.warnOfIdleRouting(p, idle)
-		warnOfIdleScaling(p, idle)
+		c.warnOfIdleScaling(p, idle)
+		c.warnOfIdleActivator(p)
 	} else {
 		idle(p.AutoScaling != nil, "autoScaling", forStandard)
 	}
 }
 
 func (c *checker) warnOfIdleRouting(p Part, idle idler) {
-	idle(p.CanaryTrafficPercent != nil, "canaryTrafficPercent", forKnative)
-	idle(p.ContainerConcurrency != nil && p.Type == v1beta1.PredictorComponent, "containerConcurrency", forKnative)
+	c.warnOfIdleCanary(p, idle)
+	isTarget := p.Wish(false).Metric == serving.Concurrency && p.ScaleTarget == nil && c.unmet(p) == ""
+	idle(p.ContainerConcurrency != nil && p.Type == v1beta1.PredictorComponent && !isTarget, "containerConcurrency", forKnative)
 	ingress := c.settings.Ingress
 	carried := (ingress.EnableGatewayAPI && !ingress.DisableHTTPRouteTimeout) || (!ingress.EnableGatewayAPI && c.settings.OpenShift.Route)
 	idle(p.TimeoutSeconds != nil && !bool(carried), "timeout", "this cluster's routes carry no timeout")
 }
 
-func warnOfIdleScaling(p Part, idle idler) {
+func (c *checker) warnOfIdleScaling(p Part, idle idler) {
 	class := p.Class()
 	scaled := class == v1beta1.AutoscalerHPA || class == v1beta1.AutoscalerKEDA
 	byClass := "the autoscalerClass is " + string(class)
-	idle(ptr.Deref(p.MinReplicas, 1) == 0 && class == v1beta1.AutoscalerHPA, "minReplicas", "an HPA keeps at least one pod")
+	idle(ptr.Deref(p.MinReplicas, 1) == 0 && class == v1beta1.AutoscalerHPA && c.unmet(p) != "", "minReplicas", "one pod stays, since "+c.unmet(p))
 	idle(p.MinReplicas != nil && class == v1beta1.AutoscalerExternal, "minReplicas", byClass)
 	idle(!scaled && p.MaxReplicas > ptr.Deref(p.MinReplicas, 1), "maxReplicas", byClass)
 	idle(!scaled && p.AutoScaling != nil, "autoScaling", byClass)
@@ -77,6 +79,7 @@ func warnOfIdleScaling(p Part, idle idler) {
 // knownAnnotations are Berth's own, and those of KServe's whose capitals are easy to get wrong.
 var knownAnnotations = []string{
 	v1beta1.ReleaseAnnotation, v1beta1.WorkloadAnnotation, v1beta1.RolloutStepsAnnotation, v1beta1.PodMonitorAnnotation,
+	v1beta1.CanaryDeadlineAnnotation, serving.IdleTimeoutAnnotation, serving.WakeTimeoutAnnotation, serving.UseActivatorAnnotation,
 	serving.DeploymentModeAnnotation, serving.AutoscalerClassAnnotation,
 }
 
@@ -92,10 +95,12 @@ func (c *checker) idleAnnotation(key, value string) string {
 		if !Enabled(c.svc, key) && !strings.EqualFold(strings.TrimSpace(value), "false") {
 			return `only "true" stops a service`
 		}
-	case serving.AutoscalerClassAnnotation, v1beta1.WorkloadAnnotation:
+	case serving.AutoscalerClassAnnotation, v1beta1.WorkloadAnnotation, v1beta1.CanaryDeadlineAnnotation, serving.WakeTimeoutAnnotation, serving.UseActivatorAnnotation:
 		if !standard {
 			return forStandard
 		}
+	case serving.IdleTimeoutAnnotation:
+		return c.whyAwake(Parts(c.svc)...)
 	case v1beta1.RolloutStepsAnnotation:
 		if !standard || !slices.ContainsFunc(Parts(c.svc), Part.UsesRollout) {
 			return "set " + v1beta1.WorkloadAnnotation + " to Rollout"

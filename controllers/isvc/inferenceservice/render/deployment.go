@@ -27,7 +27,7 @@ const (
 )
 
 // App returns the value of AppLabel on the component's pods.
-func (c *Component) App() string { return names.Label("isvc."+c.Meta.Name, "") }
+func (c *Component) App() string { return names.Label("isvc."+c.WorkloadName(), "") }
 
 func (c *Component) selector() map[string]string { return map[string]string{AppLabel: c.App()} }
 
@@ -118,7 +118,7 @@ func (c *Component) Deployment(revision Revision, replicas *int32) *appsv1.Deplo
 			Strategy: c.strategy(),
 		},
 	}
-	d.Annotations = merged(d.Annotations, revision.Record)
+	d.Name, d.Annotations = c.WorkloadName(), merged(d.Annotations, revision.Record)
 	if replicas != nil {
 		d.Annotations[workload.FixedReplicasAnnotation] = "true"
 	}

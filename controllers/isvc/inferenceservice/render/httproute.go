@@ -103,9 +103,7 @@ func (c *Component) rule(match gatewayv1.PathMatchType, path string, port int32)
 				{Name: nameHeader, Value: svc.Name}, {Name: namespaceHeader, Value: svc.Namespace},
 			}},
 		}},
-		BackendRefs: []gatewayv1.HTTPBackendRef{{BackendRef: gatewayv1.BackendRef{BackendObjectReference: gatewayv1.BackendObjectReference{
-			Name: gatewayv1.ObjectName(c.Meta.Name), Namespace: new(gatewayv1.Namespace(svc.Namespace)), Port: &port,
-		}}}},
+		BackendRefs: c.backends(port),
 	}
 	if !c.Plan.Settings.Ingress.DisableHTTPRouteTimeout {
 		rule.Timeouts = &gatewayv1.HTTPRouteTimeouts{Request: new(duration(ptr.Deref(c.TimeoutSeconds, defaultTimeoutSeconds)))}

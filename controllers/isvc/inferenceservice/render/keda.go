@@ -86,7 +86,7 @@ func externalTrigger(m *v1beta1.ExternalMetricSource) addons.Trigger {
 
 func (c *Component) podTrigger(m *v1beta1.PodMetricSource) addons.Trigger {
 	return withoutBlanks(addons.Trigger{Type: "external", Metadata: map[string]string{
-		"metricQuery":       fmt.Sprintf("sum(%s{namespace=%q, deployment=%q})", m.Metric.Query, c.Meta.Namespace, c.Meta.Name),
+		"metricQuery":       fmt.Sprintf("sum(%s{namespace=%q, deployment=%q})", m.Metric.Query, c.Meta.Namespace, c.WorkloadName()),
 		"targetValue":       string(ptr.Deref(m.Target.Value, "")),
 		"scalerAddress":     cmp.Or(m.Metric.ServerAddress, c.Plan.Settings.Collector.ScalerEndpoint),
 		"operationOverTime": m.Metric.OperationOverTime,

@@ -37,7 +37,7 @@ func (c *Component) Collector() *addons.Collector {
 	port, path := modelpod.MetricsEndpoint(c.Meta.Annotations)
 	workload := `resource.attributes["k8s.deployment.name"]`
 	if c.UsesRollout() {
-		workload = strconv.Quote(c.Meta.Name) // the operator looks up only a Deployment's name
+		workload = strconv.Quote(c.WorkloadName()) // the operator looks up only a Deployment's name
 	}
 	values := map[string]any{
 		"INTERVAL": cfg.ScrapeInterval, "PATH": path, "TARGET": fmt.Sprintf("localhost:%d", port),

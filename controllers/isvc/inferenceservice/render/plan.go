@@ -55,6 +55,11 @@ type Component struct {
 	// Ports, if set, replace those that the Service would take from the pod.
 	Ports []corev1.ServicePort
 
+	// Alternate is true if the workload has the second of its two names.
+	Alternate bool
+	// Split, if set, has the HTTPRoutes go past the component's Service.
+	Split *Split
+
 	// ownerLabel is set on a standalone component.
 	ownerLabel string
 	runtime    servingruntime.Runtime

@@ -3,6 +3,10 @@ package render
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/names"
 )
@@ -13,7 +17,7 @@ func (p *Plan) Routes(hosts Hosts, services Services) (routes []*addons.Route) {
 		route := &addons.Route{ObjectMeta: p.routeMeta(name, p.withhold(p.labels), p.propagated()), Spec: addons.RouteSpec{
 			Host: host,
 			To:   addons.RouteTarget{Kind: "Service", Name: to.Meta.Name},
-			Port: addons.RoutePort{TargetPort: services[to.Type].Spec.Ports[0].TargetPort},
+			Port: routePort(services[to.Type]),
 		}}
 		if p.Settings.Ingress.URLScheme == "https" {
 			route.Spec.TLS = &addons.RouteTLS{Termination: "edge", Insecure: "Redirect"}
@@ -31,4 +35,16 @@ func (p *Plan) Routes(hosts Hosts, services Services) (routes []*addons.Route) {
 		add(c.Meta.Name, hosts.Components[c.Type], c)
 	}
 	return routes
+}
+
+// routePort goes by name while the activator may be in the path, since that has ports of its own.
+// A port without a name is the Service's only one.
+func routePort(s *corev1.Service) addons.RoutePort {
+	switch first := s.Spec.Ports[0]; {
+	case s.Labels[activation.Label] != activation.RoleFront:
+		return addons.RoutePort{TargetPort: first.TargetPort}
+	case first.Name != "":
+		return addons.RoutePort{TargetPort: intstr.FromString(first.Name)}
+	}
+	return addons.RoutePort{}
 }

@@ -1,0 +1,118 @@
+package isvc_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/testenv/harness"
+)
+
+const crashedPod = `{containerStatuses: [{name: kserve-container, image: i, imageID: i, ready: false, restartCount: 1,
+	state: {terminated: {exitCode: 1, message: bad weights}}}]}`
+
+func least(want int32) func(*assert.CollectT, activation.Terms) {
+	return func(c *assert.CollectT, terms activation.Terms) {
+		assert.True(c, terms.Scale.IsSet())
+		assert.Equal(c, want, terms.Scale.Min)
+	}
+}
+
+// scale does what the activator and then the Deployment's controller would, short of starting a pod.
+func (h *fixture) scale(d *appsv1.Deployment, count string) {
+	h.T.Helper()
+	h.Patch(d, "spec: {replicas: "+count+"}")
+	if count == "0" {
+		h.RollOut(d)
+	}
+}
+
+func TestSleepAndWake(t *testing.T) {
+	h := start(t)
+	sleepy := []string{predictor("minReplicas: 0"), annotate(serving.IdleTimeoutAnnotation, " 90 ")}
+	warnings := func() []string {
+		return h.Warnings(func(user client.Client) error {
+			return user.Create(h.Ctx, h.Parse(base, append(sleepy, "metadata: {name: other}")...), client.DryRunAll)
+		})
+	}
+	require.Len(t, warnings(), 1)
+	assert.Contains(t, warnings()[0], "install the chart activator")
+	d := h.serve(sleepy...)
+	h.awaitCondition(serving.Sleeping, "False", serving.ReasonNoActivator)
+
+	activator := h.StartActivator()
+	assert.Empty(t, warnings())
+	h.Enter("m-predictor")
+	h.AwaitTerms("m-predictor", least(1)) // no pod of this revision has served yet
+	pod := h.RunPod(d.Spec.Template, harness.ReadyPod)
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+		least(0)(c, terms)
+		assert.Equal(c, 90*time.Second, terms.Scale.Idle.Duration)
+	})
+
+	h.scale(d, "0")
+	require.NoError(t, h.Admin.Delete(h.Ctx, pod))
+	svc := h.awaitCondition(serving.Sleeping, "True", serving.ReasonIdle)
+	assert.Equal(t, kstatus.CurrentStatus, h.Verdict(svc))
+	assert.Equal(t, v1beta1.Standby, svc.Status.ModelStatus.States.Active)
+	assert.Empty(t, harness.Writes(h.During(h.Restart)))
+
+	h.scale(d, "1")
+	assert.True(t, h.awaitCondition(serving.Sleeping, "False", serving.ReasonWaking).Status.IsTrue(serving.Ready))
+	pod = h.RunPod(d.Spec.Template, crashedPod)
+	h.awaitReady("False", "ContainerCrashed")
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+		assert.True(c, terms.Hopeless)
+		assert.Contains(c, terms.Fault, "bad weights")
+	})
+	require.NoError(t, h.Admin.Delete(h.Ctx, pod))
+	h.scale(d, "0")
+	h.awaitCondition(serving.Sleeping, "True", serving.ReasonIdle)
+
+	// The activator goes while the model sleeps.
+	require.NoError(t, h.Admin.Delete(h.Ctx, activator))
+	harness.Await(h, "m-predictor", replicas(1))
+	harness.Await(h, "m-predictor", selects("isvc.m-predictor"))
+	h.Settle()
+	harness.Await[discoveryv1.EndpointSlice](h, "m-predictor-entry") // a stopping replica may still hold requests
+	h.Endpoints("m-predictor", activation.RoleFront, "192.0.2.10")
+	harness.AwaitGone[discoveryv1.EndpointSlice](h, "m-predictor-entry")
+	harness.AwaitGone[corev1.Service](h, "m-predictor-pods")
+}
+
+func TestTheCountHasOneOwner(t *testing.T) {
+	h := start(t)
+	h.StartActivator()
+	h.serve()
+	assert.NotContains(t, harness.Await[corev1.Service](h, "m-predictor").Labels, activation.Label, "it asked for nothing")
+
+	h.Apply(base, predictor("scaleMetric: rps, scaleTarget: 7, maxReplicas: 5"))
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) { assert.Zero(c, terms.Scale) })
+	harness.Await[hpa](h, "m-predictor")
+	h.Enter("m-predictor")
+	assert.Error(t, h.Admin.Get(h.Ctx, client.ObjectKey{Namespace: h.Namespace, Name: "m-predictor"}, &hpa{}), "the HPA went first")
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+		assert.Equal(c, activation.Scale{Target: terms.Scale.Target, Metric: serving.RPS, PerPod: 7, Min: 1, Max: 5}, terms.Scale)
+	})
+
+	h.Apply(base, class("keda"), predictor("minReplicas: 0"))
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+		assert.Equal(c, activation.ScaledObject, terms.Scale.Target.Kind)
+		assert.Empty(c, terms.Scale.Metric)
+	})
+
+	h.Apply(base, annotate(serving.UseActivatorAnnotation, "false"), predictor("minReplicas: 0"))
+	h.awaitCondition(serving.Sleeping, "False", serving.ReasonUnsupported, serving.UseActivatorAnnotation)
+	harness.Await[hpa](h, "m-predictor")
+	harness.Await(h, "m-predictor", selects("isvc.m-predictor"))
+}

@@ -1,0 +1,72 @@
+package rules
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/controllers/llmisvc/compose"
+	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/settings"
+)
+
+var annotationsPath = field.NewPath("metadata", "annotations")
+
+// Wish returns what a service asks of the activator. TLS is whether its pods speak HTTPS.
+func Wish(spec *compose.Spec, annotations map[string]string, tls bool) activation.Wish {
+	w := wishOf(&spec.WorkloadSpec)
+	switch {
+	case spec.Worker != nil || spec.Prefill != nil:
+		w.Obstacle = "the activator serves only a model with neither worker nor prefill"
+	case compose.Scheduler(spec) != nil:
+		w.Obstacle = "the scheduler sends requests past the activator"
+	case tls:
+		w.Obstacle = "the activator cannot read the requests of pods that speak TLS"
+	}
+	return w.Annotated(func(key string) string { return annotations[key] })
+}
+
+func wishOf(workload *v1alpha2.WorkloadSpec) (w activation.Wish) {
+	s := workload.Scaling
+	if s == nil {
+		return w
+	}
+	w.Min = ptr.Deref(s.MinReplicas, 1)
+	if w.Sleeps = w.Min == 0; s.WVA == nil {
+		w.Metric, w.Max, w.PerPod = ptr.Deref(s.ScaleMetric, serving.Concurrency), s.MaxReplicas, ptr.Deref(s.ScaleTarget, 0)
+	}
+	return w
+}
+
+// Annotations checks the annotations of a service.
+func Annotations(annotations map[string]string) (errs field.ErrorList) {
+	for _, key := range activation.Annotations {
+		if value := annotations[key]; value != "" {
+			if cure := activation.CheckAnnotation(key, value); cure != "" {
+				errs = append(errs, field.Invalid(annotationsPath.Key(key), value, cure))
+			}
+		}
+	}
+	return errs
+}
+
+// ActivatorWarnings lists what needs the activator and will not get it, in a service that is merged with its baseRefs.
+func ActivatorWarnings(spec *compose.Spec, annotations map[string]string, cfg *settings.Settings) (warnings []string) {
+	whole := Wish(spec, annotations, bool(cfg.Ingress.LLMTLS))
+	eachWorkload(spec, func(w *v1alpha2.WorkloadSpec, at *field.Path) {
+		wish := wishOf(w)
+		if why := whole.Unmet(cfg.Installation.Activator); wish.Scales() && why != "" {
+			warnings = append(warnings, fmt.Sprintf("%s neither goes to zero nor follows requests, since %s", at.Child("scaling"), why))
+		}
+		if w.Scaling != nil && w.Scaling.ScaleTarget != nil && wish.Metric == "" {
+			warnings = append(warnings, fmt.Sprintf("%s has no effect beside wva", at.Child("scaling", "scaleTarget")))
+		}
+	})
+	if annotations[serving.IdleTimeoutAnnotation] != "" && !whole.Sleeps {
+		warnings = append(warnings, fmt.Sprintf("%s has no effect unless spec.scaling.minReplicas is 0", annotationsPath.Key(serving.IdleTimeoutAnnotation)))
+	}
+	return warnings
+}

@@ -1,0 +1,51 @@
+package activator
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+var (
+	serviceLabels = []string{"namespace", "service"}
+
+	wakeUps = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "berth_activator_wake_ups_total", Help: "Times that this replica took a workload from zero.",
+	}, serviceLabels)
+	refusals = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "berth_activator_refused_requests_total", Help: "Requests that got 503, by reason: full, timeout or fault.",
+	}, []string{"namespace", "service", "reason"})
+
+	inFlightGauge = prometheus.NewDesc("berth_activator_requests_in_flight", "Requests that are held or being answered.", serviceLabels, nil)
+	heldGauge     = prometheus.NewDesc("berth_activator_held_requests", "Requests that wait for a pod.", serviceLabels, nil)
+)
+
+func forgetMetrics(key client.ObjectKey) {
+	service := prometheus.Labels{"namespace": key.Namespace, "service": key.Name}
+	wakeUps.DeletePartialMatch(service)
+	refusals.DeletePartialMatch(service)
+}
+
+// exportGauges has the gates read at each scrape, so that a request pays nothing for them.
+func (a *activator) exportGauges() (stop func()) {
+	gauges := prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for key, f := range a.allFronts() {
+			r := f.gate.read()
+			out <- prometheus.MustNewConstMetric(inFlightGauge, prometheus.GaugeValue, float64(r.inFlight), key.Namespace, key.Name)
+			out <- prometheus.MustNewConstMetric(heldGauge, prometheus.GaugeValue, float64(r.held), key.Namespace, key.Name)
+		}
+	})
+	if metrics.Registry.Register(described{gauges}) != nil {
+		return func() {} // a process exports one replica
+	}
+	return func() { metrics.Registry.Unregister(described{gauges}) }
+}
+
+// described names the gauges even while there is no Service.
+type described struct{ prometheus.Collector }
+
+func (described) Describe(out chan<- *prometheus.Desc) {
+	out <- inFlightGauge
+	out <- heldGauge
+}

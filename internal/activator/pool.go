@@ -1,0 +1,65 @@
+package activator
+
+import (
+	"net"
+	"net/http"
+	"strconv"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/relay"
+)
+
+// A server is one port of one ready pod. Its gate's lock guards the counts.
+type server struct {
+	address   string
+	transport http.RoundTripper
+
+	inFlight int
+	// benched is true for a moment after a connection has failed.
+	benched bool
+}
+
+// A pool has the servers behind one Service, by the name of the port.
+type pool struct {
+	servers map[string][]*server
+	pods    int
+	turn    int
+}
+
+// next returns the pool that the slices describe. Servers that stay keep their connections.
+func (p pool) next(slices []discoveryv1.EndpointSlice, dial relay.Dialer) pool {
+	known := map[string]*server{}
+	for _, servers := range p.servers {
+		for _, s := range servers {
+			known[s.address] = s
+		}
+	}
+	next := pool{servers: map[string][]*server{}, pods: len(activation.AddressesOf(slices...).Ready()), turn: p.turn}
+	for _, slice := range slices {
+		for _, ip := range activation.AddressesOf(slice).Ready() {
+			for _, port := range slice.Ports {
+				name, address := ptr.Deref(port.Name, ""), net.JoinHostPort(ip, strconv.Itoa(int(ptr.Deref(port.Port, 0))))
+				if known[address] == nil {
+					known[address] = &server{address: address, transport: relay.NewTransport(dial)}
+				}
+				next.servers[name] = append(next.servers[name], known[address])
+			}
+		}
+	}
+	return next
+}
+
+// pick returns the server with the fewest requests in flight, or nil. Equals take turns.
+func (p *pool) pick(port string) (best *server) {
+	servers := p.servers[port]
+	p.turn++
+	for i := range servers {
+		if s := servers[(p.turn+i)%len(servers)]; !s.benched && (best == nil || s.inFlight < best.inFlight) {
+			best = s
+		}
+	}
+	return best
+}

@@ -1,0 +1,60 @@
+// Package relay passes requests on to a model server, as if nothing stood between it and its caller.
+package relay
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"time"
+
+	"github.com/berth-serving/berth/internal/shortcut"
+)
+
+// A Dialer opens connections, as net.Dialer.DialContext does.
+type Dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// transport speaks HTTP/2 to the server for gRPC. Anything else gets HTTP/1.1, however it arrived,
+// since most model servers have nothing more.
+type transport struct{ http1, h2c http.RoundTripper }
+
+// NewTransport returns a transport to model servers. It closes its connections once they are idle,
+// so it can be dropped with its server.
+func NewTransport(dial Dialer) http.RoundTripper {
+	http1 := &http.Transport{
+		DialContext:         dial,
+		MaxIdleConnsPerHost: 1024,
+		// Gunicorn closes a connection after 2 s and Uvicorn after 5, which would race with a request.
+		IdleConnTimeout:    time.Second,
+		DisableCompression: true,
+	}
+	h2c := &http.Transport{DialContext: dial, IdleConnTimeout: time.Minute, DisableCompression: true, Protocols: new(http.Protocols)}
+	h2c.Protocols.SetUnencryptedHTTP2(true)
+	return transport{shortcut.New(http1), h2c}
+}
+
+func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if IsGRPC(req) {
+		return t.h2c.RoundTrip(req)
+	}
+	return t.http1.RoundTrip(req)
+}
+
+// IsGRPC reports whether a request is a gRPC call.
+func IsGRPC(req *http.Request) bool {
+	return req.ProtoMajor == 2 && strings.HasPrefix(req.Header.Get("Content-Type"), "application/grpc")
+}
+
+// Rewrite sends a request to server, with its query and its forwarding headers as they arrived.
+func Rewrite(r *httputil.ProxyRequest, server string) {
+	r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery = "http", server, r.In.URL.RawQuery
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, found := r.In.Header[name]; found {
+			r.Out.Header[name] = values
+		}
+	}
+	if r.In.GetBody != nil && r.Out.Body != nil {
+		r.Out.Body, _ = r.In.GetBody() // It is in memory, so it can go out with the header.
+	}
+}
