@@ -66,6 +66,10 @@ bench-storage: build ## Time the storage initializer beside s5cmd
 bench-router: build ## Measure the router and the sidecar beside nginx, with wrk
 	cd e2e && go run ./bench/router
 
+.PHONY: bench-activator
+bench-activator: ## Time a wake-up, and a warm request through the activator, on a real cluster
+	cd e2e && go run ./bench/activator
+
 bench-localmodel: ## Time a cached model's start on a real cluster, and count a large fleet's writes
 	cd e2e && go run ./bench/localmodel
 	go test ./controllers/localmodel -run '^$$' -bench . -benchtime 1x -timeout 60m

@@ -63,7 +63,7 @@ func (f *fixture) setQueueDepth(depth int) {
 func (f *fixture) serviceScaledByQueue() *v1beta1.InferenceService {
 	f.t.Helper()
 	service := f.service(f.uploadModel())
-	service.Annotations = map[string]string{serving.AutoscalerClassAnnotation: string(v1beta1.AutoscalerKEDA)}
+	service.Annotations = map[string]string{serving.AutoscalerClassAnnotation: string(v1beta1.AutoscalerKEDA), serving.UseActivatorAnnotation: "false"}
 	service.Spec.Predictor.MinReplicas = ptr.To[int32](0)
 	service.Spec.Predictor.AutoScaling = &v1beta1.AutoScalingSpec{Metrics: []v1beta1.MetricSpec{{
 		Type: v1beta1.ExternalMetric,

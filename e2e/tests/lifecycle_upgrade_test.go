@@ -193,13 +193,18 @@ func (f *fixture) mineLeader() (leader *corev1.Pod, crash func()) {
 	var lease coordinationv1.Lease
 	require.NoError(f.t, env.Get(f.t.Context(), types.NamespacedName{Namespace: stack.BerthNamespace, Name: isvcLease}, &lease))
 	name, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
-	f.kubectl("debug", name, "--namespace", stack.BerthNamespace, "--target", "manager", "--profile", "restricted", "--image", f.load("e2e/internal/saboteur"))
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: stack.BerthNamespace, Name: name}}, f.mine(name, "manager")
+}
+
+// mine returns a function that makes a container of one of Berth's pods crash.
+func (f *fixture) mine(name, container string) (crash func()) {
+	f.kubectl("debug", name, "--namespace", stack.BerthNamespace, "--target", container, "--profile", "restricted", "--image", f.load("e2e/internal/saboteur"))
 	call := func(ctx context.Context, path string) error {
 		_, err := env.Kubectl(ctx, "get", "--raw", "/api/v1/namespaces/"+stack.BerthNamespace+"/pods/"+name+":9000/proxy"+path)
 		return err
 	}
 	f.eventually("the saboteur", func(ctx context.Context) error { return call(ctx, "/ready") })
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: stack.BerthNamespace, Name: name}}, func() {
+	return func() {
 		_ = call(f.t.Context(), "/crash") // it may die before it answers
 	}
 }

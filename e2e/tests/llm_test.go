@@ -109,6 +109,17 @@ func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
 	require.Equal(t, words, strings.Fields(f.berth(0, "predict", "tiny", "--prompt", "Who is there?")))
 	require.Regexp(t, `Deployment tiny-kserve  Ready.*\n.*Pod tiny-kserve-(?s:.*)HTTPRoute tiny-kserve-route  Ready`, f.berth(0, "status", "tiny"))
 
+	f.needActivator()
+	f.edit(service, func() {
+		service.Annotations = map[string]string{serving.IdleTimeoutAnnotation: "1s"}
+		service.Spec.Scaling = &v1alpha2.ScalingSpec{MinReplicas: new(int32(0)), MaxReplicas: 1}
+	})
+	f.awaitCount(service.Name+"-kserve", 0)
+	f.waitUntilLLMSettles(service)
+	pieces, _, err = chat(t.Context(), service.Status.URL)
+	require.NoError(t, err)
+	require.Equal(t, words, pieces, "from a model that slept")
+
 	f.annotate(service, serving.StopAnnotation, "true")
 	require.NoError(t, env.WaitForNoPods(t.Context(), client.InNamespace(f.namespace)))
 }

@@ -1,0 +1,50 @@
+// Command talker answers with its name over HTTP, streams, and has gRPC's health service. It also
+// sends requests to order, from inside the cluster. See package traffic.
+package main
+
+import (
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/berth-serving/berth/e2e/examples/jsonhttp"
+	"github.com/berth-serving/berth/e2e/internal/traffic"
+)
+
+const streamPath = "/stream"
+
+func main() {
+	if fault := os.Getenv(traffic.FaultVariable); fault != "" {
+		log.Fatal(fault)
+	}
+	listener, err := net.Listen("tcp", fmt.Sprintf(":%d", traffic.GRPCPort))
+	if err != nil {
+		log.Fatal(err)
+	}
+	server := grpc.NewServer()
+	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
+	go func() { log.Fatal(server.Serve(listener)) }()
+
+	mux, name := http.NewServeMux(), os.Getenv(traffic.NameVariable)
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, name) })
+	mux.HandleFunc(streamPath, stream)
+	takeOrders(mux)
+	if err := jsonhttp.ListenAndServe(traffic.HTTPPort, mux); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func stream(w http.ResponseWriter, r *http.Request) {
+	for r.Context().Err() == nil {
+		fmt.Fprint(w, ".")
+		w.(http.Flusher).Flush()
+		time.Sleep(100 * time.Millisecond)
+	}
+}

@@ -1,0 +1,103 @@
+//go:build e2e
+
+package tests
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/e2e/internal/traffic"
+)
+
+// release edits the model to answer with a name, or with a fault to crash, and to give that revision a share.
+func (d *dialogue) release(name, fault string, percent *int64) {
+	d.t.Helper()
+	d.edit(d.model, func() {
+		p := &d.model.Spec.Predictor
+		p.Containers[0].Env = []corev1.EnvVar{{Name: traffic.NameVariable, Value: name}, {Name: traffic.FaultVariable, Value: fault}}
+		p.CanaryTrafficPercent = percent
+	})
+}
+
+func (d *dialogue) awaitCanary(reason string, share int64) {
+	d.t.Helper()
+	d.waitFor(d.model, "to have a canary that is "+reason, func() bool {
+		c, targets := d.model.Status.Condition(v1beta1.CanaryReady), d.model.Status.Components[v1beta1.PredictorComponent].Traffic
+		return c != nil && c.Reason == reason && *targets[0].Percent == share
+	})
+	require.True(d.t, d.model.Status.IsTrue(serving.Ready))
+}
+
+// podOf returns the pod that answers with a name.
+func (d *dialogue) podOf(name string) *corev1.Pod {
+	d.t.Helper()
+	pods := slices.DeleteFunc(d.pods(d.model), func(p corev1.Pod) bool { return p.Spec.Containers[0].Env[0].Value != name })
+	require.Len(d.t, pods, 1)
+	return &pods[0]
+}
+
+func (d *dialogue) requireATenthThenPromotion(way func(traffic.Order) traffic.Order) {
+	d.t.Helper()
+	d.awaitAnswers(way(traffic.Order{}), "v1")
+	d.release("v2", "", new(int64(10)))
+	d.awaitCanary(v1beta1.ReasonSplitting, 10)
+	d.awaitAnswers(way(traffic.Order{}), "v1", "v2")
+	got := d.send(way(traffic.Order{Callers: 8, Each: 250}))
+	d.t.Log(got)
+	require.Equal(d.t, 2000, got["v1"]+got["v2"])
+	require.InDelta(d.t, 200, got["v2"], 40)
+
+	old, canary := d.podOf("v1"), d.podOf("v2")
+	require.Equal(d.t, []string{"v1", "v2"}, d.under(way(traffic.Order{}), func() {
+		d.release("v2", "", nil)
+		d.waitUntilGone(old)
+	}))
+	d.waitUntilSettled(d.model)
+	require.Equal(d.t, map[string]int{"v2": 100}, d.send(way(traffic.Order{Each: 100})))
+	require.Equal(d.t, canary.UID, d.onlyPod(d.model).UID)
+}
+
+func TestACanaryGetsItsShareAndIsPromoted(t *testing.T) {
+	t.Parallel()
+	d := newDialogue(t)
+	d.serve(d.model)
+	d.requireATenthThenPromotion(d.inside)
+}
+
+func TestACanaryIsRolledBackOrCrashes(t *testing.T) {
+	t.Parallel()
+	d := newDialogue(t)
+	d.serve(d.model)
+	d.awaitAnswers(d.outside(traffic.Order{}), "v1")
+	stable := d.podOf("v1")
+
+	require.Equal(t, []string{"v1", "v2"}, d.under(d.outside(traffic.Order{}), func() {
+		d.release("v2", "", new(int64(50)))
+		d.awaitCanary(v1beta1.ReasonSplitting, 50)
+		d.awaitAnswers(d.outside(traffic.Order{}), "v1", "v2")
+		canary := d.podOf("v2")
+		d.release("v2", "", new(int64(0)))
+		d.awaitCanary(v1beta1.ReasonRolledBack, 0)
+		d.waitUntilGone(canary)
+	}))
+
+	require.Equal(t, []string{"v1"}, d.under(d.outside(traffic.Order{}), func() {
+		d.release("v3", "the weights are corrupt", new(int64(50)))
+		d.awaitCanary(v1beta1.ReasonCanaryFailed, 0)
+	}))
+	require.Contains(t, d.model.Status.Condition(v1beta1.CanaryReady).Message, "the weights are corrupt")
+	d.eventually("the Event of the failure", func(context.Context) error {
+		if len(d.events(d.model, corev1.EventTypeWarning, v1beta1.ReasonCanaryFailed)) == 0 {
+			return errors.New("there is none")
+		}
+		return nil
+	})
+	require.Equal(t, stable.UID, d.podOf("v1").UID)
+}
