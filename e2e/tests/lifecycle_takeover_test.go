@@ -49,6 +49,7 @@ func TestATakeoverKeepsEveryPod(t *testing.T) {
 		f.startTraffic(url, 1)
 	}
 	crds := f.crdUIDs()
+	require.Contains(t, f.berth(0, "doctor"), "A takeover keeps the pods")
 
 	t.Log("Berth is installed beside KServe, and waits")
 	require.NoError(t, dist.install(t.Context(), release.Umbrella, "--skip-crds",

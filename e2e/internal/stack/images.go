@@ -29,7 +29,11 @@ func (s *Stack) LoadProgram(ctx context.Context, program image.Program) (name.Ta
 func (s *Stack) loadFrom(ctx context.Context, source checkout.Checkout, program image.Program) (name.Tag, error) {
 	load, _ := s.loaded.LoadOrStore(source.Path(string(program)), sync.OnceValues(func() (name.Tag, error) {
 		ctx := context.WithoutCancel(ctx) // other callers share the result
-		img, err := program.Build(ctx, source, s.Arch, "dev")
+		version := "dev"
+		if source != s.Cluster.Source {
+			version = "other" // so that the image differs even if its code does not
+		}
+		img, err := program.Build(ctx, source, s.Arch, version)
 		if err != nil {
 			return name.Tag{}, err
 		}
