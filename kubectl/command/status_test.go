@@ -60,7 +60,7 @@ func TestStatusWatchEndsWhenTheServiceIsReady(t *testing.T) {
 	contains(t, out.String(), "---\nInferenceService m: Ready\nURL:    http://m-")
 
 	h.Apply(service, "metadata: {annotations: {serving.kserve.io/stop: 'true'}}")
-	h.await(serving.Stopped, "True", "Stopped")
+	h.await(serving.Ready, "False", "Stopped")
 	contains(t, h.berth(1, "status m -w"), "InferenceService m: Stopped", "serving.kserve.io/stop-")
 }
 

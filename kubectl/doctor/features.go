@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/kubectl/cluster"
 	"github.com/berth-serving/berth/kubectl/kinds"
@@ -64,7 +65,7 @@ func (e *exam) checkResources(ctx context.Context) error {
 			e.add(inUse, Problem, c.Reason+": "+c.Message, "", id.String())
 		}
 		for _, c := range outcome.Status.Conditions {
-			if c.Status == metav1.ConditionFalse && (c.Type == v1beta1.MonitoringReady || (c.Type == kinds.Sleeping && c.Reason == "NoActivator")) {
+			if c.Status == metav1.ConditionFalse && (c.Type == v1beta1.MonitoringReady || (c.Type == serving.Sleeping && c.Reason == serving.ReasonNoActivator)) {
 				e.add(inUse, Warning, c.Reason+": "+c.Message, "", id.String())
 			}
 		}

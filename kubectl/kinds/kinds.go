@@ -107,10 +107,3 @@ func Status(obj *unstructured.Unstructured) (status serving.Status) {
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &status)
 	return status
 }
-
-// Conditions and reasons of canaries and of sleep.
-const (
-	CanaryReady      serving.ConditionType = "CanaryReady"
-	Sleeping         serving.ConditionType = "Sleeping"
-	ReasonRolledBack                       = "RolledBack"
-)

@@ -152,7 +152,7 @@ func choose(ctx context.Context, c *cluster.Cluster, obj cluster.Object, pods []
 	switch status := kinds.Status(obj); {
 	case name != "":
 		return door{}, fmt.Errorf("%q is not a pod that takes the requests of %s", name, obj.GetName())
-	case status.IsTrue(serving.Ready) && status.Condition(kinds.Sleeping) != nil:
+	case status.IsTrue(serving.Ready) && status.Condition(serving.Sleeping) != nil:
 		return activator(ctx, c, obj)
 	}
 	return door{}, fmt.Errorf("%s has no ready pod; see kubectl berth status %s", obj.GetName(), cluster.Ref(obj))

@@ -100,7 +100,7 @@ func canaries(obj cluster.Object) (all []canary) {
 		if !set || wanted >= 100 || s.LatestRolledoutRevision == "" || s.LatestCreatedRevision == s.LatestRolledoutRevision {
 			continue
 		}
-		c := canary{component: component, reason: "Splitting", unproven: s.LatestReadyRevision != s.LatestCreatedRevision}
+		c := canary{component: component, reason: v1beta1.ReasonSplitting, unproven: s.LatestReadyRevision != s.LatestCreatedRevision}
 		var share int64
 		for _, target := range s.Traffic {
 			if ptr.Deref(target.LatestRevision, false) && !c.unproven {
@@ -108,11 +108,11 @@ func canaries(obj cluster.Object) (all []canary) {
 			}
 		}
 		c.message = fmt.Sprintf("%s: %s has %d%% of the traffic (%d%% wanted), beside %s", component, s.LatestCreatedRevision, share, wanted, s.LatestRolledoutRevision)
-		if state := status.Condition(kinds.CanaryReady); state != nil {
+		if state := status.Condition(v1beta1.CanaryReady); state != nil {
 			c.reason = state.Reason
-			c.unproven = state.Status != metav1.ConditionTrue && state.Reason != kinds.ReasonRolledBack
+			c.unproven = state.Status != metav1.ConditionTrue && state.Reason != v1beta1.ReasonRolledBack
 		} else if c.unproven {
-			c.reason = "CanaryStarting"
+			c.reason = v1beta1.ReasonCanaryStarting
 		}
 		all = append(all, c)
 	}

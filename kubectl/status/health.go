@@ -42,9 +42,9 @@ func judge(obj cluster.Object) (_ Health, reason, message string) {
 	case status.IsTrue(serving.Stopped):
 		return Stopped, string(Stopped), cmp.Or(ready.Message, "the annotation "+serving.StopAnnotation+" is set")
 	}
-	for _, t := range []serving.ConditionType{serving.Ready, v1alpha1.Loaded, kinds.CanaryReady} {
+	for _, t := range []serving.ConditionType{serving.Ready, v1alpha1.Loaded, v1beta1.CanaryReady} {
 		switch c := status.Condition(t); {
-		case c == nil || c.Status == metav1.ConditionTrue || c.Reason == kinds.ReasonRolledBack:
+		case c == nil || c.Status == metav1.ConditionTrue || c.Reason == v1beta1.ReasonRolledBack:
 		case c.Status == metav1.ConditionFalse:
 			return Failing, cmp.Or(c.Reason, "NotReady"), c.Message
 		default:
@@ -63,8 +63,8 @@ func notes(obj cluster.Object) (all []string) {
 		switch isTrue := c.Status == metav1.ConditionTrue; {
 		case c.Type == v1beta1.TemplatePending && isTrue:
 			all = append(all, "A newer pod template waits ("+c.Reason+"): kubectl berth rollout release "+cluster.Ref(obj))
-		case c.Type == kinds.CanaryReady && (isTrue || c.Reason == kinds.ReasonRolledBack),
-			c.Type == kinds.Sleeping && c.Reason != "Awake",
+		case c.Type == v1beta1.CanaryReady && (isTrue || c.Reason == v1beta1.ReasonRolledBack),
+			c.Type == serving.Sleeping && c.Reason != serving.ReasonAwake,
 			(c.Type == v1beta1.AutoscalerReady || c.Type == v1beta1.MonitoringReady) && !isTrue:
 			all = append(all, fmt.Sprintf("%s is %s (%s): %s", c.Type, c.Status, c.Reason, c.Message))
 		}
