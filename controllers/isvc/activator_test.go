@@ -15,6 +15,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/testenv/harness"
 )
 
@@ -69,7 +70,12 @@ func TestSleepAndWake(t *testing.T) {
 
 	h.scale(d, "1")
 	assert.True(t, h.awaitCondition(serving.Sleeping, "False", serving.ReasonWaking).Status.IsTrue(serving.Ready))
-	pod = h.RunPod(d.Spec.Template, crashedPod)
+	pod = h.RunPod(d.Spec.Template, "{containerStatuses: [{name: kserve-container, image: i, imageID: i, ready: false, restartCount: 0, state: {running: {}}}]}")
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+		assert.False(c, terms.Hopeless)
+		assert.Contains(c, terms.Fault, "readiness probe")
+	})
+	h.Report(pod, crashedPod)
 	h.awaitReady("False", "ContainerCrashed")
 	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
 		assert.True(c, terms.Hopeless)
@@ -93,7 +99,8 @@ func TestSleepAndWake(t *testing.T) {
 func TestTheCountHasOneOwner(t *testing.T) {
 	h := start(t)
 	h.StartActivator()
-	h.serve()
+	h.Configure("openshift", `{"route": true}`)
+	h.Apply(base)
 	assert.NotContains(t, harness.Await[corev1.Service](h, "m-predictor").Labels, activation.Label, "it asked for nothing")
 
 	h.Apply(base, predictor("scaleMetric: rps, scaleTarget: 7, maxReplicas: 5"))
@@ -103,6 +110,9 @@ func TestTheCountHasOneOwner(t *testing.T) {
 	assert.Error(t, h.Admin.Get(h.Ctx, client.ObjectKey{Namespace: h.Namespace, Name: "m-predictor"}, &hpa{}), "the HPA went first")
 	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
 		assert.Equal(c, activation.Scale{Target: terms.Scale.Target, Metric: serving.RPS, PerPod: 7, Min: 1, Max: 5}, terms.Scale)
+	})
+	harness.Await(h, "m", func(c *assert.CollectT, route *addons.Route) {
+		assert.Equal(c, "m-predictor", route.Spec.Port.TargetPort.String(), "the activator's port has another number")
 	})
 
 	h.Apply(base, class("keda"), predictor("minReplicas: 0"))

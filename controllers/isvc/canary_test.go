@@ -92,6 +92,10 @@ func TestACanaryIsPromotedWithItsPods(t *testing.T) {
 	h.awaitCanary("Unknown", v1beta1.ReasonCanaryStarting, 0, "the pods of an earlier one")
 	require.NoError(t, h.Admin.DeleteAllOf(h.Ctx, &corev1.Pod{}, client.InNamespace(h.Namespace), client.MatchingLabels(stable.Spec.Selector.MatchLabels)))
 	harness.Await(h, "m-predictor", image("sklearn:4"))
+
+	// Without its Service, which has the record, the older Deployment is still the stable one.
+	require.NoError(t, h.Admin.Delete(h.Ctx, harness.Await[corev1.Service](h, "m-predictor")))
+	harness.Await(h, "m-predictor", selects("isvc."+alt))
 	harness.Await(h, alt, image("sklearn:3"))
 }
 

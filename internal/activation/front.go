@@ -82,8 +82,10 @@ type Workload struct {
 func (f *Front) Observe(w Workload) (state, sleeping conditions.State) {
 	f.leaving = f.wasOffered && !f.offered && !f.leadsToPod && w.Wanted > 0
 	f.terms = Terms{WakeTimeout: duration(f.wish.wakeTimeout)}
-	if w.State.Status == metav1.ConditionFalse {
-		f.terms.Fault, f.terms.Hopeless = conditions.Clip(w.State.Message), !slices.Contains(patientReasons, w.State.Reason)
+	// A start that says nothing more is not worth a write.
+	if !w.State.IsTrue() && w.State != workload.PodState(podhealth.Summary{}) {
+		f.terms.Fault = conditions.Clip(w.State.Message)
+		f.terms.Hopeless = w.State.Status == metav1.ConditionFalse && !slices.Contains(patientReasons, w.State.Reason)
 	}
 	// A new revision runs once before it may sleep, so that Ready is more than a hope. KEDA starts none for that.
 	proven := w.Ready > 0 || f.was.Proven == w.Revision || w.Target.Kind == ScaledObject
