@@ -25,20 +25,14 @@ import (
 
 	"github.com/berth-serving/berth/internal/testenv"
 	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 )
-
-func tool(t *testing.T, args ...string) string {
-	t.Helper()
-	find := exec.Command("hack/tool.sh", args...)
-	find.Stderr = t.Output()
-	path, err := find.Output()
-	require.NoError(t, err)
-	return strings.TrimSpace(string(path))
-}
 
 // template renders a chart with values as a user would type them into a file.
 func template(t *testing.T, chart, values string) (string, error) {
-	helm := exec.Command(tool(t, "helm"), "template", "berth", "charts/"+chart, "--namespace", "berth", "--values", "-")
+	program, err := tool.Path("helm")
+	require.NoError(t, err)
+	helm := exec.Command(program, "template", "berth", "charts/"+chart, "--namespace", "berth", "--values", "-")
 	var stderr bytes.Buffer
 	helm.Stdin, helm.Stderr = strings.NewReader(values), &stderr
 	out, err := helm.Output()
@@ -139,9 +133,6 @@ func TestAMistakeInTheValuesIsNamed(t *testing.T) {
 
 // TestPrometheusAcceptsEachQuery checks a dashboard's queries as if they were recording rules.
 func TestPrometheusAcceptsEachQuery(t *testing.T) {
-	if !slices.ContainsFunc([]string{"micromamba", "mamba", "conda"}, func(name string) bool { _, err := exec.LookPath(name); return err == nil }) {
-		t.Skip("Prometheus comes from conda-forge, which needs micromamba")
-	}
 	type rule struct {
 		Record string `json:"record"`
 		Expr   string `json:"expr"`
@@ -170,7 +161,7 @@ func TestPrometheusAcceptsEachQuery(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte("rule_files: "+toJSON(t, files)), 0o600))
 	ctx, stop := context.WithCancel(t.Context())
-	server := exec.CommandContext(ctx, filepath.Join(tool(t, "conda", "prometheus", "prometheus=2.34.0"), "bin", "prometheus"), "--web.listen-address=127.0.0.1:0")
+	server := exec.CommandContext(ctx, filepath.Join(tool.Conda(t, "prometheus", "prometheus=2.34.0"), "bin", "prometheus"), "--web.listen-address=127.0.0.1:0")
 	server.Dir = dir
 	log, err := server.StderrPipe()
 	require.NoError(t, err)

@@ -29,6 +29,7 @@ import (
 	"github.com/berth-serving/berth/internal/component"
 	"github.com/berth-serving/berth/internal/testenv"
 	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 )
 
 var (
@@ -62,7 +63,7 @@ func complete(c *harness.Cluster) (err error) {
 	}
 	asAgent = agentUser.Config()
 	var role rbacv1.ClusterRole
-	data, err := os.ReadFile(filepath.Join(testenv.Root(), "config", "rbac", agent.Name, "role.yaml"))
+	data, err := os.ReadFile(filepath.Join(tool.Root(), "config", "rbac", agent.Name, "role.yaml"))
 	if err == nil {
 		err = yaml.Unmarshal(data, &role)
 	}

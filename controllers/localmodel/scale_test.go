@@ -32,8 +32,8 @@ import (
 	"github.com/berth-serving/berth/controllers/localmodel/agent"
 	"github.com/berth-serving/berth/internal/cachejob"
 	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/testenv"
 	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 )
 
 // BenchmarkFleet counts the writes that it takes to put every cache on every node, and those that
@@ -71,7 +71,7 @@ func BenchmarkIdleAgent(b *testing.B) {
 
 	dir := b.TempDir()
 	build := exec.Command("go", "build", "-o", dir, "./cmd/"+agent.Name)
-	build.Dir = testenv.Root()
+	build.Dir = tool.Root()
 	output, err := build.CombinedOutput()
 	require.NoError(b, err, "%s", output)
 	kubeconfig, err := agentUser.KubeConfig()

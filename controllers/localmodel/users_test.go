@@ -18,6 +18,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/modelcache"
 	"github.com/berth-serving/berth/internal/testenv"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 )
 
 const (
@@ -88,7 +89,7 @@ func TestTheKindsOfServicesMayArriveLater(t *testing.T) {
 	h.Stop()
 	crds := envtest.CRDInstallOptions{ErrorIfPathMissing: true}
 	for _, plural := range []string{"inferenceservices", "llminferenceservices"} {
-		crds.Paths = append(crds.Paths, filepath.Join(testenv.Root(), "config", "crd", plural+".serving.kserve.io.yaml"))
+		crds.Paths = append(crds.Paths, filepath.Join(tool.Root(), "config", "crd", plural+".serving.kserve.io.yaml"))
 	}
 	require.NoError(t, envtest.UninstallCRDs(h.Env.Config, crds))
 	testenv.Eventually(t, func(c *assert.CollectT) {

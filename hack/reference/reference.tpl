@@ -45,5 +45,5 @@ explainer and `workerSpec` also take every field of a pod, and a `model` every f
 
 {{- define "rules" -}}
 {{- with .Default }} Default: `{{ . }}`.{{ end }}
-{{- range .Validation }}{{ if not (or (hasPrefix "Optional" .) (hasPrefix "Schemaless" .) (hasPrefix "Type" .)) }} `{{ trimSuffix ": {}" . | replace "|" `\|` }}`{{ end }}{{ end }}
+{{- range .Validation }}{{ if not (or (hasPrefix "Optional" .) (hasPrefix "Pattern" .) (hasPrefix "Schemaless" .) (hasPrefix "Type" .)) }} `{{ trimSuffix ": {}" . | replace "|" `\|` }}`{{ end }}{{ end }}
 {{- end }}

@@ -35,6 +35,7 @@ import (
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/testenv"
 	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 )
 
 // shared has no CRD to begin with.
@@ -176,7 +177,7 @@ type definition = apiextensionsv1.CustomResourceDefinition
 
 // helmInstall applies one of Berth's CRDs, after edit, as Helm 4 does: without force.
 func helmInstall(t *testing.T, plural string, edit func(*definition)) {
-	data, err := os.ReadFile(filepath.Join(testenv.Root(), "config", "crd", plural+".serving.kserve.io.yaml"))
+	data, err := os.ReadFile(filepath.Join(tool.Root(), "config", "crd", plural+".serving.kserve.io.yaml"))
 	require.NoError(t, err)
 	var def definition
 	require.NoError(t, yaml.Unmarshal(data, &def))

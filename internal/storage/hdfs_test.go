@@ -26,6 +26,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/storagetest"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 )
 
 // fakeNameNode serves WebHDFS, and redirects reads to a data node.
@@ -122,7 +123,7 @@ func TestHDFSMutualTLSFromAStorageSpec(t *testing.T) {
 // startKDC runs MIT Kerberos for the realm TEST. It returns a folder with
 // krb5.conf and the keytabs "ann", "stale" and "http".
 func startKDC(t *testing.T) string {
-	sbin := storagetest.Conda(t, "krb5", "krb5=1.22") + "/sbin/"
+	sbin := tool.Conda(t, "krb5", "krb5=1.22") + "/sbin/"
 	port, dir := storagetest.FreePorts(t, 1)[0], t.TempDir()
 	config := fmt.Sprintf(`[libdefaults]
 default_realm = TEST

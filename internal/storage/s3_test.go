@@ -23,6 +23,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/storagetest"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 )
 
 const seaweedIdentities = `{"identities": [
@@ -32,7 +33,7 @@ const seaweedIdentities = `{"identities": [
 
 // startSeaweedFS returns the endpoint of a server with these buckets.
 func startSeaweedFS(t *testing.T, buckets map[string]files) string {
-	weed := filepath.Join(storagetest.Conda(t, "seaweedfs", "seaweedfs=4.18"), "bin", "weed")
+	weed := filepath.Join(tool.Conda(t, "seaweedfs", "seaweedfs=4.18"), "bin", "weed")
 	dir := storagetest.Write(t, files{"identities.json": seaweedIdentities})
 	cmd := exec.Command(weed, "server", "-dir="+dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
 		"-master.volumeSizeLimitMB=64", "-volume.max=64", "-s3", "-s3.port.iceberg=0", "-s3.config="+dir+"/identities.json")

@@ -18,28 +18,17 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
-)
 
-// Root returns the repository's root.
-func Root() string {
-	dir, _ := os.Getwd()
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.work")); err == nil {
-			break
-		}
-	}
-	return dir
-}
+	"github.com/berth-serving/berth/internal/testenv/tool"
+)
 
 // Start starts env with the binaries that hack/tool.sh finds or fetches.
 func Start(env *envtest.Environment) error {
-	find := exec.Command(filepath.Join(Root(), "hack", "tool.sh"), "envtest")
-	find.Stderr = os.Stderr
-	assets, err := find.Output()
+	assets, err := tool.Path("envtest")
 	if err != nil {
-		return fmt.Errorf("finding etcd and kube-apiserver: %w", err)
+		return err
 	}
-	env.BinaryAssetsDirectory = strings.TrimSpace(string(assets))
+	env.BinaryAssetsDirectory = assets
 	env.UseExistingCluster = new(false)
 	env.ErrorIfCRDPathMissing = true
 	env.ControlPlaneStartTimeout, env.ControlPlaneStopTimeout = 2*time.Minute, time.Minute

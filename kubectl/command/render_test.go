@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/testenv"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 	"github.com/berth-serving/berth/kubectl/document"
 )
 
@@ -48,7 +49,7 @@ func TestRenderNamesThePresets(t *testing.T) {
 }
 
 func TestRenderTakesEverySample(t *testing.T) {
-	out, _ := run(t, 0, "", "render", "-f", filepath.Join(testenv.Root(), "config", "samples"))
+	out, _ := run(t, 0, "", "render", "-f", filepath.Join(tool.Root(), "config", "samples"))
 	assert.NotEmpty(t, names(t, out))
 }
 

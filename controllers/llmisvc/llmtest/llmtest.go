@@ -17,7 +17,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/settings"
-	"github.com/berth-serving/berth/internal/testenv"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 )
 
 // Settings are the defaults of a manager in the namespace kserve.
@@ -39,7 +39,7 @@ func (all Configs) Get(_ context.Context, key client.ObjectKey, into client.Obje
 
 // Presets returns those in config/presets, as the chart installs them. Do not change them.
 var Presets = sync.OnceValues(func() (presets Configs, _ error) {
-	files, err := filepath.Glob(filepath.Join(testenv.Root(), "config", "presets", "*.yaml"))
+	files, err := filepath.Glob(filepath.Join(tool.Root(), "config", "presets", "*.yaml"))
 	for _, file := range files {
 		preset := &v1alpha2.LLMInferenceServiceConfig{}
 		text, err := os.ReadFile(file)

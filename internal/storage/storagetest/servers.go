@@ -5,45 +5,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
-
-// Conda returns the prefix of a conda-forge environment. Without a conda client
-// it skips the test, except in CI.
-func Conda(t testing.TB, name, spec string) string {
-	t.Helper()
-	installed := func(client string) bool {
-		_, err := exec.LookPath(client)
-		return err == nil
-	}
-	if !slices.ContainsFunc([]string{"micromamba", "mamba", "conda"}, installed) && os.Getenv("CI") != "true" {
-		t.Skipf("this test needs %s from conda-forge: install micromamba", spec)
-	}
-	var stderr strings.Builder
-	cmd := exec.Command(filepath.Join(repositoryRoot(t), "hack", "tool.sh"), "conda", name, spec)
-	cmd.Stderr = &stderr
-	prefix, err := cmd.Output()
-	require.NoError(t, err, stderr.String())
-	return strings.TrimSpace(string(prefix))
-}
-
-func repositoryRoot(t testing.TB) string {
-	dir, err := os.Getwd()
-	require.NoError(t, err)
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.work")); err == nil {
-			return dir
-		}
-	}
-	t.Fatal("there is no go.work above the test's folder")
-	return ""
-}
 
 // FreePorts returns n different ports on which nothing listens.
 func FreePorts(t testing.TB, n int) []string {

@@ -28,6 +28,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/testenv"
+	"github.com/berth-serving/berth/internal/testenv/tool"
 )
 
 // A Cluster is an API server with Berth's CRDs, and one manager's webhooks and rules. Tests share
@@ -76,7 +77,7 @@ type Options struct {
 // StartCluster starts a Cluster for the given manager.
 func StartCluster(def manager.Definition, opts Options) (*Cluster, error) {
 	c := &Cluster{definition: def, Env: &envtest.Environment{
-		CRDDirectoryPaths:     append(opts.CRDFiles, filepath.Join(testenv.Root(), "config", "crd")),
+		CRDDirectoryPaths:     append(opts.CRDFiles, filepath.Join(tool.Root(), "config", "crd")),
 		WebhookInstallOptions: testenv.Webhooks(opts.Webhooks...),
 	}}
 	err := testenv.Start(c.Env)
@@ -119,7 +120,7 @@ func (c *Cluster) connect() (err error) {
 	c.asManager = user.Config()
 
 	var role rbacv1.ClusterRole
-	data, err := os.ReadFile(filepath.Join(testenv.Root(), "config", "rbac", c.definition.Name, "role.yaml"))
+	data, err := os.ReadFile(filepath.Join(tool.Root(), "config", "rbac", c.definition.Name, "role.yaml"))
 	return errors.Join(err, yaml.Unmarshal(data, &role), c.Admin.Create(context.Background(), &role),
 		c.Admin.Create(context.Background(), &rbacv1.ClusterRoleBinding{
 			ObjectMeta: metav1.ObjectMeta{Name: "manager"},
