@@ -56,7 +56,7 @@ func (d *dialogue) requireATenthThenPromotion(way func(traffic.Order) traffic.Or
 
 	old, canary := d.podOf("v1"), d.podOf("v2")
 	require.Equal(d.t, []string{"v1", "v2"}, d.under(way(traffic.Order{}), func() {
-		d.release("v2", "", nil)
+		d.berth(0, "rollout", "promote", d.model.Name)
 		d.waitUntilGone(old)
 	}))
 	d.waitUntilSettled(d.model)
@@ -83,7 +83,8 @@ func TestACanaryIsRolledBackOrCrashes(t *testing.T) {
 		d.awaitCanary(v1beta1.ReasonSplitting, 50)
 		d.awaitAnswers(d.outside(traffic.Order{}), "v1", "v2")
 		canary := d.podOf("v2")
-		d.release("v2", "", new(int64(0)))
+		require.Contains(t, d.berth(0, "rollout", "list"), "has 50% of the traffic")
+		d.berth(0, "rollout", "abort", d.model.Name)
 		d.awaitCanary(v1beta1.ReasonRolledBack, 0)
 		d.waitUntilGone(canary)
 	}))
@@ -93,6 +94,8 @@ func TestACanaryIsRolledBackOrCrashes(t *testing.T) {
 		d.awaitCanary(v1beta1.ReasonCanaryFailed, 0)
 	}))
 	require.Contains(t, d.model.Status.Condition(v1beta1.CanaryReady).Message, "the weights are corrupt")
+	require.Contains(t, d.berth(1, "status", d.model.Name), "Cause:  CanaryFailed")
+	require.Contains(t, d.berth(2, "rollout", "promote", d.model.Name), "is not ready")
 	d.eventually("the Event of the failure", func(context.Context) error {
 		if len(d.events(d.model, corev1.EventTypeWarning, v1beta1.ReasonCanaryFailed)) == 0 {
 			return errors.New("there is none")

@@ -11,9 +11,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/e2e/examples/softmax"
 	"github.com/berth-serving/berth/e2e/internal/command"
 	"github.com/berth-serving/berth/e2e/internal/kube"
@@ -49,6 +52,14 @@ func (f *fixture) json(value any) string {
 	return string(data)
 }
 
+// save returns the name of a file with the service.
+func (f *fixture) save(service *v1beta1.InferenceService) string {
+	service.SetGroupVersionKind(v1beta1.GroupVersion.WithKind("InferenceService"))
+	file := filepath.Join(f.t.TempDir(), "service.json")
+	require.NoError(f.t, os.WriteFile(file, []byte(f.json(service)), 0o600))
+	return file
+}
+
 func TestPluginWithAHealthyService(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
@@ -62,13 +73,22 @@ func TestPluginWithAHealthyService(t *testing.T) {
 	require.Contains(t, f.berth(0, "predict", "iris", "--protocol", "v2", "--input-name", "features", "-d", rows), f.json(quiz.Species))
 	require.Contains(t, f.berth(1, "predict", "iris", "-d", "[[1]]"), "400 Bad Request")
 
-	service.APIVersion, service.Kind = "serving.kserve.io/v1beta1", "InferenceService"
-	file := filepath.Join(t.TempDir(), "iris.json")
-	require.NoError(t, os.WriteFile(file, []byte(f.json(service)), 0o600))
-	require.Empty(t, f.berth(0, "diff", "-f", file))
+	require.Empty(t, f.berth(0, "diff", "-f", f.save(service)))
 	service.Spec.Predictor.Model.StorageURI = new(stack.S3URI("next"))
-	require.NoError(t, os.WriteFile(file, []byte(f.json(service)), 0o600))
-	require.Contains(t, f.berth(1, "diff", "-f", file), "iris: pods restart")
+	require.Contains(t, f.berth(1, "diff", "-f", f.save(service)), "iris: pods restart")
+}
+
+func TestPluginWakesASleepingService(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.needActivator()
+	service := f.serve(stack.LetSleep(f.service(f.uploadModel()), time.Second))
+	f.waitFor(service, "to sleep", func() bool { return service.Status.IsTrue(serving.Sleeping) && len(f.pods(service)) == 0 })
+	f.annotate(service, serving.IdleTimeoutAnnotation, "1h")
+	require.Empty(t, f.berth(0, "diff", "-f", f.save(service)))
+	require.NotContains(t, f.berth(0, "doctor"), "NoActivator")
+	require.Contains(t, f.berth(0, "status", "iris"), "Sleeping is True (Idle)")
+	require.Contains(t, f.berth(0, "predict", "iris", "-d", f.json(quiz.Flowers)), f.json(quiz.Species))
 }
 
 func TestPluginWithBrokenServices(t *testing.T) {

@@ -9,20 +9,15 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
 	llm "github.com/berth-serving/berth/controllers/llmisvc/render"
@@ -68,10 +63,7 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 		}
 		t.Model, obj = obj.GetName(), host
 	}
-	all, err := c.Pods(ctx, obj)
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	var portOf func(*corev1.Pod) int32
 	switch cluster.KindOf(obj) {
 	case kinds.Graph:
@@ -84,7 +76,10 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 	if err != nil {
 		return nil, err
 	}
-	d, err := choose(ctx, c, obj, all, podName, portOf)
+	d, err := choose(ctx, c, obj, podName, portOf)
+	if errors.Is(err, errNoPod) && sleeps(obj) {
+		d, err = wake(ctx, c, obj, portOf)
+	}
 	t.Client = &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
@@ -143,45 +138,17 @@ func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluste
 	}, err
 }
 
-func choose(ctx context.Context, c *cluster.Cluster, obj cluster.Object, pods []corev1.Pod, name string, portOf func(*corev1.Pod) int32) (door, error) {
+func choose(ctx context.Context, c *cluster.Cluster, obj cluster.Object, name string, portOf func(*corev1.Pod) int32) (door, error) {
+	pods, err := c.Pods(ctx, obj)
 	for i := range pods {
 		if pod := &pods[i]; portOf(pod) != 0 && (pod.Name == name || (name == "" && cluster.IsReady(pod))) {
 			return door{pod, portOf(pod)}, nil
 		}
 	}
-	switch status := kinds.Status(obj); {
-	case name != "":
-		return door{}, fmt.Errorf("%q is not a pod that takes the requests of %s", name, obj.GetName())
-	case status.IsTrue(serving.Ready) && status.Condition(serving.Sleeping) != nil:
-		return activator(ctx, c, obj)
+	if name != "" {
+		return door{}, cmp.Or(err, fmt.Errorf("%q is not a pod that takes the requests of %s", name, obj.GetName()))
 	}
-	return door{}, fmt.Errorf("%s has no ready pod; see kubectl berth status %s", obj.GetName(), cluster.Ref(obj))
+	return door{}, cmp.Or(err, fmt.Errorf("%s %w; see kubectl berth status %s", obj.GetName(), errNoPod, cluster.Ref(obj)))
 }
 
-// activator finds the port that stands in for a sleeping service, where a request wakes it.
-func activator(ctx context.Context, c *cluster.Cluster, obj cluster.Object) (door, error) {
-	var endpoints discoveryv1.EndpointSliceList
-	var pods corev1.PodList
-	err := cmp.Or(c.List(ctx, &endpoints, client.InNamespace(obj.GetNamespace()), client.MatchingLabels{discoveryv1.LabelServiceName: frontService(obj)}),
-		c.List(ctx, &pods, client.MatchingLabels{"app.kubernetes.io/part-of": "berth", "app.kubernetes.io/name": "activator"}))
-	for _, slice := range endpoints.Items {
-		for i, pod := range pods.Items {
-			if len(slice.Ports) > 0 && cluster.IsReady(&pod) && slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool {
-				return slices.Contains(e.Addresses, pod.Status.PodIP)
-			}) {
-				return door{&pods.Items[i], ptr.Deref(slice.Ports[0].Port, 0)}, nil
-			}
-		}
-	}
-	return door{}, fmt.Errorf("%s sleeps, and the activator is out of reach (%w); a request to its URL wakes it", obj.GetName(), cmp.Or(err, errors.New("no pod of it has the service")))
-}
-
-// frontService names the Service at which callers in the cluster arrive.
-func frontService(obj cluster.Object) string {
-	if cluster.KindOf(obj) == kinds.LLMService {
-		return (&llm.Plan{Service: cluster.As[v1alpha2.LLMInferenceService](obj)}).ServiceName()
-	}
-	address, _ := url.Parse(endpoint.Address(cluster.As[v1beta1.InferenceService](obj)))
-	name, _, _ := strings.Cut(cmp.Or(address, &url.URL{}).Hostname(), ".")
-	return name
-}
+var errNoPod = errors.New("has no ready pod")

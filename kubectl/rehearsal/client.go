@@ -34,7 +34,9 @@ type storeClient struct {
 	manager string
 	// selector limits lists of other projects' kinds, as the controller's cache would.
 	selector labels.Selector
-	indexes  map[indexID]client.IndexerFunc
+	// exceptions are the kinds that the cache selects otherwise.
+	exceptions map[schema.GroupVersionKind]labels.Selector
+	indexes    map[indexID]client.IndexerFunc
 	// noPods hides the pods, which have no part in a rollout that is only played.
 	noPods bool
 }
@@ -98,7 +100,9 @@ func (c *storeClient) List(ctx context.Context, into client.ObjectList, opts ...
 		return err
 	}
 	o, selector := (&client.ListOptions{}).ApplyOptions(opts), c.selector
-	if kind.Group == serving.GroupName {
+	if own := c.exceptions[kind]; own != nil {
+		selector = own
+	} else if kind.Group == serving.GroupName {
 		selector = labels.Everything()
 	}
 	all, err := c.store.list(ctx, kind, o.Namespace, selector)

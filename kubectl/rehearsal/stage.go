@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -56,6 +57,10 @@ func newStage(ctx context.Context, on *store, kind kinds.Kind, installed cluster
 		def.ChildLabel = v1alpha1.GraphLabel
 	}
 	s := &stage{client: newClient(on, def.Name, def.ChildLabel), webhooks: hooks{paths: map[string]http.Handler{}}, presets: presetsOf(installed.Env)}
+	for like, rule := range def.Cache {
+		gvk, _ := s.client.GroupVersionKindFor(like) // The scheme has every manager's kinds.
+		s.client.exceptions[gvk] = rule.Label
+	}
 	s.settings = settings.NewStore(in, s.client, s.GetEventRecorder(def.Name))
 	mgr := &manager.Manager{Manager: s, Name: def.Name, Settings: s.settings}
 	if err := def.Setup(ctx, mgr); err != nil {
@@ -77,7 +82,10 @@ func newStage(ctx context.Context, on *store, kind kinds.Kind, installed cluster
 
 func newClient(on *store, fieldManager, childLabel string) *storeClient {
 	selector, _ := labels.Parse(childLabel) // These are constants.
-	return &storeClient{store: on, manager: fieldManager, selector: selector, indexes: map[indexID]client.IndexerFunc{}}
+	return &storeClient{
+		store: on, manager: fieldManager, selector: selector,
+		exceptions: map[schema.GroupVersionKind]labels.Selector{}, indexes: map[indexID]client.IndexerFunc{},
+	}
 }
 
 func presetsOf(env map[string]string) compose.Naming {

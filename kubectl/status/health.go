@@ -44,6 +44,8 @@ func judge(obj cluster.Object) (_ Health, reason, message string) {
 	}
 	for _, t := range []serving.ConditionType{serving.Ready, v1alpha1.Loaded, v1beta1.CanaryReady} {
 		switch c := status.Condition(t); {
+		case c != nil && c.Reason == v1beta1.ReasonPromoting:
+			return Progressing, c.Reason, c.Message
 		case c == nil || c.Status == metav1.ConditionTrue || c.Reason == v1beta1.ReasonRolledBack:
 		case c.Status == metav1.ConditionFalse:
 			return Failing, cmp.Or(c.Reason, "NotReady"), c.Message
