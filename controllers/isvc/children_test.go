@@ -96,6 +96,22 @@ func TestAForeignObjectIsNeverOverwritten(t *testing.T) {
 	}
 }
 
+// No garbage collector runs here, which is as if it had missed the deletion.
+func TestAnEarlierNamesakesChildrenGiveWay(t *testing.T) {
+	h := start(t)
+	earlier := h.Apply(base, withTransformer)
+	harness.Await[networkingv1.Ingress](h, "m")
+	require.NoError(t, h.Admin.Delete(h.Ctx, earlier))
+
+	svc := h.Apply(base)
+	h.awaitReady("Unknown", "Starting")
+	harness.Await(h, "m-predictor", func(c *assert.CollectT, d *appsv1.Deployment) {
+		assert.Equal(c, svc.GetUID(), d.OwnerReferences[0].UID)
+	})
+	harness.AwaitGone[appsv1.Deployment](h, "m-transformer")
+	harness.AwaitGone[corev1.Service](h, "m-transformer")
+}
+
 func TestWhatIsNoLongerRenderedIsPruned(t *testing.T) {
 	h := start(t)
 	h.Apply(base, withTransformer)

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	ownerIndex = "controllerUID"
+	ownerIndex = "controller"
 	// settledSize bounds the memory of settled children. Forgetting one costs a comparison.
 	settledSize = 1 << 15
 )
@@ -58,7 +58,7 @@ func (a *Applier) Manage(ctx context.Context, kind client.Object) error {
 	}
 	err = a.cluster.GetFieldIndexer().IndexField(ctx, kind, ownerIndex, func(obj client.Object) []string {
 		if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
-			return []string{string(owner.UID)}
+			return []string{owner.Name}
 		}
 		return nil
 	})

@@ -93,7 +93,7 @@ func (p *Pass) apply(ctx context.Context, desired client.Object) (client.Object,
 		return nil, err
 	}
 	if !p.owns(live) {
-		return nil, nameTaken(r, live)
+		return p.displace(ctx, r, live)
 	}
 	if p.isSettled(r, live) {
 		return live, nil
@@ -136,6 +136,20 @@ func (p *Pass) owns(live client.Object) bool {
 		return controller.UID == p.owner.GetUID()
 	}
 	return live.GetAnnotations()[hashAnnotation] != ""
+}
+
+// displace creates r in place of an object that is not the owner's, but only if that is garbage.
+func (p *Pass) displace(ctx context.Context, r request, live client.Object) (client.Object, error) {
+	swept, err := p.sweep(ctx, r.gvk, live)
+	if err != nil {
+		return nil, err
+	}
+	if swept {
+		if created, err := p.send(ctx, r, nil); !apierrors.IsConflict(err) { // A finalizer may hold it.
+			return created, err
+		}
+	}
+	return nil, nameTaken(r, live)
 }
 
 func nameTaken(r request, live client.Object) error {

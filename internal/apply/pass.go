@@ -90,20 +90,41 @@ func (p *Pass) pruneKind(ctx context.Context, gvk schema.GroupVersionKind, name 
 		return err
 	}
 	err = p.applier.cluster.GetCache().List(ctx, list.(client.ObjectList), client.UnsafeDisableDeepCopy,
-		client.InNamespace(p.owner.GetNamespace()), client.MatchingFields{ownerIndex: string(p.owner.GetUID())})
+		client.InNamespace(p.owner.GetNamespace()), client.MatchingFields{ownerIndex: p.owner.GetName()})
 	if err != nil {
 		return err
 	}
 	return meta.EachListItem(list, func(item runtime.Object) error {
-		if child := item.(client.Object); name == "" || child.GetName() == name {
+		switch child := item.(client.Object); {
+		case name != "" && child.GetName() != name:
+		case !p.owns(child):
+			_, err := p.sweep(ctx, gvk, child)
+			return err
+		case !p.spared.Has(reflect.TypeOf(child)):
 			return p.prune(ctx, gvk, child)
 		}
 		return nil
 	})
 }
 
+// sweep deletes a child of an earlier resource of the owner's kind and name, and reports whether it
+// is one. The garbage collector overlooks those if the resource was replaced while its watch was down.
+func (p *Pass) sweep(ctx context.Context, gvk schema.GroupVersionKind, child client.Object) (bool, error) {
+	ownerKind, err := p.applier.cluster.GetClient().GroupVersionKindFor(p.owner)
+	held := metav1.GetControllerOfNoCopy(child)
+	if err != nil || held == nil || held.Name != p.owner.GetName() || schema.FromAPIVersionAndKind(held.APIVersion, held.Kind).GroupKind() != ownerKind.GroupKind() {
+		return false, err
+	}
+	// With a stale cache, it is this pass's owner that is the earlier one.
+	stored := reference(ownerKind, p.owner)
+	if err := p.applier.cluster.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(stored), stored); err != nil || stored.UID != p.owner.GetUID() {
+		return false, client.IgnoreNotFound(err)
+	}
+	return true, p.prune(ctx, gvk, child)
+}
+
 func (p *Pass) prune(ctx context.Context, gvk schema.GroupVersionKind, child client.Object) error {
-	if p.handled.Has(child.GetUID()) || p.spared.Has(reflect.TypeOf(child)) || child.GetDeletionTimestamp() != nil {
+	if p.handled.Has(child.GetUID()) || child.GetDeletionTimestamp() != nil {
 		return nil
 	}
 	err := p.applier.cluster.GetClient().Delete(ctx, reference(gvk, child),

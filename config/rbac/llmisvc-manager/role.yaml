@@ -256,8 +256,16 @@ rules:
   - serving.kserve.io
   resources:
   - llminferenceserviceconfigs
+  verbs:
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - serving.kserve.io
+  resources:
   - llminferenceservices
   verbs:
+  - get
   - list
   - patch
   - watch
