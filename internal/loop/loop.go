@@ -43,6 +43,7 @@ type Loop struct {
 	applier    *apply.Applier
 	events     events.EventRecorder
 	controller controller.Controller
+	backlog    backlog
 }
 
 // New returns the loop for a kind, such as "InferenceService". Call Build next.
@@ -125,6 +126,7 @@ func (s Scope) Require(ctx context.Context, kind client.Object) error {
 
 // Run reads the requested resource into obj and, if it exists, makes one pass over it.
 func (l *Loop) Run(ctx context.Context, req reconcile.Request, obj client.Object, pass func(Scope) error) (reconcile.Result, error) {
+	defer l.backlog.begin(req)()
 	s := Scope{Owner: req.NamespacedName, Cache: l.Client, References: l.References.Open(req.NamespacedName), Kinds: l.Kinds, Events: l.events}
 	defer s.References.Close()
 	if err := l.Client.Get(ctx, s.Owner, obj); err != nil {

@@ -68,10 +68,10 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1beta1.InferenceService{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: isNews})).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(serviceOfPod)).
-		Watches(&v1alpha1.ServingRuntime{}, handler.EnqueueRequestsFromMapFunc(r.usersOfRuntime)).
-		Watches(&v1alpha1.ClusterServingRuntime{}, handler.EnqueueRequestsFromMapFunc(r.usersOfRuntime)).
-		Watches(&v1alpha1.ClusterStorageContainer{}, handler.EnqueueRequestsFromMapFunc(r.allServices)).
-		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(r.allServices)). // the cache holds only the settings
+		Watches(&v1alpha1.ServingRuntime{}, r.InTurn(r.usersOfRuntime)).
+		Watches(&v1alpha1.ClusterServingRuntime{}, r.InTurn(r.usersOfRuntime)).
+		Watches(&v1alpha1.ClusterStorageContainer{}, r.InTurn(r.allServices)).
+		Watches(&corev1.ConfigMap{}, r.InTurn(r.allServices)). // the cache holds only the settings
 		WatchesRawSource(r.References.Source(&corev1.ServiceAccount{})).
 		WatchesRawSource(r.References.Source(&corev1.Secret{})).
 		WatchesRawSource(r.References.Source(&corev1.ConfigMap{}))

@@ -32,7 +32,7 @@ import (
 	"github.com/berth-serving/berth/internal/modelcache"
 )
 
-// +kubebuilder:rbac:groups=serving.kserve.io,resources=llminferenceservices,verbs=list;watch;patch
+// +kubebuilder:rbac:groups=serving.kserve.io,resources=llminferenceservices,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=llminferenceservices/status,verbs=patch
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=llminferenceservices/finalizers,verbs=update
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=llminferenceserviceconfigs;clusterstoragecontainers;localmodelcaches;localmodelnamespacecaches,verbs=list;watch
@@ -70,10 +70,10 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 	enqueue := handler.EnqueueRequestsFromMapFunc
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1alpha2.LLMInferenceService{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: loop.IsEdit})).
-		Watches(&v1alpha2.LLMInferenceServiceConfig{}, enqueue(r.heirs)).
+		Watches(&v1alpha2.LLMInferenceServiceConfig{}, r.InTurn(r.heirs)).
 		Watches(&corev1.Pod{}, enqueue(serviceOfPod)).
-		Watches(&v1alpha1.ClusterStorageContainer{}, enqueue(r.allServices)).
-		Watches(&corev1.ConfigMap{}, enqueue(r.allServices)). // the cache holds only the settings
+		Watches(&v1alpha1.ClusterStorageContainer{}, r.InTurn(r.allServices)).
+		Watches(&corev1.ConfigMap{}, r.InTurn(r.allServices)). // the cache holds only the settings
 		WatchesRawSource(r.References.Source(&corev1.ServiceAccount{})).
 		WatchesRawSource(r.References.Source(&corev1.Secret{})).
 		WatchesRawSource(r.References.Source(&corev1.ConfigMap{})).
@@ -137,7 +137,7 @@ func (r *reconciler) watchGateways(ctx context.Context, mgr *manager.Manager) er
 	return errors.Join(mgr.Add(services), r.Kinds.Add(ctx, &gatewayv1.HTTPRoute{}, "Gateway API", func(ctx context.Context) error {
 		service := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}}
 		return errors.Join(
-			r.Watch(source.Kind[client.Object](services, service, handler.EnqueueRequestsFromMapFunc(r.allServices), predicate.LabelChangedPredicate{})),
+			r.Watch(source.Kind[client.Object](services, service, r.InTurn(r.allServices), predicate.LabelChangedPredicate{})),
 			r.Watch(r.References.Source(&corev1.Service{})),
 			r.Watch(r.References.Source(&gatewayv1.GatewayClass{})),
 			r.Watch(r.References.StatusSource(&gatewayv1.Gateway{}, gatewayGist)),

@@ -1,0 +1,90 @@
+package loop
+
+import (
+	"context"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+// backlogWidth is how many passes of a backlog run at once. A low priority alone would not do:
+// every worker would still take one, and a new resource's requests would wait at the API server.
+const backlogWidth = 2
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// A backlog holds the resources that a shared object's change concerns, and lets a few at a time
+// into the queue. The zero value is empty.
+type backlog struct {
+	mu    sync.Mutex
+	queue workqueue.TypedInterface[reconcile.Request]
+	// order may have requests that are no longer waiting.
+	order           []reconcile.Request
+	waiting, queued sets.Set[reconcile.Request]
+	running         int
+}
+
+// InTurn is handler.EnqueueRequestsFromMapFunc for an object that thousands of resources may share.
+// They are reconciled a few at a time, so a resource that is created or edited meanwhile does not wait for them.
+func (l *Loop) InTurn(find handler.MapFunc) handler.EventHandler {
+	add := func(ctx context.Context, q queue, objects ...client.Object) {
+		var requests []reconcile.Request
+		for _, obj := range objects {
+			requests = append(requests, find(ctx, obj)...)
+		}
+		l.backlog.add(q, requests)
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { add(ctx, q, e.Object) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { add(ctx, q, e.ObjectOld, e.ObjectNew) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, q, e.Object) },
+	}
+}
+
+func (b *backlog) add(q workqueue.TypedInterface[reconcile.Request], requests []reconcile.Request) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.queue = q; b.waiting == nil {
+		b.waiting, b.queued = sets.New[reconcile.Request](), sets.New[reconcile.Request]()
+	}
+	for _, req := range requests {
+		if !b.waiting.Has(req) && !b.queued.Has(req) {
+			b.waiting.Insert(req)
+			b.order = append(b.order, req)
+		}
+	}
+	b.release()
+}
+
+// release is called with the lock held.
+func (b *backlog) release() {
+	for ; len(b.order) > 0 && b.queued.Len()+b.running < backlogWidth; b.order = b.order[1:] {
+		if next := b.order[0]; b.waiting.Has(next) {
+			b.waiting.Delete(next)
+			b.queued.Insert(next)
+			b.queue.Add(next)
+		}
+	}
+}
+
+// begin must come before a pass reads anything. Whatever brought that pass, it sees the change, so the resource waits no longer.
+func (b *backlog) begin(req reconcile.Request) (end func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.waiting.Delete(req); !b.queued.Has(req) {
+		return func() {}
+	}
+	b.queued.Delete(req)
+	b.running++
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.running--
+		b.release()
+	}
+}
