@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
@@ -20,7 +18,7 @@ import (
 func Main(def Definition) {
 	var opts Options
 	cmd := component.Command(def.Name, def.Summary, func(ctx context.Context, cfg *rest.Config) (err error) {
-		tuneMemory(opts.PprofAddr != "")
+		tune(cfg, opts.PprofAddr != "")
 		in := &opts.Installation
 		in.Namespace = cmp.Or(os.Getenv("POD_NAMESPACE"), "kserve")
 		in.KnativeNamespace = cmp.Or(os.Getenv("KNATIVE_CONFIG_AUTOSCALER_NAMESPACE"), os.Getenv("SYSTEM_NAMESPACE"), "knative-serving")
@@ -38,20 +36,11 @@ func Main(def Definition) {
 	component.Main(cmd)
 }
 
-func tuneMemory(profiled bool) {
-	if !profiled {
-		runtime.MemProfileRate = 0 // nobody could read it
-	}
-	// A manager is idle most of its life, so a smaller peak is worth a few more collections in a burst.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(75)
-	}
-}
-
 func (o *Options) bind(flags *pflag.FlagSet, def Definition) {
 	o.Metrics.Bind(flags)
 	flags.StringVar(&o.ProbeAddr, "health-probe-addr", ":8081", "Address of /healthz and /readyz.")
 	flags.StringVar(&o.PprofAddr, "pprof-addr", "", "Address of /debug/pprof. It is off by default.")
+	flags.StringVar(&o.Webhook.Host, "webhook-host", "", "Address that the admission webhooks listen on. The default is all.")
 	flags.IntVar(&o.Webhook.Port, "webhook-port", 9443, "Port of the admission webhooks.")
 	flags.StringVar(&o.Webhook.CertDir, "webhook-cert-dir", "",
 		"Folder with tls.crt and tls.key (default $TMPDIR/k8s-webhook-server/serving-certs).")

@@ -152,6 +152,7 @@ func managerOptions(cfg *rest.Config, def Definition, opts Options) (manager.Opt
 	metrics.CertDir, metrics.TLSOpts = opts.Webhook.CertDir, opts.Webhook.TLSOpts
 	return manager.Options{
 		Scheme:                        scheme,
+		MapperProvider:                newMapper,
 		Cache:                         cacheOptions,
 		Controller:                    config.Controller{SkipNameValidation: &opts.Repeatable},
 		Metrics:                       metrics,
