@@ -15,7 +15,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # `./...` stops at a module's edge.
 each-module = for m in $(MODULES); do (cd $$m && $(1)); done
 
-.PHONY: help build generate verify vet lint test e2e images dist demo demo-down bench-storage bench-router bench-localmodel
+.PHONY: help build generate verify vet lint test e2e images dist demo demo-down bench bench-storage bench-router bench-localmodel
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -59,6 +59,9 @@ demo: bin/berth-dev ## Start a cluster, install Berth and get a prediction
 
 demo-down: bin/berth-dev ## Remove what `make demo` made
 	@bin/berth-dev demo-down
+
+bench: build ## Measure the managers at scale on a real API server, and soak them
+	cd e2e && go run ./bench/scale
 
 bench-storage: build ## Time the storage initializer beside s5cmd
 	cd e2e && go run ./bench/storage

@@ -13,6 +13,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/berth-serving/berth/e2e/internal/process"
 )
 
 const (
@@ -97,7 +99,7 @@ func (b *bench) measureRouter(ctx context.Context, nginx *server) error {
 }
 
 func (b *bench) measureSidecar(ctx context.Context, nginx *server) error {
-	metricsPort, err := freePort()
+	metricsPort, err := process.FreePort()
 	if err != nil {
 		return err
 	}

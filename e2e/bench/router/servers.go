@@ -9,11 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/berth-serving/berth/e2e/internal/poll"
+	"github.com/berth-serving/berth/e2e/internal/process"
 )
 
 const nginxConfig = `daemon off;
@@ -48,16 +48,8 @@ func (b *bench) startNginx(ctx context.Context) (*server, error) {
 	})
 }
 
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
-}
-
 func start(ctx context.Context, command func(port string) *exec.Cmd) (*server, error) {
-	port, err := freePort()
+	port, err := process.FreePort()
 	if err != nil {
 		return nil, err
 	}
@@ -81,30 +73,9 @@ func start(ctx context.Context, command func(port string) *exec.Cmd) (*server, e
 
 func (s *server) url() string { return "http://127.0.0.1:" + s.port + "/v2/models/iris/infer" }
 
-func (s *server) stop() {
-	_ = s.cmd.Process.Kill() // It may have ended already.
-	_ = s.cmd.Wait()
-}
-
-// peakMemory is the largest resident size so far, the program's own pages included.
-func (s *server) peakMemory() (bytes int64) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid)) // Only Linux has it.
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	_, _ = fmt.Sscan(rest, &bytes)
-	return bytes << 10
-}
-
-// cpu is the time that all threads have run, to the nanosecond.
-func (s *server) cpu() (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", s.cmd.Process.Pid))
-	for _, thread := range threads {
-		var ran time.Duration
-		stat, _ := os.ReadFile(thread)
-		_, _ = fmt.Sscan(string(stat), &ran)
-		total += ran
-	}
-	return total
-}
+func (s *server) stop()              { process.Kill(s.cmd) }
+func (s *server) peakMemory() int64  { return process.PeakMemory(s.cmd) }
+func (s *server) cpu() time.Duration { return process.CPU(s.cmd) }
 
 func printMetrics(ctx context.Context, port, name string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:"+port+"/metrics", nil)
