@@ -101,7 +101,7 @@ func (p *Pass) pruneKind(ctx context.Context, gvk schema.GroupVersionKind, name 
 			_, err := p.sweep(ctx, gvk, child)
 			return err
 		case !p.spared.Has(reflect.TypeOf(child)):
-			return p.prune(ctx, gvk, child)
+			return p.prune(ctx, gvk, child, nil)
 		}
 		return nil
 	})
@@ -120,15 +120,17 @@ func (p *Pass) sweep(ctx context.Context, gvk schema.GroupVersionKind, child cli
 	if err := p.applier.cluster.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(stored), stored); err != nil || stored.UID != p.owner.GetUID() {
 		return false, client.IgnoreNotFound(err)
 	}
-	return true, p.prune(ctx, gvk, child)
+	// A deletion with --cascade=orphan may have freed the child since it was read.
+	return true, p.prune(ctx, gvk, child, new(child.GetResourceVersion()))
 }
 
-func (p *Pass) prune(ctx context.Context, gvk schema.GroupVersionKind, child client.Object) error {
+// prune deletes child, unless this pass has handled it. With a version, it deletes only that one.
+func (p *Pass) prune(ctx context.Context, gvk schema.GroupVersionKind, child client.Object, version *string) error {
 	if p.handled.Has(child.GetUID()) || child.GetDeletionTimestamp() != nil {
 		return nil
 	}
 	err := p.applier.cluster.GetClient().Delete(ctx, reference(gvk, child),
-		client.Preconditions{UID: new(child.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+		client.Preconditions{UID: new(child.GetUID()), ResourceVersion: version}, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting %s %s: %w", gvk.Kind, child.GetName(), err)
 	}
