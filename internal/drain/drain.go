@@ -6,6 +6,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -19,6 +20,8 @@ type Drainer struct {
 	quiet    time.Duration
 	draining atomic.Bool
 	arrived  chan struct{}
+	// handlers includes those of upgraded connections, such as WebSockets, which Shutdown does not wait for.
+	handlers sync.WaitGroup
 }
 
 // New returns a Drainer that stops once quiet has passed without a request.
@@ -32,6 +35,8 @@ func (d *Drainer) Draining() bool { return d.draining.Load() }
 // Track wraps the handler of everything but probes.
 func (d *Drainer) Track(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		d.handlers.Add(1)
+		defer d.handlers.Done()
 		if d.Draining() {
 			// This moves a client to another pod. Closing its idle connection would race with its next request.
 			w.Header().Set("Connection", "close")
@@ -62,6 +67,7 @@ func (d *Drainer) Serve(ctx context.Context, server *http.Server, listeners ...n
 		select {
 		case <-d.arrived:
 		case <-time.After(d.quiet):
+			defer d.handlers.Wait()
 			return server.Shutdown(context.WithoutCancel(ctx))
 		}
 	}
