@@ -68,7 +68,9 @@ func (c *caller) call(ctx context.Context, s *step, header http.Header, input []
 	body := &stream{cancel: cancel, step: s, silence: min(c.timeouts.Step, c.timeouts.Write)}
 	body.timer = time.AfterFunc(limit, func() { cancel(errTimeout) })
 
-	resp, err := c.send(c.newRequest(ctx, s.url, header, input)) //nolint:bodyclose // The stream closes it.
+	req := c.newRequest(ctx, s.url, header, input)
+	req.Close = s.renews()
+	resp, err := c.send(req) //nolint:bodyclose // The stream closes it.
 	if err != nil {
 		defer body.Close()
 		return c.explain(ctx, s, err, limit).reply()

@@ -218,3 +218,14 @@ func TestACompressedRequestIsRefused(t *testing.T) {
 	assert.Equal(t, http.StatusUnsupportedMediaType, post(url, "1", "Content-Encoding", "gzip").status)
 	assert.Equal(t, http.StatusOK, post(url, "1", "Content-Encoding", "identity").status)
 }
+
+func TestABusyConnectionIsKeptButNotForEver(t *testing.T) {
+	f := newFixture(t)
+	f.mux.HandleFunc("POST /peer", func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RemoteAddr) })
+	url := f.serve(root("Sequence", "{to: /peer}"))
+	first, calls := post(url, "1").body, 1
+	for limit := time.Now().Add(time.Minute); post(url, "1").body == first; calls++ {
+		require.True(t, time.Now().Before(limit), "the step has kept its connection")
+	}
+	assert.Greater(t, calls, 1)
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -83,6 +84,15 @@ type step struct {
 	weight                              int64
 	hard, takesResponse, mapPredictions bool
 	meter                               *meter
+	// renewed is the second in which a call last closed its connection.
+	renewed atomic.Int64
+}
+
+// renews picks one call in each second to close its connection. A Service picks a pod for each
+// connection, so a busy pool would never reach a new replica, a canary or the activator.
+func (s *step) renews() bool {
+	now, last := time.Now().Unix(), s.renewed.Load()
+	return now != last && s.url.Scheme == "http" && s.renewed.CompareAndSwap(last, now) && last != 0
 }
 
 // compile links the nodes, and returns the root.
