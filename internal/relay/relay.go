@@ -58,3 +58,20 @@ func Rewrite(r *httputil.ProxyRequest, server string) {
 		r.Out.Body, _ = r.In.GetBody() // It is in memory, so it can go out with the header.
 	}
 }
+
+// Forward is proxy.ServeHTTP, but lets the reply begin before the request's body has been passed on.
+// An HTTP/1 server would close the body at that point, and the transport would then cut the reply off.
+func Forward(proxy *httputil.ReverseProxy, w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor > 1 || r.ContentLength == 0 || r.GetBody != nil {
+		proxy.ServeHTTP(w, r)
+		return
+	}
+	duplex, enabled := *proxy, false
+	duplex.ModifyResponse = func(*http.Response) error {
+		enabled = http.NewResponseController(w).EnableFullDuplex() == nil
+		return nil
+	}
+	if duplex.ServeHTTP(w, r); enabled {
+		r.Body.Close() // If that is left to the server, it trips over the connection's next request.
+	}
+}

@@ -17,7 +17,7 @@ func newTransport() http.RoundTripper {
 }
 
 func newProxy(server string, transport http.RoundTripper, log *zap.Logger) http.Handler {
-	return &httputil.ReverseProxy{
+	proxy := &httputil.ReverseProxy{
 		Transport: transport, BufferPool: payload.Buffers{}, ErrorLog: zap.NewStdLog(log),
 		Rewrite: func(r *httputil.ProxyRequest) { relay.Rewrite(r, server) },
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
@@ -27,4 +27,5 @@ func newProxy(server string, transport http.RoundTripper, log *zap.Logger) http.
 			http.Error(w, "the model server did not answer: "+err.Error(), http.StatusBadGateway)
 		},
 	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { relay.Forward(proxy, w, r) })
 }

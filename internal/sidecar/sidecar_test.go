@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -153,4 +154,17 @@ func TestProbes(t *testing.T) {
 	assert.Equal(t, "200 hash", post(t, url, "", "K-Network-Probe", "probe", "K-Network-Hash", "hash"))
 	stop()
 	assert.Empty(t, events)
+}
+
+func TestAReplyMayBeginBeforeTheRequestHasEnded(t *testing.T) {
+	url, _ := start(t, sidecar.Config{Server: serve(t, func(w http.ResponseWriter, r *http.Request) {
+		control := http.NewResponseController(w)
+		assert.NoError(t, control.EnableFullDuplex())
+		assert.NoError(t, control.Flush())
+		n, _ := io.Copy(io.Discard, r.Body)
+		_, _ = io.WriteString(w, strconv.FormatInt(n, 10))
+	})})
+	for range 20 {
+		require.Equal(t, "200 200000", post(t, url, strings.Repeat("x", 200000)))
+	}
 }
