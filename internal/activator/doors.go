@@ -18,6 +18,10 @@ import (
 	"github.com/berth-serving/berth/internal/drain"
 )
 
+// heldBody is how much of its body an HTTP/2 request may send while it is held. A socket takes about
+// as much of an HTTP/1 request. The default, 1 MiB, would let a few hundred calls use up the memory.
+const heldBody = 128 << 10
+
 // addressIndex finds the entries that lead to a replica.
 const addressIndex = "address"
 
@@ -79,6 +83,7 @@ func (a *activator) openDoor(ctx context.Context, published int32, handler http.
 	}
 	drainer := drain.New(a.DrainPeriod)
 	server := &http.Server{Handler: drainer.Track(handler), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 64 << 10, Protocols: new(http.Protocols)}
+	server.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: heldBody}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	open, shut := context.WithCancel(a.running)

@@ -18,7 +18,6 @@ import (
 	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/digest"
 	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/names"
 )
 
 // managedBy keeps Kubernetes' own controller from the entries.
@@ -28,8 +27,9 @@ const managedBy = "activator.berth.serving.kserve.io"
 type front struct {
 	uid  types.UID
 	gate *gate
-	// doors are by the name of the Service's port. Only the Service's reconcile touches them.
-	doors map[string]door
+	// doors are by the number of the Service's port, which outlasts a change of its name. Only the
+	// Service's reconcile touches them.
+	doors map[int32]door
 }
 
 // Reconcile makes this replica serve a Service as its terms say, and then sends callers to it.
@@ -60,6 +60,10 @@ func (a *activator) serve(ctx context.Context, service *corev1.Service, terms ac
 	if err != nil {
 		return err
 	}
+	if _, diverted := service.Spec.Selector[activation.Label]; !diverted {
+		terms.Scale = activation.Scale{} // After a hand-back, requests go past the activator.
+	}
+	f.gate.name(service.Spec.Ports)
 	f.gate.update(terms, stable, canary)
 
 	entries, err := activation.Slices(ctx, a.client, key, activation.RoleEntry)
@@ -118,27 +122,31 @@ func (a *activator) fitDoors(ctx context.Context, f *front, service *corev1.Serv
 		published[ptr.Deref(port.Name, "")] = ptr.Deref(port.Port, 0)
 	}
 	for _, port := range service.Spec.Ports {
-		delete(surplus, port.Name)
-		if _, open := f.doors[port.Name]; open || port.Protocol != corev1.ProtocolTCP {
+		if port.Protocol != corev1.ProtocolTCP {
+			continue
+		}
+		delete(surplus, port.Port)
+		if _, open := f.doors[port.Port]; open {
 			continue
 		}
 		refused := func(reason string) { refusals.WithLabelValues(service.Namespace, service.Name, reason).Inc() }
-		d, err := a.openDoor(ctx, published[port.Name], newProxy(f.gate, port.Name, a.log.WithValues("service", client.ObjectKeyFromObject(service)), refused))
+		d, err := a.openDoor(ctx, published[port.Name], newProxy(f.gate, port.Port, a.log.WithValues("service", client.ObjectKeyFromObject(service)), refused))
 		if err != nil {
 			return err
 		}
-		f.doors[port.Name] = d
+		f.doors[port.Port] = d
 	}
-	for name, d := range surplus {
+	for number, d := range surplus {
 		d.shut()
-		delete(f.doors, name)
+		delete(f.doors, number)
 	}
 	return nil
 }
 
-// entryName follows from the address, so a restarted container finds the ports that it had.
+// entryName follows from the address, so a restarted container finds the ports that it had. It
+// begins with the Service's whole name, which is how ingress-nginx finds a Service's endpoints.
 func (a *activator) entryName(service *corev1.Service) string {
-	return names.Label(service.Name, "-activator-"+digest.Bytes([]byte(string(service.UID) + a.Address))[:8])
+	return service.Name + "-activator-" + digest.Bytes([]byte(string(service.UID) + a.Address))[:8]
 }
 
 func (a *activator) entry(service *corev1.Service, f *front) *discoveryv1.EndpointSlice {
@@ -154,7 +162,7 @@ func (a *activator) entry(service *corev1.Service, f *front) *discoveryv1.Endpoi
 		}},
 	}
 	for _, port := range service.Spec.Ports {
-		if d, open := f.doors[port.Name]; open {
+		if d, open := f.doors[port.Port]; open && port.Protocol == corev1.ProtocolTCP {
 			entry.Ports = append(entry.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, AppProtocol: port.AppProtocol, Port: &d.port})
 		}
 	}
@@ -189,7 +197,7 @@ func (a *activator) ensureFront(key client.ObjectKey, uid types.UID) *front {
 	defer a.mu.Unlock()
 	if a.fronts[key] == nil {
 		wake := func(scale activation.Scale) error { return a.wake(key, scale) }
-		a.fronts[key] = &front{uid: uid, gate: newGate(&a.Options, &a.held, wake), doors: map[string]door{}}
+		a.fronts[key] = &front{uid: uid, gate: newGate(&a.Options, &a.held, wake), doors: map[int32]door{}}
 	}
 	return a.fronts[key]
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/berth-serving/berth/internal/activation"
@@ -34,6 +35,8 @@ type gate struct {
 	terms          activation.Terms
 	stable, canary pool
 	meter          meter
+	// names has the name of each of the Service's ports, which is what the pools know it by.
+	names map[int32]string
 	// owed is the canary's claim to the next request, in percent.
 	owed int64
 	held int
@@ -47,12 +50,23 @@ type gate struct {
 }
 
 func newGate(opts *Options, allHeld *atomic.Int64, wake func(activation.Scale) error) *gate {
-	return &gate{opts: opts, allHeld: allHeld, wake: wake, meter: newMeter(time.Now()), changed: make(chan struct{})}
+	return &gate{opts: opts, allHeld: allHeld, wake: wake, meter: newMeter(time.Now()), names: map[int32]string{}, changed: make(chan struct{})}
 }
 
 func (g *gate) announce() {
 	close(g.changed)
 	g.changed = make(chan struct{})
+}
+
+// name takes in the Service's ports. One that has gone keeps its name, for stragglers.
+func (g *gate) name(ports []corev1.ServicePort) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, port := range ports {
+		if port.Protocol == corev1.ProtocolTCP {
+			g.names[port.Port] = port.Name
+		}
+	}
 }
 
 // update takes in the terms, and the EndpointSlices of the Services that they name.
@@ -84,7 +98,7 @@ func (g *gate) retire() {
 
 // A ticket is one request's way through a gate.
 type ticket struct {
-	port   string
+	port   int32
 	canary bool
 	// server is where the request is in flight.
 	server *server
@@ -93,7 +107,7 @@ type ticket struct {
 }
 
 // enter counts a request as activity until leave.
-func (g *gate) enter(port string) *ticket {
+func (g *gate) enter(port int32) *ticket {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.meter.add(1, time.Now())
@@ -205,10 +219,10 @@ func (g *gate) timedOut() error {
 // take never gives a canary more than its share, but lets the stable pods stand in for it.
 func (g *gate) take(t *ticket) bool {
 	if t.canary {
-		t.server = g.canary.pick(t.port)
+		t.server = g.canary.pick(g.names[t.port])
 	}
 	if t.server == nil && g.seal == nil {
-		t.server = g.stable.pick(t.port)
+		t.server = g.stable.pick(g.names[t.port])
 	}
 	if t.server != nil {
 		t.server.inFlight++

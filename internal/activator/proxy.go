@@ -11,17 +11,21 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 
 	"github.com/berth-serving/berth/internal/payload"
 	"github.com/berth-serving/berth/internal/relay"
+	"github.com/berth-serving/berth/internal/shortcut"
 )
 
 const (
 	// smallBody is read before the request is sent or held. It then goes out in one write, and a
 	// caller who gives up is noticed. Larger bodies stay in the socket while they wait.
 	smallBody = 16 << 10
+	// raceTime is how soon a connection ends if its pod was closing it while the request was on its way.
+	raceTime = 500 * time.Millisecond
 	// retryAfter is in seconds.
 	retryAfter = "5"
 
@@ -43,7 +47,7 @@ func (r *refusal) Error() string { return r.message }
 // A proxy serves one port of one Service. Nothing in a request has a say in where it goes.
 type proxy struct {
 	gate *gate
-	port string
+	port int32
 	log  logr.Logger
 	// refused is told the reason of each refusal.
 	refused func(reason string)
@@ -52,7 +56,7 @@ type proxy struct {
 
 type ticketKey struct{}
 
-func newProxy(g *gate, port string, log logr.Logger, refused func(reason string)) *proxy {
+func newProxy(g *gate, port int32, log logr.Logger, refused func(reason string)) *proxy {
 	p := &proxy{gate: g, port: port, log: log, refused: refused}
 	p.reverse = httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { relay.Rewrite(r, "") },
@@ -74,10 +78,12 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		r.GetBody = func() (io.ReadCloser, error) { return payload.Reader(data), nil }
 	}
-	p.reverse.ServeHTTP(w, r)
+	relay.Forward(&p.reverse, w, r)
 }
 
-// RoundTrip tries another pod only if no connection was made, when the request cannot have been seen.
+// RoundTrip tries another pod if no connection was made, when the request cannot have been seen. It
+// also does, once, if a pod that is stopping has just closed a pooled connection. Any more would let
+// a request that crashes a server go through all its replicas.
 func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	t := ctx.Value(ticketKey{}).(*ticket)
@@ -85,7 +91,7 @@ func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Body != nil && req.GetBody == nil {
 		stream = &streamedBody{source: req.Body}
 	}
-	for {
+	for repeated := false; ; {
 		if err := p.gate.assign(ctx, t); err != nil {
 			return nil, err
 		}
@@ -97,9 +103,16 @@ func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 		} else if req.Body != nil {
 			attempt.Body, _ = req.GetBody() // it is in memory
 		}
+		sent := time.Now()
 		resp, err := t.server.transport.RoundTrip(&attempt)
 		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" || ctx.Err() != nil || (stream != nil && stream.begun.Load()) {
 			return resp, err
+		}
+		if errors.Is(err, shortcut.ErrUnanswered) {
+			if repeated || time.Since(sent) > raceTime {
+				return nil, err
+			}
+			repeated = true
 		}
 		p.gate.bench(t, err)
 	}

@@ -47,7 +47,7 @@ func newRig(t *testing.T, adjust ...func(*Options)) *rig {
 		return nil
 	})
 	r.update(sleeper, pods(), nil)
-	r.url = "http://" + listen(t, newProxy(r.gate, "", logr.Discard(), func(string) {})).String()
+	r.url = "http://" + listen(t, newProxy(r.gate, 80, logr.Discard(), func(string) {})).String()
 	return r
 }
 
@@ -222,6 +222,47 @@ func TestOnlyARequestThatNoPodSawIsSentAgain(t *testing.T) {
 	}))), nil)
 	assert.Equal(t, http.StatusBadGateway, (<-r.post("once")).status)
 	assert.EqualValues(t, 1, seen.Load())
+}
+
+func TestARequestThatCrashesPodsDoesNotGoThroughAllOfThem(t *testing.T) {
+	var crashed sync.Map
+	r := newRig(t, func(o *Options) {
+		dial := o.Dial
+		o.WakeTimeout = time.Second
+		o.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if _, down := crashed.Load(address); down {
+				return nil, &net.OpError{Op: "dial", Err: errors.New("connection refused")}
+			}
+			return dial(ctx, network, address)
+		}
+	})
+	var crashes atomic.Int32
+	fragile := http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		if req.ContentLength > 0 {
+			crashed.Store(req.Context().Value(http.LocalAddrContextKey).(net.Addr).String(), true)
+			crashes.Add(1)
+			panic(http.ErrAbortHandler)
+		}
+	})
+	r.update(sleeper, pods(listen(t, fragile), listen(t, fragile), listen(t, fragile), listen(t, fragile)), nil)
+	for range 4 {
+		require.Equal(t, ok(""), <-r.post(""), "which leaves a connection to each pod")
+	}
+	assert.Equal(t, http.StatusBadGateway, (<-r.post("poison")).status)
+	assert.LessOrEqual(t, crashes.Load(), int32(2))
+}
+
+func TestAReplyMayBeginBeforeTheRequestHasEnded(t *testing.T) {
+	r := newRig(t)
+	r.update(sleeper, pods(listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		control := http.NewResponseController(w)
+		assert.NoError(t, errors.Join(control.EnableFullDuplex(), control.Flush()))
+		n, _ := io.Copy(io.Discard, r.Body)
+		fmt.Fprint(w, n)
+	}))), nil)
+	for range 20 {
+		require.Equal(t, ok("200000"), <-r.post(strings.Repeat("x", 200000)))
+	}
 }
 
 func TestAStreamPassesAtOnceAndForbidsSleep(t *testing.T) {

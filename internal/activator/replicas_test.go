@@ -4,13 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/net/http2"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -237,6 +240,58 @@ func TestHandBackNeedsNoManager(t *testing.T) {
 	s.entries("m")
 	s.entries("foreign")
 	assert.Contains(t, harness.Await[corev1.Service](s, "foreign").Spec.Selector, activation.Label)
+}
+
+func TestAnEntryIsNamedAfterItsWholeService(t *testing.T) {
+	s, name := newSite(t, activation.Scale{}), strings.Repeat("m", 63)
+	s.offer(name, s.Namespace, activation.Scale{})
+	s.entries(name, leader, follower)
+	var list discoveryv1.EndpointSliceList
+	require.NoError(t, s.Admin.List(s.Ctx, &list, client.InNamespace(s.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: name}))
+	for _, entry := range list.Items {
+		assert.Regexp(t, "^"+name, entry.Name)
+	}
+}
+
+func TestAHeldRequestOutlastsTheNameOfItsPort(t *testing.T) {
+	s := newSite(t, idleFor(time.Hour))
+	urls := s.entries("m", leader, follower)
+	held := s.post(urls[leader])
+	s.awaitCount(1)
+	s.Patch(harness.Await[corev1.Service](s, "m"), "spec: {ports: [{port: 80, name: http}]}")
+	s.Patch(s.Endpoints("m-pods", activation.RolePods), "{ports: [{port: 8080, name: http}], endpoints: [{addresses: ["+pod+"]}]}")
+	assert.Equal(t, ok(""), <-held)
+	assert.Equal(t, urls, s.entries("m", leader, follower))
+}
+
+func TestAServiceThatSelectsItsPodsDoesNotSleep(t *testing.T) {
+	s := newSite(t, idleFor(time.Nanosecond))
+	s.Patch(harness.Await[corev1.Service](s, "m"), fmt.Sprintf("spec: {selector: {%q: null}}", activation.Label))
+	s.Endpoints("m-pods", activation.RolePods, pod)
+	// A replica sees Services in order, so an entry for a later one shows that it has seen the edit.
+	s.offer("later", s.Namespace, activation.Scale{})
+	s.entries("later", leader, follower)
+	// With a pod and no request for the idle time, only the want of terms is a reason to refuse.
+	peer := &http.Client{Transport: &http.Transport{DialContext: s.network.dialFrom(leader), DisableKeepAlives: true}}
+	require.Equal(t, ok(""), <-s.post(s.entries("m", leader, follower)[follower]))
+	for range 20 {
+		seal, err := http.NewRequestWithContext(s.Ctx, http.MethodPut, "http://"+follower+":8082/v1/seals/"+s.Namespace+"/m", nil)
+		require.NoError(t, err)
+		require.Equal(t, http.StatusConflict, send(peer, seal).status)
+	}
+}
+
+func TestAHeldCallSendsLittleOfItsBody(t *testing.T) {
+	s := newSite(t, activation.Scale{})
+	conn, err := s.network.dialFrom(caller)(s.Ctx, "tcp", s.entries("m", leader, follower)[leader][len("http://"):])
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = io.WriteString(conn, http2.ClientPreface)
+	require.NoError(t, err)
+	settings, err := http2.NewFramer(nil, conn).ReadFrame()
+	require.NoError(t, err)
+	window, _ := settings.(*http2.SettingsFrame).Value(http2.SettingInitialWindowSize)
+	assert.EqualValues(t, heldBody, window)
 }
 
 func TestBadOptionsAreNamed(t *testing.T) {

@@ -7,6 +7,8 @@ package shortcut
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"slices"
@@ -16,6 +18,9 @@ import (
 
 // maxBody fits a socket's buffers, so that writing cannot block on a server that answers early.
 const maxBody = 16 << 10
+
+// ErrUnanswered marks a failure to connect for a request that the server may have seen already.
+var ErrUnanswered = errors.New("the connection closed with no answer")
 
 // A Transport is an http.RoundTripper. If a pooled connection closes with no answer, it sends the
 // request once more, whatever its method, so use it only for requests that bear repeating.
@@ -37,9 +42,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if p == nil {
 		return t.full.RoundTrip(req)
 	}
-	if c := p.take(); c != nil {
-		resp, err := c.roundTrip(req)
-		if err == nil || c.answered() || req.Context().Err() != nil {
+	pooled := p.take()
+	if pooled != nil {
+		resp, err := pooled.roundTrip(req)
+		if err == nil || pooled.answered() || req.Context().Err() != nil {
 			return resp, err
 		}
 		if req.GetBody != nil && req.ContentLength > 0 {
@@ -50,7 +56,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	socket, err := t.full.DialContext(req.Context(), "tcp", p.address)
-	if err != nil {
+	if err != nil && pooled != nil {
+		return nil, fmt.Errorf("%w, and then: %w", ErrUnanswered, err)
+	} else if err != nil {
 		return nil, err
 	}
 	return newConn(socket, p).roundTrip(req)
