@@ -17,6 +17,7 @@ import (
 	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/workload"
 )
 
 const crashedPod = `{containerStatuses: [{name: kserve-container, image: i, imageID: i, ready: false, restartCount: 1,
@@ -75,6 +76,10 @@ func TestSleepAndWake(t *testing.T) {
 		assert.False(c, terms.Hopeless)
 		assert.Contains(c, terms.Fault, "readiness probe")
 	})
+	// Two seconds before the time for waking is up.
+	down := time.Now().Add(2*time.Second - 10*time.Minute).UTC().Format(time.RFC3339)
+	h.Report(d, `{conditions: [{type: Available, status: "False", lastTransitionTime: "`+down+`"}]}`)
+	h.awaitReady("Unknown", workload.ReasonStarting, "readiness probe")
 	h.Report(pod, crashedPod)
 	h.awaitReady("False", "ContainerCrashed")
 	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,10 @@ import (
 // patientReasons are faults that clear when a node is added or another pod ends, so requests wait.
 var patientReasons = []string{podhealth.Unschedulable, podhealth.PodFailed, workload.ReasonQuotaExceeded, workload.ReasonDeadline}
 
+// wakeDeadline is how long a workload counts as ready while it wakes, unless its requests wait longer.
+// It is a Deployment's own deadline, which Kubernetes applies only to a rollout.
+const wakeDeadline = 10 * time.Minute
+
 // A Front is one pass over one Service: Link.Open, then Observe once the workload is applied, then Apply.
 type Front struct {
 	link  *Link
@@ -42,6 +47,7 @@ type Front struct {
 	// leaving keeps the activator in the path until the Service leads to a pod by itself.
 	leaving bool
 	terms   Terms
+	recheck time.Time
 }
 
 // isCurrent reports whether an entry leads to a pod of the activator.
@@ -65,6 +71,9 @@ func (f *Front) OwnsCount() bool {
 // Abandons reports whether the activator may have left the workload at zero, and will not wake it.
 func (f *Front) Abandons() bool { return f.wasOffered && !f.Scales() }
 
+// Recheck, if not zero, is when Observe's answer changes although nothing else has.
+func (f *Front) Recheck() time.Time { return f.recheck }
+
 // A Workload is what a pass has found behind a Service.
 type Workload struct {
 	// Target is what the activator would scale.
@@ -75,6 +84,8 @@ type Workload struct {
 	Revision string
 	Ready    int32
 	State    conditions.State
+	// DownSince is zero, or when it began to wait for a pod.
+	DownSince time.Time
 }
 
 // Observe returns the workload's state as its callers have it: one that sleeps or wakes is ready.
@@ -120,9 +131,23 @@ func (f *Front) describeSleep(w Workload, proven bool) (state, sleeping conditio
 	case w.Wanted == 0 && faultless:
 		return ready, conditions.True(serving.ReasonIdle, "no pod runs; the next request starts one")
 	case proven && w.State.Status == metav1.ConditionUnknown:
+		if f.isOverdue(w) {
+			ready = w.State
+		}
 		return ready, conditions.False(serving.ReasonWaking, "requests are held: "+w.State.Message)
 	}
 	return w.State, conditions.False(serving.ReasonAwake, "")
+}
+
+// isOverdue keeps a server that hangs from passing for one that wakes.
+func (f *Front) isOverdue(w Workload) bool {
+	if w.DownSince.IsZero() {
+		return false
+	}
+	if due := w.DownSince.Add(max(f.wish.wakeTimeout, wakeDeadline)); time.Now().Before(due) {
+		f.recheck = due
+	}
+	return f.recheck.IsZero()
 }
 
 // PodsService returns a Service that always leads straight to the pods that s selects.

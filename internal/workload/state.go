@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -97,6 +98,14 @@ func (w *Replicated) ExpectOne() {
 
 // Serves reports whether any replica is available.
 func (w *Replicated) Serves() bool { return w.status.AvailableReplicas > 0 }
+
+// DownSince returns when the workload ceased to have the pods that it needs, or zero if it has them.
+func (w *Replicated) DownSince() time.Time {
+	if c := w.condition(appsv1.DeploymentAvailable); c.Status == corev1.ConditionFalse {
+		return c.LastTransitionTime.Time
+	}
+	return time.Time{}
+}
 
 func (w *Replicated) isObserved() bool {
 	return w.status.ObservedGeneration >= w.Object.GetGeneration()

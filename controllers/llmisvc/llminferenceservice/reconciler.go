@@ -73,8 +73,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	case err != nil:
 	case svc.UID == "":
 		err = r.pruneBindings(ctx, req.NamespacedName)
-	case result.IsZero() && !found.renewAt.IsZero():
-		result.RequeueAfter = max(time.Second, time.Until(found.renewAt))
+	case result.IsZero() && !cmp.Or(found.wakeDue, found.renewAt).IsZero():
+		result.RequeueAfter = max(time.Second, time.Until(cmp.Or(found.wakeDue, found.renewAt)))
 	}
 	return result, err
 }

@@ -48,6 +48,8 @@ type outcome struct {
 	parts      map[serving.ConditionType]conditions.State
 	autoscaler conditions.State
 	sleeping   conditions.State
+	// wakeDue is when a workload that is waking ceases to count as ready.
+	wakeDue time.Time
 	// main is the template of the main workload's serving pods, if that was applied.
 	main    *corev1.PodTemplateSpec
 	mounted []modelmount.Result

@@ -88,8 +88,10 @@ func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 	newest := podhealth.Summarize(own.with(modelpod.TemplateLabel, ids...), w.Downloaders()...)
 	state := r.State(newest, remedy(r.HasOldPods() || len(own) > len(own.with(modelpod.TemplateLabel, ids...))))
 	if w == p.plan.Engines[0] {
-		found := activation.Workload{Target: r.Target, Wanted: max(r.Wanted, p.floor(w)), Revision: cmp.Or(ids[0], "inherited"), Ready: newest.Ready, State: state}
-		state, p.sleeping = p.front.Observe(found)
+		state, p.sleeping = p.front.Observe(activation.Workload{
+			Target: r.Target, Wanted: max(r.Wanted, p.floor(w)), Revision: cmp.Or(ids[0], "inherited"), Ready: newest.Ready, State: state, DownSince: r.DownSince(),
+		})
+		p.wakeDue = p.front.Recheck()
 	}
 	p.observe(w.Condition, p.caches.Explain(ctx, p.svc, modelcache.MountOf(r.template), state))
 	return r, nil

@@ -112,7 +112,9 @@ func observeSleep(c *render.Component, stored *workload.Replicated, w *Workload)
 	if c.IsStandalone() {
 		return
 	}
-	found := activation.Workload{Target: stored.Target, Wanted: stored.Wanted, Revision: c.RevisionName(w.Revision), Ready: w.Pods.Ready, State: w.State}
+	found := activation.Workload{
+		Target: stored.Target, Wanted: stored.Wanted, Revision: c.RevisionName(w.Revision), Ready: w.Pods.Ready, State: w.State, DownSince: stored.DownSince(),
+	}
 	if c.Class() == v1beta1.AutoscalerKEDA {
 		found.Target = autoscalingv2.CrossVersionObjectReference{Kind: activation.ScaledObject, Name: c.Meta.Name}
 	} else if c.Class() == v1beta1.AutoscalerHPA && w.front.Abandons() {
