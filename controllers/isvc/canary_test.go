@@ -154,7 +154,7 @@ func TestRoutesAndTheActivatorGetExactWeights(t *testing.T) {
 
 	h.StartActivator()
 	h.Enter("m-predictor")
-	h.awaitCanary("True", v1beta1.ReasonSplitting, 10, "10% of all requests")
+	h.awaitCanary("True", v1beta1.ReasonSplitting, 10, "10% of all requests, except on connections")
 	split := func(want activation.Canary) func(*assert.CollectT, activation.Terms) {
 		return func(c *assert.CollectT, terms activation.Terms) { require.Equal(c, want, terms.Canary) }
 	}
@@ -165,4 +165,16 @@ func TestRoutesAndTheActivatorGetExactWeights(t *testing.T) {
 	harness.Await(h, "m", weights(map[string]int32{"m-predictor": 1}))
 	h.AwaitTerms("m-predictor", split(activation.Canary{}))
 	harness.Await(h, "m-predictor", image("sklearn:1"))
+}
+
+func TestACanaryWithMorePortsIsFoundUnderTheStableNames(t *testing.T) {
+	h := start(t)
+	h.run(h.serve())
+	h.Apply(base, percent(50), predictor("model: {ports: [{name: http, containerPort: 8080}, {name: grpc, containerPort: 8081}]}"))
+	h.run(harness.Await[appsv1.Deployment](h, alt))
+	h.awaitCanary("True", v1beta1.ReasonSplitting, 50)
+	assert.Equal(t, harness.Await[corev1.Service](h, "m-predictor").Spec.Ports, harness.Await[corev1.Service](h, alt+"-pods").Spec.Ports)
+
+	h.Apply(base, predictor("model: {ports: [{name: http, containerPort: 8080}, {name: grpc, containerPort: 8081}]}"))
+	harness.Await(h, "m-predictor", selects("isvc."+alt), func(c *assert.CollectT, s *corev1.Service) { assert.Len(c, s.Spec.Ports, 2) })
 }

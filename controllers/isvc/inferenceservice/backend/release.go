@@ -228,7 +228,7 @@ func (r *release) run(ctx context.Context, s Scope, newest render.Revision, stab
 	default:
 		r.state = conditions.True(v1beta1.ReasonSplitting, "")
 	}
-	r.canary = &canary{service: twin.Service(&newest.Template)}
+	r.canary = &canary{service: r.canaryService(&newest.Template)}
 	if ready {
 		r.canary.ready, r.canary.share = pods.Ready, record.Share
 	}

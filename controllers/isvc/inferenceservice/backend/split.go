@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -24,24 +25,33 @@ type split struct {
 	weighted bool
 }
 
+// canaryService has only the ports that callers can reach, which stay those of the stable revision.
+// It gives them the same names, by which the activator finds them.
+func (r *release) canaryService(template *corev1.PodTemplateSpec) *corev1.Service {
+	service := r.c.Twin().Service(template)
+	own := service.Spec.Ports
+	var shared []corev1.ServicePort
+	for _, stable := range r.service.Spec.Ports {
+		if i := slices.IndexFunc(own, func(p corev1.ServicePort) bool { return p.Port == stable.Port && p.Protocol == stable.Protocol }); i >= 0 {
+			own[i].Name = stable.Name
+			shared = append(shared, own[i])
+		}
+	}
+	if len(shared) > 0 {
+		service.Spec.Ports = shared
+	}
+	return service
+}
+
 func (r *release) split(front *activation.Front, stablePods int32) (s split) {
 	if r.canary == nil || r.canary.share == 0 {
 		return s
 	}
-	// The Service's ports stay those of the stable revision. Under their names the activator finds the canary's.
-	stable, ports := r.service.Spec.Ports, slices.Clone(r.canary.service.Spec.Ports)
-	for i := range ports {
-		if j := slices.IndexFunc(stable, func(p corev1.ServicePort) bool { return p.Port == ports[i].Port }); j >= 0 && len(ports) == len(stable) {
-			ports[i].Name = stable[j].Name
-		}
-	}
-	r.canary.service.Spec.Ports = ports
-
 	plan := r.c.Plan
 	s.weighted = bool(plan.Settings.Ingress.EnableGatewayAPI) && plan.IsPublic() && !front.Scales()
 	if front.Diverts() {
 		s.inside = r.canary.share
-	} else if equality.Semantic.DeepEqual(ports, stable) {
+	} else if equality.Semantic.DeepEqual(r.canary.service.Spec.Ports, r.service.Spec.Ports) {
 		s.inside = render.ShareByPods(stablePods, r.canary.ready, r.canary.share)
 		s.mixed = s.inside > 0
 	}
@@ -56,6 +66,9 @@ func (r *release) describeSplit(s split, front *activation.Front) conditions.Sta
 	}
 	state.Message = fmt.Sprintf("revision %s gets %d%% of all requests", r.record.Revision, r.canary.share)
 	if front.Diverts() {
+		if !front.Scales() { // so the activator came into the path with the canary
+			state.Message += ", except on connections to the Service that are older than the canary"
+		}
 		return state
 	}
 	inside := fmt.Sprintf("about %d%% of the connections from inside the cluster", s.inside)
@@ -76,7 +89,7 @@ func (r *release) describeSplit(s split, front *activation.Front) conditions.Sta
 func (r *release) report(w *Workload, rolledOut bool) {
 	c := r.c
 	before := c.Plan.Service.Status.Components[c.Type]
-	w.Recheck = r.recheck
+	w.Recheck = cmp.Or(r.recheck, w.front.Recheck()) // the pass at the one finds the other
 	if c.CanaryObstacle() != "" || (c.CanaryTrafficPercent == nil && before.LatestCreatedRevision == "" && r.kept == nil) {
 		return
 	}

@@ -36,6 +36,9 @@ func (c *checker) warnOfIdleCanary(p Part, idle idler) {
 	}
 	percent, obstacle := *p.CanaryTrafficPercent, p.CanaryObstacle()
 	idle(obstacle != "", "canaryTrafficPercent", obstacle)
+	if obstacle == "" && p.Class() == v1beta1.AutoscalerExternal {
+		c.warn(p.Path().Child("canaryTrafficPercent"), "moves the pods to a Deployment of another name at promotion; point your autoscaler at that one then")
+	}
 	if why := c.unmet(p); obstacle == "" && why != "" && percent > 0 && percent < 100 && !c.settings.Ingress.EnableGatewayAPI {
 		c.warn(p.Path().Child("canaryTrafficPercent"), "is met only as nearly as the numbers of pods allow, since Gateway API is off and %s", why)
 	}

@@ -64,6 +64,8 @@ func (c *checker) checkHPA(p Part, explicit bool) {
 		c.refuse(field.Invalid(at.Child("scaleTarget"), *p.ScaleTarget, "must be at least 1"))
 	case c.unmet(p) != "":
 		c.warn(at.Child("scaleMetric"), "%s has no effect, nor has its scaleTarget, and the HPA scales on cpu: %s", metric, c.unmet(p))
+	case p.MaxReplicas == 0 && len(p.Metrics()) == 0:
+		c.warn(at.Child("scaleMetric"), "%s adds no pod until you set maxReplicas, which has no default in Standard mode", metric)
 	}
 	for i, m := range p.Metrics() {
 		at := at.Child("autoScaling", "metrics").Index(i)

@@ -146,3 +146,17 @@ func TestAStoredDefaultGivesWayToALaterRequest(t *testing.T) {
 	assert.Empty(t, manifest.Validate(old, svc, cfg).Errors)
 	assert.Equal(t, []string{"kserve-container", "4", "2Gi"}, []string{server.Name, server.Resources.Limits.Cpu().String(), server.Resources.Limits.Memory().String()})
 }
+
+func TestWarningsBesideAnActivator(t *testing.T) {
+	cfg := settings.Defaults(settings.Installation{Activator: true})
+	for _, tc := range []struct{ annotations, fields, want string }{
+		{"", "minReplicas: 0, maxReplicas: 2, scaleMetric: rps, canaryTrafficPercent: 5", "^$"},
+		{"", "maxReplicas: 1, scaleMetric: concurrency", "^$"},
+		{"", "scaleMetric: concurrency, scaleTarget: 1", "^spec.predictor.scaleMetric .* set maxReplicas"},
+		{"autoscalerClass=external", "canaryTrafficPercent: 5", "^spec.predictor.canaryTrafficPercent .* your autoscaler"},
+	} {
+		svc := service(t, tc.annotations, with(tc.fields))
+		manifest.SetDefaults(nil, svc, cfg)
+		assert.Regexp(t, tc.want, strings.Join(manifest.Validate(nil, svc, cfg).Warnings, "; "), tc.fields)
+	}
+}
