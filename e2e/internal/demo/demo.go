@@ -51,6 +51,10 @@ func run(ctx context.Context, c *cluster.Cluster, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	// The user could not add it later, since its image is in no registry.
+	if err := s.InstallComponent(ctx, stack.ActivatorRelease); err != nil {
+		return err
+	}
 	c.Report("Training a model on Fisher's iris data, and uploading it to %s", stack.S3URI(serviceName))
 	quiz, err := iris.NewQuiz()
 	if err != nil {
