@@ -53,9 +53,9 @@ func Manager() manager.Definition {
 	}
 }
 
-// options are read from the variables that KServe has.
-func options() llminferenceservice.Options {
-	variable := func(name, fallback string) string { return cmp.Or(strings.TrimSpace(os.Getenv(name)), fallback) }
+// Options are read from the variables that KServe has.
+func Options(getenv func(string) string) llminferenceservice.Options {
+	variable := func(name, fallback string) string { return cmp.Or(strings.TrimSpace(getenv(name)), fallback) }
 	return llminferenceservice.Options{
 		Presets: compose.Naming{
 			Prefix: variable("LLM_INFERENCE_SERVICE_CONFIG_PREFIX", "kserve-"),
@@ -66,7 +66,7 @@ func options() llminferenceservice.Options {
 }
 
 func setup(_ context.Context, mgr *manager.Manager) error {
-	opts := options()
+	opts := Options(os.Getenv)
 	mgr.GetWebhookServer().Register(conversion.Path, conversion.Webhook())
 	for path, webhook := range admission.Webhooks(mgr.GetClient(), mgr.Settings, opts.Presets) {
 		mgr.GetWebhookServer().Register(path, webhook)

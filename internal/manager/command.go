@@ -19,11 +19,8 @@ func Main(def Definition) {
 	var opts Options
 	cmd := component.Command(def.Name, def.Summary, func(ctx context.Context, cfg *rest.Config) (err error) {
 		tune(cfg, opts.PprofAddr != "")
-		in := &opts.Installation
-		in.Namespace = cmp.Or(os.Getenv("POD_NAMESPACE"), "kserve")
-		in.KnativeNamespace = cmp.Or(os.Getenv("KNATIVE_CONFIG_AUTOSCALER_NAMESPACE"), os.Getenv("SYSTEM_NAMESPACE"), "knative-serving")
-		in.ClusterDomain = clusterDomain(os.Getenv("CLUSTER_DOMAIN"), "/etc/resolv.conf")
-		if opts.Namespaces, err = ParseNamespaces(opts.Namespaces, in.Namespace); err != nil {
+		opts.locate(cmp.Or(os.Getenv("POD_NAMESPACE"), "kserve"), os.Getenv, "/etc/resolv.conf")
+		if opts.Namespaces, err = ParseNamespaces(opts.Namespaces, opts.Installation.Namespace); err != nil {
 			return err
 		}
 		mgr, err := New(ctx, cfg, def, opts)

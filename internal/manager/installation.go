@@ -12,16 +12,20 @@ import (
 
 // InstallationOf returns what a manager in namespace makes of its arguments and environment.
 // Flags that this version lacks are skipped.
-func InstallationOf(def Definition, namespace string, args []string, env map[string]string) (settings.Installation, error) {
+func InstallationOf(def Definition, namespace string, args []string, getenv func(string) string) (settings.Installation, error) {
 	var opts Options
 	flags := pflag.NewFlagSet(def.Name, pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	opts.bind(flags, def)
 	err := flags.Parse(args)
-	opts.Installation.Namespace = namespace
-	opts.Installation.KnativeNamespace = cmp.Or(env["KNATIVE_CONFIG_AUTOSCALER_NAMESPACE"], env["SYSTEM_NAMESPACE"], "knative-serving")
-	opts.Installation.ClusterDomain = clusterDomain(env["CLUSTER_DOMAIN"], "")
+	opts.locate(namespace, getenv, "")
 	return opts.Installation, err
+}
+
+func (o *Options) locate(namespace string, getenv func(string) string, resolvConf string) {
+	o.Installation.Namespace = namespace
+	o.Installation.KnativeNamespace = cmp.Or(getenv("KNATIVE_CONFIG_AUTOSCALER_NAMESPACE"), getenv("SYSTEM_NAMESPACE"), "knative-serving")
+	o.Installation.ClusterDomain = clusterDomain(getenv("CLUSTER_DOMAIN"), resolvConf)
 }
 
 // HeldByKServe reports whether one of KServe's managers is renewing a lease.

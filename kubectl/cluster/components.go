@@ -60,6 +60,9 @@ func describe(kind string, workload client.Object, main corev1.Container, ready,
 	return c
 }
 
+// Getenv returns one of the component's variables.
+func (c Component) Getenv(name string) string { return c.Env[name] }
+
 // Watches reports whether the component works on a namespace.
 func (c Component) Watches(namespace string) bool {
 	for _, arg := range c.Args {

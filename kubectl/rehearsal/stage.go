@@ -1,7 +1,6 @@
 package rehearsal
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 
@@ -25,6 +24,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/controllers/isvc/inferencegraph"
 	"github.com/berth-serving/berth/controllers/isvc/trainedmodel"
+	"github.com/berth-serving/berth/controllers/llmisvc"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/llminferenceservice"
 	"github.com/berth-serving/berth/internal/manager"
@@ -49,14 +49,15 @@ type stage struct {
 // newStage sets up the manager of a kind as it is installed, with that kind's controller.
 func newStage(ctx context.Context, on *store, kind kinds.Kind, installed cluster.Component) (*stage, error) {
 	def := kinds.Managers[kind.Manager]()
-	in, err := manager.InstallationOf(def, installed.Namespace, installed.Args, installed.Env)
+	in, err := manager.InstallationOf(def, installed.Namespace, installed.Args, installed.Getenv)
 	if err != nil {
 		return nil, err
 	}
 	if kind == kinds.Graph {
 		def.ChildLabel = v1alpha1.GraphLabel
 	}
-	s := &stage{client: newClient(on, def.Name, def.ChildLabel), webhooks: hooks{paths: map[string]http.Handler{}}, presets: presetsOf(installed.Env)}
+	llm := llmisvc.Options(installed.Getenv)
+	s := &stage{client: newClient(on, def.Name, def.ChildLabel), webhooks: hooks{paths: map[string]http.Handler{}}, presets: llm.Presets}
 	for like, rule := range def.Cache {
 		gvk, _ := s.client.GroupVersionKindFor(like) // The scheme has every manager's kinds.
 		s.client.exceptions[gvk] = rule.Label
@@ -73,9 +74,8 @@ func newStage(ctx context.Context, on *store, kind kinds.Kind, installed cluster
 	case kinds.TrainedModel:
 		err = trainedmodel.SetupWithView(ctx, mgr, mgr)
 	case kinds.LLMService:
-		err = llminferenceservice.Setup(ctx, mgr, llminferenceservice.Options{
-			Presets: s.presets, Wildcard: cmp.Or(installed.Env["GATEWAY_API_WILDCARD_HOSTNAME"], "inference"), GatewayServices: newClient(on, def.Name, gatewayv1.GatewayNameLabelKey),
-		})
+		llm.GatewayServices = newClient(on, def.Name, gatewayv1.GatewayNameLabelKey)
+		err = llminferenceservice.Setup(ctx, mgr, llm)
 	}
 	return s, err
 }
@@ -86,10 +86,6 @@ func newClient(on *store, fieldManager, childLabel string) *storeClient {
 		store: on, manager: fieldManager, selector: selector,
 		exceptions: map[schema.GroupVersionKind]labels.Selector{}, indexes: map[indexID]client.IndexerFunc{},
 	}
-}
-
-func presetsOf(env map[string]string) compose.Naming {
-	return compose.Naming{Prefix: cmp.Or(env["LLM_INFERENCE_SERVICE_CONFIG_PREFIX"], "kserve-"), Pin: env["LLM_INFERENCE_SERVICE_VERSIONED_CONFIG"] != "false"}
 }
 
 // Add keeps the last controller, and drops whatever else would run in the background.
