@@ -50,6 +50,8 @@ resources:
 
 # Further flags, such as --zap-log-level=debug.
 extraArgs: []
+# Further variables by name, such as CLUSTER_DOMAIN.
+extraEnv: {}
 
 podLabels: {}
 podAnnotations: {}

@@ -51,6 +51,7 @@ metrics:
 
 resources: {type: object}
 extraArgs: {type: array, items: {type: string}}
+extraEnv: {type: object, additionalProperties: {type: [string, boolean, integer]}}
 podLabels: *strings
 podAnnotations: *strings
 imagePullSecrets: {type: array, items: {type: object}}
