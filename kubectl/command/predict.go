@@ -42,7 +42,7 @@ func (s *session) predict() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&o.data, "data", "d", "", "The request, as JSON")
+	flags.StringVarP(&o.data, "data", "d", "", "The request, as JSON, or @FILE")
 	flags.StringVarP(&o.file, "filename", "f", "", "A file with the request, or - for standard input")
 	flags.StringVarP(&o.prompt, "prompt", "p", "", "A chat message, whose answer is streamed")
 	flags.StringVar(&o.protocol, "protocol", "", "v1, v2 or openai, in place of the service's own")
@@ -70,8 +70,8 @@ func (s *session) input(o predictOptions) (in predict.Input, err error) {
 		}
 		in.Header.Add(name, value)
 	}
-	if o.file != "" {
-		in.Data, err = document.ReadText(o.file, s.in)
+	if file, asInCurl := strings.CutPrefix(o.data, "@"); asInCurl || o.file != "" {
+		in.Data, err = document.ReadText(cmp.Or(o.file, file), s.in)
 	}
 	return in, cmp.Or(err, in.Check())
 }
