@@ -117,6 +117,15 @@ func podOf(workload *unstructured.Unstructured) *unstructured.Unstructured {
 	return pod
 }
 
+func TestExtraVariablesAreTextAndYieldToTheCharts(t *testing.T) {
+	text, err := template(t, "llmisvc-manager", "extraEnv: {A: false, B: 20260101, C: 'x: y', POD_NAMESPACE: other, LLM_INFERENCE_SERVICE_CONFIG_PREFIX: other}")
+	require.NoError(t, err)
+	for _, want := range []string{`"A", value: "false"`, `"B", value: "20260101"`, `"C", value: "x: y"`, `_PREFIX", value: "kserve-"`} {
+		assert.Contains(t, text, want)
+	}
+	assert.NotContains(t, text, `"other"`)
+}
+
 func TestAMistakeInTheValuesIsNamed(t *testing.T) {
 	for values, field := range map[string]string{
 		"isvc-manager: {replicas: two}":              "replicas",

@@ -49,7 +49,7 @@ func (s *session) predict() *cobra.Command {
 	flags.StringVar(&o.model, "model", "", "The model's name in the request, in place of the service's")
 	flags.StringVar(&o.path, "path", "", "The path to send to, in place of the protocol's")
 	flags.StringVar(&o.tensor, "input-name", "input-0", "The name of the v2 tensor that rows become")
-	flags.StringVar(&o.pod, "pod", "", "The pod to ask, such as a canary's. The default is the oldest that is ready")
+	flags.StringVar(&o.pod, "pod", "", "The pod to ask, such as a canary's. The default is the stable revision's oldest")
 	flags.StringArrayVarP(&o.headers, "header", "H", nil, "A header, as 'Name: value'")
 	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "Give up after this long. 0 means never")
 	cmd.MarkFlagsOneRequired("data", "filename", "prompt")

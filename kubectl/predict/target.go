@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
@@ -53,7 +54,7 @@ type door struct {
 	port int32
 }
 
-// Locate finds the way to one of the Kinds. With no podName it takes the oldest ready pod, which is not a canary.
+// Locate finds the way to one of the Kinds. With no podName it takes the oldest ready pod that is not a canary's.
 func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName string, protocol Protocol) (*Target, error) {
 	t := &Target{Base: "http://localhost", Protocol: protocol}
 	if cluster.KindOf(obj) == kinds.TrainedModel {
@@ -71,7 +72,7 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 	case kinds.LLMService:
 		portOf, err = t.describeLLM(ctx, c, obj)
 	default:
-		portOf, err = t.describeService(ctx, c, cluster.As[v1beta1.InferenceService](obj))
+		portOf, err = t.describeService(ctx, c, cluster.As[v1beta1.InferenceService](obj), podName != "")
 	}
 	if err != nil {
 		return nil, err
@@ -93,7 +94,7 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 }
 
 // describeService returns a function that gives a pod's port, or 0 if callers do not reach that pod.
-func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v1beta1.InferenceService) (func(*corev1.Pod) int32, error) {
+func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v1beta1.InferenceService, canariesToo bool) (func(*corev1.Pod) int32, error) {
 	endpoint.Normalize(svc)
 	t.Model, t.OpenAIPrefix = cmp.Or(t.Model, endpoint.ModelName(svc)), "/openai"
 	if t.Protocol == "" {
@@ -102,14 +103,19 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 			return nil, fmt.Errorf("%w; to send a request all the same, pass --protocol", err)
 		}
 	}
-	front := v1beta1.PredictorComponent
+	front, percent := v1beta1.PredictorComponent, svc.Spec.Predictor.CanaryTrafficPercent
 	if svc.Spec.Transformer != nil {
-		front = v1beta1.TransformerComponent
+		front, percent = v1beta1.TransformerComponent, svc.Spec.Transformer.CanaryTrafficPercent
+	}
+	var canary string
+	if s := svc.Status.Components[front]; !canariesToo && ptr.Deref(percent, 100) < 100 && s.LatestRolledoutRevision != "" && s.LatestRolledoutRevision != s.LatestCreatedRevision {
+		canary = s.LatestCreatedRevision
 	}
 	return func(pod *corev1.Pod) int32 {
 		containers := pod.Spec.Containers
 		switch ports := modelpod.Front(containers).Ports; {
-		case pod.Labels[v1beta1.ComponentLabel] != string(front) || podspec.Container(containers, v1beta1.WorkerContainer) != nil:
+		case pod.Labels[v1beta1.ComponentLabel] != string(front) || podspec.Container(containers, v1beta1.WorkerContainer) != nil,
+			canary != "" && isOf(pod, canary):
 			return 0
 		case podspec.Container(containers, agent.Container) != nil:
 			return agent.Port
@@ -118,6 +124,14 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 		}
 		return modelpod.DefaultPort
 	}, nil
+}
+
+// isOf reports whether a pod runs the revision that status calls so. In Standard mode that name ends with the start of the template's ID.
+func isOf(pod *corev1.Pod, revision string) bool {
+	if name, inKnative := pod.Labels[modelpod.RevisionLabel]; inKnative {
+		return name == revision
+	}
+	return strings.HasPrefix(pod.Labels[modelpod.TemplateLabel], revision[strings.LastIndexByte(revision, '-')+1:])
 }
 
 func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluster.Object) (func(*corev1.Pod) int32, error) {
