@@ -103,8 +103,8 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
-            {{- range $name, $value := $own.env }}
-            - {name: {{ $name }}, value: {{ quote $value }}}
+            {{- range $name, $value := omit (mergeOverwrite dict (.Values.extraEnv | default dict) ($own.env | default dict)) "POD_NAMESPACE" }}
+            - {name: {{ quote $name }}, value: {{ kindIs "float64" $value | ternary (int64 $value) $value | quote }}}
             {{- end }}
           ports:
             - {name: webhook, containerPort: 9443}

@@ -44,7 +44,6 @@ rules:
   - customresourcedefinitions
   verbs:
   - get
-  - patch
 - apiGroups:
   - apiextensions.k8s.io
   resourceNames:
