@@ -32,12 +32,13 @@ import (
 const heapFloor = 5 << 20
 
 func main() {
-	defer runtime.KeepAlive(make([]byte, heapFloor))
+	floor := make([]byte, heapFloor)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if command().ExecuteContext(ctx) != nil {
 		os.Exit(1)
 	}
+	runtime.KeepAlive(floor)
 }
 
 type flags struct {

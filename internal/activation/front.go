@@ -71,7 +71,7 @@ func (f *Front) OwnsCount() bool {
 // Abandons reports whether the activator may have left the workload at zero, and will not wake it.
 func (f *Front) Abandons() bool { return f.wasOffered && !f.Scales() }
 
-// Recheck, if not zero, is when Observe's answer changes although nothing else has.
+// Recheck returns when Observe's answer changes although nothing else has, or zero.
 func (f *Front) Recheck() time.Time { return f.recheck }
 
 // A Workload is what a pass has found behind a Service.
