@@ -52,5 +52,5 @@ func bind(flags *pflag.FlagSet, o *activator.Options) {
 	flags.IntVar(&o.MaxHeld, "max-held", o.MaxHeld, "Most requests that this replica holds for one Service.")
 	flags.IntVar(&o.MaxHeldTotal, "max-held-total", o.MaxHeldTotal, "Most requests that this replica holds in all.")
 	flags.DurationVar(&o.ScaleDownDelay, "scale-down-delay", o.ScaleDownDelay, "How long the load must have been lower before a pod is taken away.")
-	flags.DurationVar(&o.DrainPeriod, "drain-period", o.DrainPeriod, "After SIGTERM, serve until this passes without a request.")
+	flags.DurationVar(&o.DrainPeriod, "drain-period", o.DrainPeriod, "After SIGTERM, serve until this passes without a request. A service's first sleep waits as long.")
 }

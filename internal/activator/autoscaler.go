@@ -99,7 +99,7 @@ func (a *activator) release(ctx context.Context, key client.ObjectKey, scale act
 
 func (a *activator) tend(ctx context.Context, key client.ObjectKey, w *ward, r reading, c census) error {
 	now := time.Now()
-	idle := w.isIdle(now, r.scale, a.IdleTimeout)
+	idle := w.isIdle(now, r.scale, &a.Options)
 	switch {
 	case r.scale.Target.Kind == activation.ScaledObject:
 		return a.tendKEDA(ctx, key, w, r, idle)

@@ -54,8 +54,10 @@ func (d *demand) observe(now time.Time, scale activation.Scale, u usage, whole b
 	d.needs = append(d.needs, need{now, count})
 }
 
-func (d *demand) isIdle(now time.Time, scale activation.Scale, fallback time.Duration) bool {
-	return scale.Min == 0 && now.Sub(d.active) >= cmp.Or(scale.Idle.Duration, fallback)
+// isIdle also waits out the time that proxies take to hear of the activator. Until then they send
+// requests straight to the pods, where none is counted and none would be held.
+func (d *demand) isIdle(now time.Time, scale activation.Scale, o *Options) bool {
+	return scale.Min == 0 && now.Sub(d.active) >= cmp.Or(scale.Idle.Duration, o.IdleTimeout) && now.Sub(d.known) >= o.DrainPeriod
 }
 
 // counts returns what an awake workload may have: the most that was needed within the delay, and

@@ -32,6 +32,20 @@ func TestTheCountRisesAtOnceAndFallsAfterTheDelay(t *testing.T) {
 	}
 }
 
+func TestTheFirstSleepWaitsForProxies(t *testing.T) {
+	start, scale := time.Unix(0, 0), activation.Scale{}
+	d, opts := newDemand(start), &Options{IdleTimeout: time.Second, DrainPeriod: 10 * time.Second}
+	idleAt := func(second, sinceRequest time.Duration) bool {
+		now := start.Add(second * time.Second)
+		d.observe(now, scale, usage{Idle: sinceRequest * time.Second}, true, 0)
+		return d.isIdle(now, scale, opts)
+	}
+	assert.False(t, idleAt(9, 9))
+	assert.True(t, idleAt(10, 10))
+	assert.False(t, idleAt(11, 0))
+	assert.True(t, idleAt(12, 1), "a later sleep waits only for the idle time")
+}
+
 func TestCountsStayWithinTheLimits(t *testing.T) {
 	random := rand.New(rand.NewPCG(9, 9))
 	for range 200 {

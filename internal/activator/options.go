@@ -36,7 +36,8 @@ type Options struct {
 	MaxHeld, MaxHeldTotal int
 	// ScaleDownDelay is how long the load must have been lower before a pod is taken away.
 	ScaleDownDelay time.Duration
-	// DrainPeriod is how long a port stays open without a request, once nothing should lead to it.
+	// DrainPeriod is how long proxies may take to hear of a change. A port that nothing should lead to
+	// stays open until it passes without a request, and no workload sleeps sooner after its diversion.
 	DrainPeriod time.Duration
 
 	// Tick is the time between two looks at the load.
