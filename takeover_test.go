@@ -69,6 +69,7 @@ mutatingwebhookconfigurations,validatingwebhookconfigurations -l kserve \
 	run("kubectl apply --server-side --force-conflicts --field-manager=helm -f charts/runtimes/crds -f charts/llmisvc-manager/crds/llminferenceserviceconfigs*")
 	run(steps[2][1] + steps[3][1] + steps[4][1])
 	assert.Equal(t, "berth\n", run("helm list -n kserve -q"))
+	assert.Empty(t, run("kubectl -n kserve get clusterservingruntimes,llminferenceserviceconfigs -l app.kubernetes.io/managed-by!=Helm -o name"))
 	assert.Contains(t, run("kubectl get validatingwebhookconfigurations"), "modelmesh-")
 	assert.NotContains(t, run("kubectl -n kserve get clusterservingruntimes,llminferenceserviceconfigs -o yaml"), "OF_KSERVE")
 	run(`kubectl delete clusterstoragecontainer default; kubectl -n kserve patch configmap inferenceservice-config -p '{"data": {"agent": "{}"}}'`)
