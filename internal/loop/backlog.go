@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
@@ -12,9 +13,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// backlogWidth is how many passes of a backlog run at once. A low priority alone would not do:
-// every worker would still take one, and a new resource's requests would wait at the API server.
-const backlogWidth = 2
+const (
+	// backlogWidth is how many passes of a backlog run at once. A low priority alone would not do:
+	// every worker would still take one, and a new resource's requests would wait at the API server.
+	backlogWidth = 2
+
+	// A rollout costs the API server several times the pass that starts it. So in a long backlog,
+	// each pass is followed by a rest of restFactor times its length, which grows as that server slows.
+	longBacklog = 50
+	restFactor  = 6
+	longestRest = 2 * time.Second
+)
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
@@ -26,7 +35,8 @@ type backlog struct {
 	// order may have requests that are no longer waiting.
 	order           []reconcile.Request
 	waiting, queued sets.Set[reconcile.Request]
-	running         int
+	// running counts passes, and the rests after them.
+	running int
 }
 
 // InTurn is handler.EnqueueRequestsFromMapFunc for an object that thousands of resources may share.
@@ -81,10 +91,16 @@ func (b *backlog) begin(req reconcile.Request) (end func()) {
 	}
 	b.queued.Delete(req)
 	b.running++
-	return func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.running--
-		b.release()
+	if b.waiting.Len() < longBacklog {
+		return b.next
 	}
+	start := time.Now()
+	return func() { time.AfterFunc(min(restFactor*time.Since(start), longestRest), b.next) }
+}
+
+func (b *backlog) next() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.running--
+	b.release()
 }

@@ -3,6 +3,8 @@ package loop
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -58,4 +60,30 @@ func TestABacklogLosesNoChangeAndKeepsTheQueueShort(t *testing.T) {
 		}
 		require.Empty(t, stale)
 	})
+}
+
+func TestALongBacklogRestsAfterEachPass(t *testing.T) {
+	const beyond, pass = 10, 20 * time.Millisecond
+	for size, each := range map[int]time.Duration{longBacklog: 0, longBacklog + backlogWidth + beyond: restFactor * pass} {
+		synctest.Test(t, func(t *testing.T) {
+			var b backlog
+			q, requests := workqueue.NewTyped[reconcile.Request](), make([]reconcile.Request, size)
+			defer q.ShutDown()
+			for i := range requests {
+				requests[i].Name = fmt.Sprint(i)
+			}
+			b.add(q, requests)
+			start := time.Now()
+			for i := range size {
+				req, _ := q.Get()
+				if i == backlogWidth {
+					require.Equal(t, max(backlogWidth*pass, pass+each), time.Since(start), "of %d", size)
+				}
+				end := b.begin(req)
+				time.Sleep(pass) // on the bubble's clock
+				end()
+				q.Done(req)
+			}
+		})
+	}
 }

@@ -188,7 +188,7 @@ func cacheOptions(cfg *rest.Config, scheme *runtime.Scheme, def Definition, name
 		HTTPClient:           httpClient,
 		DefaultNamespaces:    watched.CacheConfig(),
 		DefaultLabelSelector: children,
-		DefaultTransform:     cache.TransformStripManagedFields(),
+		DefaultTransform:     shrink(),
 		ByObject:             byObject,
 		NewInformer:          newInformer,
 	}, err

@@ -15,7 +15,7 @@ import (
 const (
 	// The heap may grow by minHeadroom, or by headroomPercent if that is more, between two collections.
 	minHeadroom     = 12 << 20
-	headroomPercent = 40
+	headroomPercent = 33
 	// streamBuffer is how far the API server may run ahead of one watch. The default is 4 MiB, which a
 	// starting manager fills for every kind.
 	streamBuffer = 256 << 10
