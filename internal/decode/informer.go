@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,16 +27,16 @@ func Fault(obj metav1.Object) error {
 	return nil
 }
 
-// NewInformerFunc is the type of cache.Options.NewInformer.
-type NewInformerFunc = func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer
+// A Source returns what an informer of obj's kind should read in place of lw, which may be lw.
+type Source func(lw toolscache.ListerWatcher, obj runtime.Object) toolscache.ListerWatcher
 
-// LenientInformers makes the informers for one API group survive a stored object that does not
+// LenientSource makes the informers for one API group survive a stored object that does not
 // fit its Go type, which would otherwise fail every list. Such an object arrives without its
 // faulty values, and Fault describes them. These informers see all objects, whatever their
 // labels, in the namespace that namespaceOf finds for the ListerWatcher that they replace.
-func LenientInformers(
+func LenientSource(
 	cfg *rest.Config, httpClient *http.Client, scheme *runtime.Scheme, group string, namespaceOf func(toolscache.ListerWatcher) string,
-) (NewInformerFunc, error) {
+) (Source, error) {
 	clients := map[schema.GroupVersion]rest.Interface{}
 	for _, version := range scheme.VersionsForGroupKind(schema.GroupKind{Group: group, Kind: metav1.WatchEventKind}) {
 		cfg := rest.CopyConfig(cfg)
@@ -49,12 +48,12 @@ func LenientInformers(
 		}
 		clients[version] = client
 	}
-	return func(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	return func(lw toolscache.ListerWatcher, obj runtime.Object) toolscache.ListerWatcher {
 		if kinds, _, err := scheme.ObjectKinds(obj); err == nil && kinds[0].Group == group {
 			plural, _ := meta.UnsafeGuessKindToResource(kinds[0])
-			lw = toolscache.NewListWatchFromClient(clients[kinds[0].GroupVersion()], plural.Resource, namespaceOf(lw), fields.Everything())
+			return toolscache.NewListWatchFromClient(clients[kinds[0].GroupVersion()], plural.Resource, namespaceOf(lw), fields.Everything())
 		}
-		return toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)
+		return lw
 	}, nil
 }
 

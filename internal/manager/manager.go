@@ -183,14 +183,19 @@ func cacheOptions(cfg *rest.Config, scheme *runtime.Scheme, def Definition, name
 	}
 	maps.Copy(byObject, def.Cache)
 	httpClient, namespaceOf := watched.probe(httpClient)
-	newInformer, err := decode.LenientInformers(cfg, httpClient, scheme, serving.GroupName, namespaceOf)
+	source, err := decode.LenientSource(cfg, httpClient, scheme, serving.GroupName, namespaceOf)
 	return cache.Options{
 		HTTPClient:           httpClient,
 		DefaultNamespaces:    watched.CacheConfig(),
 		DefaultLabelSelector: children,
 		DefaultTransform:     shrink(),
 		ByObject:             byObject,
-		NewInformer:          newInformer,
+		NewInformer: func(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+			if lw = source(lw, obj); isBulky(obj, scheme) {
+				lw = inPages(lw)
+			}
+			return toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)
+		},
 	}, err
 }
 

@@ -1,15 +1,21 @@
 package manager
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"github.com/berth-serving/berth/apis/serving"
 )
 
 // sharedLists is how many different lists of resources are remembered.
@@ -49,4 +55,33 @@ func (p *listPool) share(list *corev1.ResourceList) {
 		return
 	}
 	p.recent = append(p.recent[max(len(p.recent)+1-sharedLists, 0):], *list)
+}
+
+// isBulky picks the kinds that are listed in pages. Pods and Secrets are not: an older API server
+// would read all of the cluster's from etcd, to find the few that have the label.
+func isBulky(obj runtime.Object, scheme *runtime.Scheme) bool {
+	kinds, _, err := scheme.ObjectKinds(obj)
+	return err == nil && (kinds[0].Group == serving.GroupName || kinds[0].Group == appsv1.GroupName)
+}
+
+// inPages shrinks a list page by page. It matters where the API server cannot stream a list, since
+// a whole one with its managed fields would set the process's peak.
+func inPages(lw toolscache.ListerWatcher) toolscache.ListerWatcher {
+	inner, transform := toolscache.ToListerWatcherWithContext(lw), shrink()
+	return &toolscache.ListWatch{
+		WatchFuncWithContext: inner.WatchWithContext,
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			if options.ResourceVersion == "0" {
+				options.ResourceVersion = "" // With "0" the server ignores the limit.
+			}
+			page, err := inner.ListWithContext(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			return page, meta.EachListItem(page, func(item runtime.Object) error {
+				_, err := transform(item)
+				return err
+			})
+		},
+	}
 }

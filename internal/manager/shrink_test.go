@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"testing"
@@ -10,6 +11,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
 )
 
 func TestOnlyEqualLimitsAreShared(t *testing.T) {
@@ -29,4 +33,18 @@ func TestOnlyEqualLimitsAreShared(t *testing.T) {
 	}
 	assert.Equal(t, address("1Ki"), address("1Ki"))
 	assert.NotEqual(t, address("1Ki"), address("1024"))
+}
+
+func TestAFirstListIsPagedAndStripped(t *testing.T) {
+	var asked metav1.ListOptions
+	lw := inPages(&toolscache.ListWatch{ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		asked = options
+		return &appsv1.DeploymentList{Items: []appsv1.Deployment{{ObjectMeta: metav1.ObjectMeta{Name: "a", ManagedFields: make([]metav1.ManagedFieldsEntry, 1)}}}}, nil
+	}})
+	for given, sent := range map[string]string{"0": "", "42": "42"} {
+		page, err := toolscache.ToListerWithContext(lw).ListWithContext(t.Context(), metav1.ListOptions{ResourceVersion: given, Limit: 500})
+		require.NoError(t, err)
+		assert.Equal(t, metav1.ListOptions{ResourceVersion: sent, Limit: 500}, asked)
+		assert.Equal(t, metav1.ObjectMeta{Name: "a"}, page.(*appsv1.DeploymentList).Items[0].ObjectMeta)
+	}
 }
