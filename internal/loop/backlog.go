@@ -21,7 +21,7 @@ const (
 	// A rollout costs the API server several times the pass that starts it. So in a long backlog,
 	// each pass is followed by a rest of restFactor times its length, which grows as that server slows.
 	longBacklog = 50
-	restFactor  = 6
+	restFactor  = 8
 	longestRest = 2 * time.Second
 )
 

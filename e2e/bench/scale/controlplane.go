@@ -25,7 +25,7 @@ const (
 	// home is the managers' namespace.
 	home = "kserve"
 	// patience is the time allowed for any one wait.
-	patience = 10 * time.Minute
+	patience = 20 * time.Minute
 )
 
 // A program is one that can be killed and started again.
