@@ -52,3 +52,17 @@ func TestRolloutPromotesOnlyAReadyCanary(t *testing.T) {
 	h.berth(0, "rollout promote m")
 	assert.Nil(t, percent())
 }
+
+func TestRolloutAbortsAnUnfinishedPromotion(t *testing.T) {
+	h := start(t)
+	h.serve()
+	h.Apply(service, `spec: {predictor: {canaryTrafficPercent: 10, model: {storageUri: "s3://b/next"}}}`)
+	h.await(v1beta1.CanaryReady, "Unknown", v1beta1.ReasonCanaryStarting)
+	h.Settle()
+	h.berth(0, "rollout promote m --force")
+	h.Settle()
+	contains(t, h.berth(0, "rollout list"), "has 0% of the traffic (100% wanted)")
+
+	h.berth(0, "rollout abort m")
+	h.await(v1beta1.CanaryReady, "False", v1beta1.ReasonRolledBack)
+}

@@ -97,7 +97,12 @@ func canaries(obj cluster.Object) (all []canary) {
 	for _, component := range []v1beta1.ComponentType{v1beta1.PredictorComponent, v1beta1.TransformerComponent, v1beta1.ExplainerComponent} {
 		s := status.Components[component]
 		wanted, set, _ := unstructured.NestedInt64(obj.Object, "spec", string(component), percentField)
-		if !set || wanted >= 100 || s.LatestRolledoutRevision == "" || s.LatestCreatedRevision == s.LatestRolledoutRevision {
+		if !set {
+			wanted = 100
+		}
+		// In Standard mode a promotion takes time and may fail. Until it is over, both revisions are listed.
+		undecided := wanted < 100 || (status.Condition(v1beta1.CanaryReady) != nil && len(s.Traffic) > 1)
+		if !undecided || s.LatestRolledoutRevision == "" || s.LatestCreatedRevision == s.LatestRolledoutRevision {
 			continue
 		}
 		c := canary{component: component, reason: v1beta1.ReasonSplitting, unproven: s.LatestReadyRevision != s.LatestCreatedRevision}
