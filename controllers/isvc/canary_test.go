@@ -2,6 +2,7 @@ package isvc_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -108,9 +109,9 @@ func TestACanaryThatFailsGoesToZero(t *testing.T) {
 		pod := h.RunPod(canary.Spec.Template, harness.ReadyPod)
 		h.RollOut(canary)
 		h.awaitCanary("True", v1beta1.ReasonSplitting, 50)
-		h.Report(pod, crashedPod)
+		h.Report(pod, strings.Replace(crashedPod, "bad weights", "bad weights.", 1))
 		h.Report(pod, `{conditions: [{type: Ready, status: "False"}]}`)
-		h.awaitCanary("False", v1beta1.ReasonCanaryFailed, 0, "bad weights")
+		h.awaitCanary("False", v1beta1.ReasonCanaryFailed, 0, "bad weights; it gets no traffic")
 		h.AwaitEvents(v1beta1.ReasonCanaryFailed, "predictor: revision")
 
 		h.Report(pod, harness.ReadyPod)

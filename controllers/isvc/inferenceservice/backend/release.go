@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -236,7 +237,7 @@ func (r *release) run(ctx context.Context, s Scope, newest render.Revision, stab
 }
 
 func (r *release) fail(reason, what string) {
-	message := conditions.Clip(fmt.Sprintf("revision %s %s; it gets no traffic until the spec or canaryTrafficPercent changes", r.record.Revision, what))
+	message := conditions.Clip(fmt.Sprintf("revision %s %s; it gets no traffic until the spec or canaryTrafficPercent changes", r.record.Revision, strings.TrimSuffix(what, ".")))
 	r.record = canaryRecord{Revision: r.record.Revision, Asked: r.record.Asked, Reason: reason, Message: message}
 	r.state, r.recheck = conditions.False(reason, message), time.Time{}
 }
