@@ -115,10 +115,14 @@ func TestACanaryThatFailsGoesToZero(t *testing.T) {
 		h.AwaitEvents(v1beta1.ReasonCanaryFailed, "predictor: revision")
 
 		h.Report(pod, harness.ReadyPod)
+		h.Configure("storageInitializer", `{"image": "initializer:2"}`)
 		h.Restart()
 		h.Settle()
 		h.awaitCanary("False", v1beta1.ReasonCanaryFailed, 0)
 		harness.Await(h, "m-predictor", selects("isvc.m-predictor"))
+
+		h.Apply(base, version("3"), percent(50))
+		h.awaitCanary("Unknown", v1beta1.ReasonCanaryStarting, 0)
 	})
 	t.Run("by its deadline", func(t *testing.T) {
 		h := start(t)

@@ -52,6 +52,11 @@ func (r Revision) ID() string {
 	return digest.Bytes([]byte(r.Record[r.key]))
 }
 
+// Origin stands for the owner's inputs, so it is the same for revisions that differ only in Berth's defaults.
+func (r Revision) Origin() string {
+	return digest.Bytes([]byte(r.Record[ownerAnnotation] + r.Record[runtimeAnnotation] + r.Record[credentialsAnnotation]))
+}
+
 // Labelled returns r with its ID on the template, which tells the pod webhook that the pods are complete.
 func (r Revision) Labelled() Revision {
 	if !r.IsInherited() {

@@ -42,6 +42,8 @@ type canaryRecord struct {
 	// Reason and Message say why the attempt failed.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Origin is that of the revision that failed. A new default changes a revision and not its origin.
+	Origin string `json:"origin,omitempty"`
 	// DrainUntil is when the other Deployment, which has lost its traffic, is deleted.
 	DrainUntil metav1.Time `json:"drainUntil,omitzero"`
 }
@@ -171,7 +173,7 @@ func (r *release) attempt(ctx context.Context, s Scope, stable, other *workload.
 		return nil, err
 	}
 	r.record = canaryRecord{Revision: twin.RevisionName(newest), Asked: r.asked()}
-	if r.record.Revision == r.was.Revision && r.record.Asked == r.was.Asked {
+	if (r.record.Revision == r.was.Revision || newest.Origin() == r.was.Origin) && r.record.Asked == r.was.Asked {
 		r.record, r.record.DrainUntil = r.was, metav1.Time{}
 	} else if r.record.Revision == r.was.Revision {
 		r.record.Share = r.was.Share
@@ -217,10 +219,10 @@ func (r *release) run(ctx context.Context, s Scope, newest render.Revision, stab
 	}
 	switch {
 	case pods.Fault != nil && pods.Fault.Exit != nil:
-		r.fail(v1beta1.ReasonCanaryFailed, "failed: "+pods.Fault.Message)
+		r.fail(newest, v1beta1.ReasonCanaryFailed, "failed: "+pods.Fault.Message)
 		return stored, nil
 	case !r.recheck.IsZero() && !time.Now().Before(r.recheck):
-		r.fail(v1beta1.ReasonCanaryDeadline, fmt.Sprintf("was not ready within %s: %s", twin.CanaryDeadline(), cause))
+		r.fail(newest, v1beta1.ReasonCanaryDeadline, fmt.Sprintf("was not ready within %s: %s", twin.CanaryDeadline(), cause))
 		return stored, nil
 	case !ready:
 		r.state = conditions.Pending(v1beta1.ReasonCanaryStarting, "revision "+record.Revision+" gets no traffic until it is ready: "+cause)
@@ -236,9 +238,9 @@ func (r *release) run(ctx context.Context, s Scope, newest render.Revision, stab
 	return stored, nil
 }
 
-func (r *release) fail(reason, what string) {
+func (r *release) fail(failed render.Revision, reason, what string) {
 	message := conditions.Clip(fmt.Sprintf("revision %s %s; it gets no traffic until the spec or canaryTrafficPercent changes", r.record.Revision, strings.TrimSuffix(what, ".")))
-	r.record = canaryRecord{Revision: r.record.Revision, Asked: r.record.Asked, Reason: reason, Message: message}
+	r.record = canaryRecord{Revision: r.record.Revision, Asked: r.record.Asked, Reason: reason, Message: message, Origin: failed.Origin()}
 	r.state, r.recheck = conditions.False(reason, message), time.Time{}
 }
 
