@@ -88,6 +88,7 @@ func TestPluginWakesASleepingService(t *testing.T) {
 	require.Empty(t, f.berth(0, "diff", "-f", f.save(service)))
 	require.NotContains(t, f.berth(0, "doctor"), "NoActivator")
 	require.Contains(t, f.berth(0, "status", "iris"), "Sleeping is True (Idle)")
+	require.Regexp(t, `iris +Ready +asleep`, f.berth(0, "status"))
 	require.Contains(t, f.berth(0, "predict", "iris", "-d", f.json(quiz.Flowers)), f.json(quiz.Species))
 }
 

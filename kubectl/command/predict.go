@@ -70,6 +70,9 @@ func (s *session) input(o predictOptions) (in predict.Input, err error) {
 		}
 		in.Header.Add(name, value)
 	}
+	if o.data == "@" {
+		return in, errors.New("-d @ names no file; write -d @FILE, or -d @- for standard input")
+	}
 	if file, asInCurl := strings.CutPrefix(o.data, "@"); asInCurl || o.file != "" {
 		in.Data, err = document.ReadText(cmp.Or(o.file, file), s.in)
 	}

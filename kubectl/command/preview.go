@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -22,12 +23,23 @@ func (s *session) withFiles(cmd *cobra.Command, run func(context.Context, []docu
 			return errors.New("give each file, folder or - with -f")
 		}
 		docs, err := document.Load(files, s.in)
-		if err != nil {
+		if err = cmp.Or(err, s.checkNamespaces(docs)); err != nil {
 			return err
 		}
 		return run(cmd.Context(), docs)
 	}
 	return cmd
+}
+
+// checkNamespaces refuses what kubectl apply would. Berth's settings and presets may come along, from their own namespace.
+func (s *session) checkNamespaces(docs []document.Document) (err error) {
+	asked := s.overrides.Context.Namespace
+	for _, doc := range docs {
+		if own := doc.GetNamespace(); asked != "" && own != "" && own != asked && own != s.home {
+			err = errors.Join(err, doc.Blame(fmt.Errorf("metadata.namespace is %q, but -n says %q; leave one out", own, asked)))
+		}
+	}
+	return err
 }
 
 func (s *session) liveWorld(ctx context.Context) (_ *rehearsal.World, namespace string, _ error) {

@@ -71,6 +71,8 @@ func TestRenderReportsEachMistakeByFileAndField(t *testing.T) {
 	_, errs := run(t, 2, "{apiVersion: v1, kind: ConfigMap, metadata: {name: inferenceservice-config}, data: {ingress: '{'}}\n---"+
 		strings.Replace(runtime, "containers", "container", 1), "render", "-f", "-")
 	contains(t, errs, "stdin:1: ConfigMap inferenceservice-config: ", "stdin:3: ServingRuntime own: spec.container")
+	_, errs = run(t, 2, strings.Replace(service, "{name: m}", "{name: m, namespace: a}", 1), "render", "-n", "b", "-f", "-")
+	assert.Contains(t, errs, `stdin:2: InferenceService m: metadata.namespace is "a", but -n says "b"`)
 }
 
 func TestRenderGivesWhatTheManagerCreates(t *testing.T) {

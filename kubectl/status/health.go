@@ -27,6 +27,9 @@ func resourceNode(obj cluster.Object) *Node {
 	if cluster.KindOf(obj).Reports {
 		n.Health, n.reason, n.message = judge(obj)
 		n.Summary = n.reason
+		if status := kinds.Status(obj); n.Health == Ready && status.IsTrue(serving.Sleeping) {
+			n.Summary = "asleep"
+		}
 	}
 	return n
 }
