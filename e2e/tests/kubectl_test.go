@@ -35,6 +35,13 @@ var buildPlugin = sync.OnceValues(func() (string, error) {
 // berth runs the plugin in the namespace, checks its exit code, and returns all that it printed.
 func (f *fixture) berth(code int, args ...string) string {
 	f.t.Helper()
+	out, got := f.runBerth(args...)
+	require.Equal(f.t, code, got)
+	return out
+}
+
+func (f *fixture) runBerth(args ...string) (_ string, code int) {
+	f.t.Helper()
 	program, err := buildPlugin()
 	require.NoError(f.t, err)
 	ctx, cancel := context.WithTimeout(f.t.Context(), kube.Patience)
@@ -42,8 +49,7 @@ func (f *fixture) berth(code int, args ...string) string {
 	cmd := exec.CommandContext(ctx, program, append(args, "--kubeconfig", env.Cluster.Kubeconfig(), "-n", f.namespace)...)
 	out, _ := cmd.CombinedOutput()
 	f.t.Logf("kubectl berth %s\n%s", strings.Join(args, " "), out)
-	require.Equal(f.t, code, cmd.ProcessState.ExitCode())
-	return string(out)
+	return string(out), cmd.ProcessState.ExitCode()
 }
 
 func (f *fixture) json(value any) string {
@@ -86,7 +92,8 @@ func TestPluginWakesASleepingService(t *testing.T) {
 	f.waitFor(service, "to sleep", func() bool { return service.Status.IsTrue(serving.Sleeping) && len(f.pods(service)) == 0 })
 	f.annotate(service, serving.IdleTimeoutAnnotation, "1h")
 	require.Empty(t, f.berth(0, "diff", "-f", f.save(service)))
-	require.NotContains(t, f.berth(0, "doctor"), "NoActivator")
+	report, _ := f.runBerth("doctor") // It also reports a manager that another test is just installing.
+	require.Regexp(t, `Features in use\n +ok .*have all they need: 1\n$`, report)
 	require.Contains(t, f.berth(0, "status", "iris"), "Sleeping is True (Idle)")
 	require.Regexp(t, `iris +Ready +asleep`, f.berth(0, "status"))
 	require.Contains(t, f.berth(0, "predict", "iris", "-d", f.json(quiz.Flowers)), f.json(quiz.Species))
