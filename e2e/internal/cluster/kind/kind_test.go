@@ -48,7 +48,9 @@ func TestKindAcceptsTheConfiguration(t *testing.T) {
 		"info --format"*json*) echo '{"MemoryLimit": true, "PidsLimit": true, "CPUShares": true}' ;;
 		"network ls"*) echo 0123 ;;
 		"network inspect"*) echo '[{"Id": "0123"}]' ;;
-		run*) echo "out of memory" >&2; exit 1 ;;`)
+		run*) # kind returns at the first failure, and a later call would race with the folder's removal.
+			while [ -e calls ] && [ "$(grep -c '^run ' calls)" -lt 3 ]; do sleep 0.01; done
+			echo "out of memory" >&2; exit 1 ;;`)
 
 	err := newProvider(t).Up(t.Context())
 	require.ErrorContains(t, err, "out of memory", "Docker's own words reach the user")
