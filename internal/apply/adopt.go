@@ -21,8 +21,8 @@ import (
 // kserveManager is the field manager of everything that KServe's controllers write.
 const kserveManager = "manager"
 
-// adopt makes KServe's fields of a child Berth's, so that an apply which omits one removes it.
-// It returns the child as it then is.
+// adopt prepares a child for its first apply. The fields that KServe wrote, or that Berth did with a
+// plain create, go to that apply, so that it removes those which it omits. It returns the child as it then is.
 func (p *Pass) adopt(ctx context.Context, r request) (client.Object, error) {
 	// The cache has no managed fields.
 	live, err := p.read(ctx, p.applier.cluster.GetAPIReader(), r)
@@ -39,11 +39,15 @@ func (p *Pass) adopt(ctx context.Context, r request) (client.Object, error) {
 			}
 		}
 	}
-	// Our own name covers the labels that reveal added.
-	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New(kserveManager, p.applier.fieldManager), p.applier.fieldManager)
+	// Our own name also covers the labels that reveal added. KServe's is any kubebuilder project's too.
+	writers := sets.New(p.applier.fieldManager)
+	if !IsWritten(live) {
+		writers.Insert(kserveManager)
+		log.FromContext(ctx).Info("Adopting", "kind", r.gvk.Kind, "child", r.key.Name)
+	}
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, writers, p.applier.fieldManager)
 	if err == nil && patch != nil {
 		err = p.applier.cluster.GetClient().Patch(ctx, live, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(p.applier.fieldManager))
-		log.FromContext(ctx).Info("Adopting", "kind", r.gvk.Kind, "child", r.key.Name)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("adopting %s %s: %w", r.gvk.Kind, r.key.Name, err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -31,8 +30,6 @@ const (
 )
 
 const (
-	// hashAnnotation records what was last applied, which reveals fields that are no longer wanted.
-	hashAnnotation = "berth.serving.kserve.io/applied-hash"
 	// absentVersion is older than any object. An apply that names it can create, and never update.
 	absentVersion = "1"
 	// unwatchedInterval is how often a cause that no watch covers, such as a foreign object, is looked at again.
@@ -81,7 +78,7 @@ func (p *Pass) apply(ctx context.Context, desired client.Object) (client.Object,
 	if apierrors.IsNotFound(err) {
 		// The cache sees only labelled objects, so the name may be in use all the same.
 		var created client.Object
-		if created, err = p.send(ctx, r, nil); !apierrors.IsConflict(err) {
+		if created, err = p.create(ctx, r); !apierrors.IsConflict(err) {
 			return created, err
 		}
 		live, err = p.read(ctx, p.applier.cluster.GetAPIReader(), r)
@@ -98,7 +95,7 @@ func (p *Pass) apply(ctx context.Context, desired client.Object) (client.Object,
 	if p.isSettled(r, live) {
 		return live, nil
 	}
-	if live.GetAnnotations()[hashAnnotation] == "" {
+	if live.GetAnnotations()[appliedAnnotation] == "" {
 		if live, err = p.adopt(ctx, r); err != nil {
 			return nil, err
 		}
@@ -130,12 +127,12 @@ func (p *Pass) read(ctx context.Context, from client.Reader, r request) (client.
 	return obj, from.Get(ctx, r.key, obj, client.UnsafeDisableDeepCopy)
 }
 
-// owns also accepts an orphan that Berth once applied, as `kubectl delete --cascade=orphan` leaves them.
+// owns also accepts an orphan that Berth once wrote, as `kubectl delete --cascade=orphan` leaves them.
 func (p *Pass) owns(live client.Object) bool {
 	if controller := metav1.GetControllerOfNoCopy(live); controller != nil {
 		return controller.UID == p.owner.GetUID()
 	}
-	return live.GetAnnotations()[hashAnnotation] != ""
+	return IsWritten(live)
 }
 
 // displace creates r in place of an object that is not the owner's, but only if that is garbage.
@@ -166,7 +163,7 @@ func (p *Pass) isSettled(r request, live client.Object) bool {
 	if known, _ := p.applier.settled.Get(live.GetUID()); known == now {
 		return true
 	}
-	if live.GetAnnotations()[hashAnnotation] != r.hash || drifted(r, live) {
+	if recordedHash(live) != r.hash || drifted(r, live) {
 		return false
 	}
 	p.applier.settled.Add(live.GetUID(), now)
@@ -175,14 +172,10 @@ func (p *Pass) isSettled(r request, live client.Object) bool {
 
 // send applies r over live, or creates it if live is nil.
 func (p *Pass) send(ctx context.Context, r request, live client.Object) (client.Object, error) {
-	annotations := map[string]string{hashAnnotation: r.hash}
-	maps.Copy(annotations, r.obj.GetAnnotations())
-	r.obj.SetAnnotations(annotations)
+	r.record(appliedAnnotation)
 	r.obj.GetObjectKind().SetGroupVersionKind(r.gvk)
-	replaced := absentVersion
 	r.obj.SetResourceVersion(absentVersion)
 	if live != nil {
-		replaced = live.GetResourceVersion()
 		r.obj.SetResourceVersion("")
 		r.obj.SetUID(live.GetUID())
 	}
@@ -196,13 +189,22 @@ func (p *Pass) send(ctx context.Context, r request, live client.Object) (client.
 	} else if err != nil {
 		return nil, fmt.Errorf("applying %s %s: %w", r.gvk.Kind, r.key.Name, err)
 	}
+	p.note(ctx, r, live, stored)
+	return stored, nil
+}
+
+// note remembers that r was stored in place of live, which is nil for a new child.
+func (p *Pass) note(ctx context.Context, r request, live, stored client.Object) {
+	replaced := absentVersion
+	if live != nil {
+		replaced = live.GetResourceVersion()
+	}
 	log.FromContext(ctx).V(1).Info("Applied", "kind", r.gvk.Kind, "child", r.key.Name)
 	// What an admission webhook rewrote would look like drift for ever; this is what ends the fight.
 	p.applier.settled.Add(stored.GetUID(), agreement{r.hash, fingerprint(stored)})
 	if stored.GetResourceVersion() != replaced {
 		p.writes = append(p.writes, write{gvk: r.gvk, key: r.key, after: replaced, existed: live != nil})
 	}
-	return stored, nil
 }
 
 // patch is Client.Apply with a typed reply, which arrives as protobuf for built-in kinds.
@@ -217,8 +219,9 @@ func (p *Pass) patch(ctx context.Context, body client.Object, manager string) (c
 	}
 	stored.SetNamespace(body.GetNamespace())
 	stored.SetName(body.GetName())
-	return stored, p.applier.cluster.GetClient().Patch(ctx, stored,
-		client.RawPatch(types.ApplyPatchType, data), client.FieldOwner(manager), client.ForceOwnership)
+	// Validation would parse the body again, for duplicate keys. An apply refuses unknown fields without it.
+	return stored, p.applier.cluster.GetClient().Patch(ctx, stored, client.RawPatch(types.ApplyPatchType, data),
+		client.FieldOwner(manager), client.ForceOwnership, client.FieldValidation(metav1.FieldValidationIgnore))
 }
 
 // HandOverReplicas gives spec.replicas of a workload a second owner. Without one, the API server

@@ -5,7 +5,9 @@ package loop
 import (
 	"context"
 	"maps"
+	"reflect"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -68,10 +71,21 @@ func (l *Loop) Watch(src source.Source) error { return l.controller.Watch(src) }
 
 // Own has children of a kind watched and pruned.
 func (l *Loop) Own(ctx context.Context, kind client.Object) error {
-	if err := l.Watch(source.Kind(l.manager.GetCache(), kind, handler.EnqueueRequestsFromMapFunc(l.ownerOf))); err != nil {
+	if err := l.Watch(source.Kind(l.manager.GetCache(), kind, handler.EnqueueRequestsFromMapFunc(l.ownerOf), predicate.Funcs{UpdateFunc: concernsOwner})); err != nil {
 		return err
 	}
 	return l.applier.Manage(ctx, kind)
+}
+
+// concernsOwner leaves out an HPA's reports, which may come every 15 seconds and which no pass reads.
+func concernsOwner(e event.UpdateEvent) bool {
+	before, is := e.ObjectOld.(*autoscalingv2.HorizontalPodAutoscaler)
+	if !is {
+		return true
+	}
+	now := e.ObjectNew.(*autoscalingv2.HorizontalPodAutoscaler)
+	// An HPA has no generation.
+	return IsEdit(e) || !reflect.DeepEqual(before.Spec, now.Spec) || !reflect.DeepEqual(before.OwnerReferences, now.OwnerReferences)
 }
 
 // OwnOptional is Own for a kind that comes with provider, which may be installed later or never.

@@ -104,6 +104,8 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS = -1 // the API server's priority and fairness does this better
 	keeper := &certs.Keeper{Namespace: opts.Installation.Namespace, Name: opts.ManageCertificate, Clock: clock.RealClock{}}
+	// The API server calls a Service's webhooks with HTTP/1.1 anyway, and HTTP/2 costs both ends more.
+	opts.Webhook.TLSOpts = append(opts.Webhook.TLSOpts, func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} })
 	if keeper.Name != "" {
 		opts.Webhook.TLSOpts = append(opts.Webhook.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate })
 	}
@@ -184,15 +186,16 @@ func cacheOptions(cfg *rest.Config, scheme *runtime.Scheme, def Definition, name
 	maps.Copy(byObject, def.Cache)
 	httpClient, namespaceOf := watched.probe(httpClient)
 	source, err := decode.LenientSource(cfg, httpClient, scheme, serving.GroupName, namespaceOf)
+	transform := shrink()
 	return cache.Options{
 		HTTPClient:           httpClient,
 		DefaultNamespaces:    watched.CacheConfig(),
 		DefaultLabelSelector: children,
-		DefaultTransform:     shrink(),
+		DefaultTransform:     transform,
 		ByObject:             byObject,
 		NewInformer: func(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 			if lw = source(lw, obj); isBulky(obj, scheme) {
-				lw = inPages(lw)
+				lw = inPages(lw, transform)
 			}
 			return toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)
 		},

@@ -66,8 +66,8 @@ func isBulky(obj runtime.Object, scheme *runtime.Scheme) bool {
 
 // inPages shrinks a list page by page. It matters where the API server cannot stream a list, since
 // a whole one with its managed fields would set the process's peak.
-func inPages(lw toolscache.ListerWatcher) toolscache.ListerWatcher {
-	inner, transform := toolscache.ToListerWatcherWithContext(lw), shrink()
+func inPages(lw toolscache.ListerWatcher, transform toolscache.TransformFunc) toolscache.ListerWatcher {
+	inner := toolscache.ToListerWatcherWithContext(lw)
 	return &toolscache.ListWatch{
 		WatchFuncWithContext: inner.WatchWithContext,
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

@@ -40,7 +40,7 @@ func TestAFirstListIsPagedAndStripped(t *testing.T) {
 	lw := inPages(&toolscache.ListWatch{ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		asked = options
 		return &appsv1.DeploymentList{Items: []appsv1.Deployment{{ObjectMeta: metav1.ObjectMeta{Name: "a", ManagedFields: make([]metav1.ManagedFieldsEntry, 1)}}}}, nil
-	}})
+	}}, shrink())
 	for given, sent := range map[string]string{"0": "", "42": "42"} {
 		page, err := toolscache.ToListerWithContext(lw).ListWithContext(t.Context(), metav1.ListOptions{ResourceVersion: given, Limit: 500})
 		require.NoError(t, err)

@@ -60,7 +60,7 @@ func (e *exam) checkTakeover(ctx context.Context, id rehearsal.ID, outcome rehea
 		if stored[i], err = e.world.Stored(ctx, rehearsal.IDOf(child)); err != nil {
 			return err
 		}
-		pending = pending || (stored[i] != nil && len(stored[i].GetOwnerReferences()) > 0 && !apply.IsApplied(stored[i]))
+		pending = pending || (stored[i] != nil && len(stored[i].GetOwnerReferences()) > 0 && !apply.IsWritten(stored[i]))
 	}
 	if !pending {
 		if c := outcome.Status.Condition(v1beta1.TemplatePending); c != nil && c.Reason == revision.ReasonInherited {
