@@ -1,8 +1,6 @@
 package podspec
 
 import (
-	"bytes"
-	"encoding/json"
 	"path"
 	"regexp"
 	"slices"
@@ -71,29 +69,6 @@ var expandable = regexp.MustCompile(`\$+\(|\$\$+`)
 // Literal escapes text for a container's args or env, where the kubelet would expand $(NAME) and $$.
 func Literal(text string) string {
 	return expandable.ReplaceAllStringFunc(text, func(match string) string { return strings.ReplaceAll(match, "$", "$$") })
-}
-
-var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-
-// ExpandStrings returns a copy of c in which each string with "{{" in it has been passed through expand.
-func ExpandStrings(c corev1.Container, expand func(string) (string, error)) (expanded corev1.Container, err error) {
-	data, err := json.Marshal(c)
-	if err != nil || !bytes.Contains(data, []byte("{{")) {
-		return *c.DeepCopy(), err
-	}
-	data = jsonString.ReplaceAllFunc(data, func(quoted []byte) []byte {
-		var text string
-		if err != nil || !bytes.Contains(quoted, []byte("{{")) || json.Unmarshal(quoted, &text) != nil {
-			return quoted
-		}
-		text, err = expand(text)
-		quoted, _ = json.Marshal(text) // a string always marshals
-		return quoted
-	})
-	if err != nil {
-		return c, err
-	}
-	return expanded, json.Unmarshal(data, &expanded)
 }
 
 func find[T any](items []T, match func(T) bool) *T {
