@@ -21,13 +21,17 @@ const (
 	streamBuffer = 256 << 10
 )
 
-// tune sets what holds for the whole process. GOGC in the environment wins.
+// tune sets what holds for the whole process. GOGC and GOMAXPROCS in the environment win.
 func tune(cfg *rest.Config, profiled bool) {
 	if !profiled {
 		runtime.MemProfileRate = 0 // nobody could read it
 	}
 	if os.Getenv("GOGC") == "" {
 		paceCollector(struct{}{})
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		// Workers mostly wait for the API server. With more threads, each reply also wakes an idle one.
+		runtime.GOMAXPROCS(1)
 	}
 	var once sync.Once
 	cfg.Wrap(func(rt http.RoundTripper) http.RoundTripper {
