@@ -1,6 +1,12 @@
 package isvc_test
 
 import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"net/http/httptest"
 	"path"
 	"strings"
 	"testing"
@@ -9,11 +15,16 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/berth-serving/berth/internal/testenv"
 	"github.com/berth-serving/berth/internal/testenv/harness"
 )
+
+const createdHash = "berth.serving.kserve.io/created-hash"
 
 // childRequests returns the methods of the requests for each kind of child, in order.
 func childRequests(requests []string) map[string]string {
@@ -59,11 +70,11 @@ func TestACreatedChildCostsMoreOnlyAtItsFirstChange(t *testing.T) {
 
 func TestACreatedChildLosesOnlyWhatBerthNoLongerWants(t *testing.T) {
 	h := start(t)
-	h.Apply(base, "metadata: {labels: {team: a}, annotations: {note: a}}", predictor("autoScaling: {behavior: {scaleDown: {stabilizationWindowSeconds: 7}}}"))
-	require.NotNil(t, harness.Await[hpa](h, "m-predictor").Spec.Behavior)
+	h.Apply(base, annotate("note", "a"))
 	before := h.createdChildren()
 	for _, child := range before {
 		require.Contains(t, child.GetAnnotations(), "note")
+		require.Contains(t, child.GetAnnotations(), createdHash)
 		// Most controllers have the same field manager as KServe.
 		patch := client.RawPatch(types.MergePatchType, h.JSON("metadata: {annotations: {theirs: a}}"))
 		require.NoError(t, h.Admin.Patch(h.Ctx, child, patch, client.FieldOwner("manager")))
@@ -74,13 +85,53 @@ func TestACreatedChildLosesOnlyWhatBerthNoLongerWants(t *testing.T) {
 	harness.Await(h, "m", func(c *assert.CollectT, i *networkingv1.Ingress) { assert.NotContains(c, i.Annotations, "note") })
 	for i, child := range h.createdChildren() {
 		assert.Equal(t, before[i].GetUID(), child.GetUID())
-		assert.NotContains(t, child.GetLabels(), "team", "%T", child)
 		assert.NotContains(t, child.GetAnnotations(), "note", "%T", child)
-		assert.NotContains(t, child.GetAnnotations(), "berth.serving.kserve.io/created-hash", "%T", child)
+		assert.NotContains(t, child.GetAnnotations(), createdHash, "%T", child)
 		assert.Contains(t, child.GetAnnotations(), "theirs", "%T", child)
 	}
-	assert.Nil(t, harness.Await[hpa](h, "m-predictor").Spec.Behavior)
-	assert.Equal(t, before[0].(*corev1.Service).Spec, harness.Await[corev1.Service](h, "m-predictor").Spec)
+}
+
+func TestWhatAdmissionGaveACreatedServiceStays(t *testing.T) {
+	h := start(t)
+	h.mutateNewServices(`[{"op": "add", "path": "/spec/type", "value": "LoadBalancer"},
+		{"op": "add", "path": "/spec/sessionAffinity", "value": "ClientIP"}, {"op": "add", "path": "/spec/internalTrafficPolicy", "value": "Local"}]`)
+	h.Apply(base)
+	before := harness.Await[corev1.Service](h, "m-predictor")
+	require.Contains(t, before.Annotations, createdHash)
+	require.Equal(t, corev1.ServiceTypeLoadBalancer, before.Spec.Type)
+
+	h.Apply(base, annotate("note", "a"))
+	after := harness.Await(h, "m-predictor", func(c *assert.CollectT, s *corev1.Service) { assert.Contains(c, s.Annotations, "note") })
+	assert.Equal(t, before.Spec, after.Spec)
+}
+
+// mutateNewServices installs a webhook that patches this namespace's Services at their creation alone.
+func (h *fixture) mutateNewServices(patch string) {
+	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
+		response := admission.Allowed("")
+		assert.NoError(h.T, json.Unmarshal([]byte(patch), &response.Patches))
+		return response
+	})})
+	h.T.Cleanup(server.Close)
+	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	hook := h.Apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: %[1]s}, webhooks: [{
+		name: policy.berth.test, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: %[2]q, caBundle: %[3]q},
+		namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
+		rules: [{apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE]}]}]}`, h.Namespace, server.URL, authority))
+	h.T.Cleanup(func() { assert.NoError(h.T, h.Admin.Delete(h.Ctx, hook)) })
+	testenv.Eventually(h.T, func(c *assert.CollectT) {
+		probe := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: h.Namespace, Name: "probe"}, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}}
+		require.NoError(c, h.Admin.Create(h.Ctx, probe, client.DryRunAll))
+		assert.NotEqual(c, corev1.ServiceTypeClusterIP, probe.Spec.Type)
+	})
+}
+
+func TestAnHPAWithABehaviorIsApplied(t *testing.T) {
+	h := start(t)
+	h.Apply(base, predictor("autoScaling: {behavior: {scaleDown: {stabilizationWindowSeconds: 7}}}"))
+	scaler := harness.Await[hpa](h, "m-predictor")
+	require.NotNil(t, scaler.Spec.Behavior)
+	assert.Equal(t, metav1.ManagedFieldsOperationApply, scaler.ManagedFields[0].Operation)
 }
 
 func TestATakenNameIsToldFromAFullQuota(t *testing.T) {

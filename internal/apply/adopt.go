@@ -39,20 +39,27 @@ func (p *Pass) adopt(ctx context.Context, r request) (client.Object, error) {
 			}
 		}
 	}
-	// Our own name also covers the labels that reveal added. KServe's is any kubebuilder project's too.
-	writers := sets.New(p.applier.fieldManager)
-	if !IsWritten(live) {
-		writers.Insert(kserveManager)
-		log.FromContext(ctx).Info("Adopting", "kind", r.gvk.Kind, "child", r.key.Name)
-	}
-	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, writers, p.applier.fieldManager)
-	if err == nil && patch != nil {
-		err = p.applier.cluster.GetClient().Patch(ctx, live, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(p.applier.fieldManager))
-	}
-	if err != nil {
+	if err := p.upgradeFields(ctx, r, live); err != nil {
 		return nil, fmt.Errorf("adopting %s %s: %w", r.gvk.Kind, r.key.Name, err)
 	}
 	return live, nil
+}
+
+// upgradeFields moves the fields, and leaves the result in live.
+func (p *Pass) upgradeFields(ctx context.Context, r request, live client.Object) error {
+	writers := sets.New(p.applier.fieldManager) // That also covers the labels that reveal added.
+	if !IsWritten(live) {
+		// Many other controllers have KServe's name too, so it is left alone on a child that Berth made.
+		writers.Insert(kserveManager)
+		log.FromContext(ctx).Info("Adopting", "kind", r.gvk.Kind, "child", r.key.Name)
+	} else if err := p.disownDefaults(live); err != nil {
+		return err
+	}
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, writers, p.applier.fieldManager)
+	if err != nil || patch == nil {
+		return err
+	}
+	return p.applier.cluster.GetClient().Patch(ctx, live, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(p.applier.fieldManager))
 }
 
 // reveal is for a child that was rendered as if it were new, since the cache did not show it. It

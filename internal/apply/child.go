@@ -95,7 +95,7 @@ func (p *Pass) apply(ctx context.Context, desired client.Object) (client.Object,
 	if p.isSettled(r, live) {
 		return live, nil
 	}
-	if live.GetAnnotations()[appliedAnnotation] == "" {
+	if !IsWritten(live) || isOnlyCreated(live) {
 		if live, err = p.adopt(ctx, r); err != nil {
 			return nil, err
 		}
@@ -163,7 +163,7 @@ func (p *Pass) isSettled(r request, live client.Object) bool {
 	if known, _ := p.applier.settled.Get(live.GetUID()); known == now {
 		return true
 	}
-	if recordedHash(live) != r.hash || drifted(r, live) {
+	if live.GetAnnotations()[hashAnnotation] != r.hash || drifted(r, live) {
 		return false
 	}
 	p.applier.settled.Add(live.GetUID(), now)
@@ -172,7 +172,7 @@ func (p *Pass) isSettled(r request, live client.Object) bool {
 
 // send applies r over live, or creates it if live is nil.
 func (p *Pass) send(ctx context.Context, r request, live client.Object) (client.Object, error) {
-	r.record(appliedAnnotation)
+	r.record(hashAnnotation)
 	r.obj.GetObjectKind().SetGroupVersionKind(r.gvk)
 	r.obj.SetResourceVersion(absentVersion)
 	if live != nil {

@@ -104,7 +104,7 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS = -1 // the API server's priority and fairness does this better
 	keeper := &certs.Keeper{Namespace: opts.Installation.Namespace, Name: opts.ManageCertificate, Clock: clock.RealClock{}}
-	// The API server calls a Service's webhooks with HTTP/1.1 anyway, and HTTP/2 costs both ends more.
+	// The API server would use HTTP/2 only on loopback, where it costs both ends more than a cluster pays.
 	opts.Webhook.TLSOpts = append(opts.Webhook.TLSOpts, func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} })
 	if keeper.Name != "" {
 		opts.Webhook.TLSOpts = append(opts.Webhook.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate })
