@@ -24,7 +24,12 @@ import (
 	"github.com/berth-serving/berth/internal/testenv/harness"
 )
 
-const createdHash = "berth.serving.kserve.io/created-hash"
+const (
+	createdHash = "berth.serving.kserve.io/created-hash"
+	// exposingPolicy changes every field of a Service that the API server would default.
+	exposingPolicy = `[{"op": "add", "path": "/spec/type", "value": "LoadBalancer"},
+		{"op": "add", "path": "/spec/sessionAffinity", "value": "ClientIP"}, {"op": "add", "path": "/spec/internalTrafficPolicy", "value": "Local"}]`
+)
 
 // childRequests returns the methods of the requests for each kind of child, in order.
 func childRequests(requests []string) map[string]string {
@@ -93,8 +98,7 @@ func TestACreatedChildLosesOnlyWhatBerthNoLongerWants(t *testing.T) {
 
 func TestWhatAdmissionGaveACreatedServiceStays(t *testing.T) {
 	h := start(t)
-	h.mutateNewServices(`[{"op": "add", "path": "/spec/type", "value": "LoadBalancer"},
-		{"op": "add", "path": "/spec/sessionAffinity", "value": "ClientIP"}, {"op": "add", "path": "/spec/internalTrafficPolicy", "value": "Local"}]`)
+	h.mutateNewServices(exposingPolicy)
 	h.Apply(base)
 	before := harness.Await[corev1.Service](h, "m-predictor")
 	require.Contains(t, before.Annotations, createdHash)

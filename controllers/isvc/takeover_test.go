@@ -93,6 +93,16 @@ func TestATakeoverChangesNoTemplateUntilTheOwnerEdits(t *testing.T) {
 	harness.AwaitGone[v1beta1.InferenceService](h, "m")
 }
 
+func TestWhatAdmissionGaveKServesServiceStays(t *testing.T) {
+	h := start(t)
+	h.mutateNewServices(exposingPolicy)
+	h.takeOver([]string{base, batched}, kserveDeployment, kserveService)
+	spec := harness.Await[corev1.Service](h, "m-predictor").Spec
+	assert.Equal(t, corev1.ServiceTypeLoadBalancer, spec.Type)
+	assert.Equal(t, corev1.ServiceAffinityClientIP, spec.SessionAffinity)
+	assert.Equal(t, corev1.ServiceInternalTrafficPolicyLocal, *spec.InternalTrafficPolicy)
+}
+
 func TestKubectlCanStillRestartAnInheritedWorkload(t *testing.T) {
 	h := start(t)
 	const restart = "spec: {template: {metadata: {annotations: {kubectl.kubernetes.io/restartedAt: %s}}}}"

@@ -52,7 +52,8 @@ func (p *Pass) upgradeFields(ctx context.Context, r request, live client.Object)
 		// Many other controllers have KServe's name too, so it is left alone on a child that Berth made.
 		writers.Insert(kserveManager)
 		log.FromContext(ctx).Info("Adopting", "kind", r.gvk.Kind, "child", r.key.Name)
-	} else if err := p.disownDefaults(live); err != nil {
+	}
+	if err := disownDefaults(live, writers); err != nil {
 		return err
 	}
 	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, writers, p.applier.fieldManager)

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
@@ -51,12 +52,12 @@ var defaults = fieldpath.NewSet(
 	fieldpath.MakePathOrDie("spec", "internalTrafficPolicy"),
 )
 
-// disownDefaults takes the defaults out of what a plain create owns. An admission policy may have
+// disownDefaults takes the defaults out of what the creators own. An admission policy may have
 // changed them, and the first apply would put them back.
-func (p *Pass) disownDefaults(live client.Object) error {
+func disownDefaults(live client.Object, creators sets.Set[string]) error {
 	entries := live.GetManagedFields()
 	for i, entry := range entries {
-		if entry.Manager != p.applier.fieldManager || entry.Operation != metav1.ManagedFieldsOperationUpdate || entry.FieldsV1 == nil {
+		if !creators.Has(entry.Manager) || entry.Operation != metav1.ManagedFieldsOperationUpdate || entry.FieldsV1 == nil {
 			continue
 		}
 		var owned fieldpath.Set

@@ -20,13 +20,14 @@ func tune(cfg *rest.Config, profiled bool) {
 	if !profiled {
 		runtime.MemProfileRate = 0 // nobody could read it
 	}
-	if os.Getenv("GOGC") == "" {
-		ceiling := debug.SetMemoryLimit(-1) // GOMEMLIMIT
-		afterCollections(func() { paceCollector(ceiling) })
-	}
 	if os.Getenv("GOMAXPROCS") == "" {
 		// Workers mostly wait for the API server. With more threads, each reply also wakes an idle one.
 		runtime.GOMAXPROCS(1)
+	}
+	// This comes second, since lowering GOMAXPROCS can lose a cleanup that is waiting to run.
+	if os.Getenv("GOGC") == "" {
+		ceiling := debug.SetMemoryLimit(-1) // GOMEMLIMIT
+		afterCollections(func() { paceCollector(ceiling) })
 	}
 	var once sync.Once
 	cfg.Wrap(func(rt http.RoundTripper) http.RoundTripper {
