@@ -8,7 +8,7 @@ import (
 
 const (
 	// Between two collections the heap may grow to minHeap, by minHeadroom or by headroomPercent, whichever is most.
-	minHeap         = 22 << 20
+	minHeap         = 26 << 20
 	minHeadroom     = 8 << 20
 	headroomPercent = 33
 	// maxPercent keeps a manager with little to do well below minHeap.

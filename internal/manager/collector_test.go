@@ -13,7 +13,7 @@ import (
 )
 
 func TestTheHeapGoal(t *testing.T) {
-	for live, goal := range map[int64]int64{0: 22, 10: 22, 20: 28, 100: 133} {
+	for live, goal := range map[int64]int64{0: 26, 10: 26, 20: 28, 100: 133} {
 		assert.Equal(t, goal<<20, heapGoal(live<<20), "with %d MiB live", live)
 	}
 }
