@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-serving/berth/internal/failure"
 	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // FromAccount refers to the Secrets of a ServiceAccount. The Access is usable even with an error,
@@ -65,7 +66,7 @@ func (a *Access) add(cfg settings.Credentials, secret *corev1.Secret) (used bool
 }
 
 func (a *Access) addHeaders(secret *corev1.Secret) error {
-	host := strings.ToLower(strings.TrimSpace(string(secret.Data["https-host"])))
+	host := strings.ToLower(usertext.Trim(string(secret.Data["https-host"])))
 	if len(validation.IsDNS1123Subdomain(host)) > 0 {
 		return failure.Stall(ReasonSecretInvalid,
 			"key https-host of Secret %s must be a bare host name, with no scheme, port or path", secret.Name)

@@ -71,7 +71,8 @@ func TestFromAccount(t *testing.T) {
 		},
 		{secret: secret("AZ_CLIENT_ID", "AZURE_CLIENT_ID", "AZURE_TENANT_ID"), want: "AZURE_TENANT_ID<AZURE_TENANT_ID AZURE_CLIENT_ID<AZ_CLIENT_ID"},
 		{secret: secret("AZURE_STORAGE_ACCESS_KEY"), want: "AZURE_STORAGE_ACCESS_KEY<AZURE_STORAGE_ACCESS_KEY"},
-		{secret: secret("https-host=a.example\n", "headers"), want: "a.example-headers<headers"},
+		{secret: s3("S3_ENDPOINT=\uFEFFhttp://a"), want: keys + "S3_USE_HTTPS=0 S3_ENDPOINT<S3_ENDPOINT AWS_ENDPOINT_URL=$(S3_ENDPOINT)"},
+		{secret: secret("https-host=\uFEFFa.example\n", "headers"), want: "a.example-headers<headers"},
 		{secret: secret("https-host=https://hunter2@a.example", "headers"), fault: "bare host name"},
 		{secret: secret("HDFS_NAMENODE"), want: "hdfs-secrets:/var/secrets/kserve-hdfscreds"},
 		{secret: secret("HF_TOKEN"), want: "HF_TOKEN<HF_TOKEN"},
@@ -104,6 +105,7 @@ func TestFromStorageSpec(t *testing.T) {
 	stored := credentials.Found{Secrets: []*corev1.Secret{secret(
 		`default={"type": "s3", "bucket": "b", "secret_access_key": "hunter2", "cabundle_configmap": "ca"}`,
 		`default_hdfs={"HDFS_NAMENODE": "http://n"}`, `nobucket={"type": "s3"}`, `broken={"type": hunter2}`,
+		"marked=\uFEFF"+`{"type": "s3", "bucket": "b"}`, "wide=\xff\xfe{\x00}\x00",
 	)}}
 	absent := credentials.Found{Missing: []string{"storage-config"}}
 	for _, tc := range []struct {
@@ -117,6 +119,8 @@ func TestFromStorageSpec(t *testing.T) {
 		{found: absent, parameters: map[string]string{"type": "s3", "bucket": "c/"}, uri: "s3://c/m", want: `STORAGE_OVERRIDE_CONFIG={"bucket":"c/","type":"s3"}`},
 		{found: absent, key: "main", fault: "Secret storage-config does not exist"},
 		{found: stored, key: "other", fault: `no key "other"`},
+		{found: stored, key: "marked", uri: "s3://b/m", want: "STORAGE_CONFIG<marked"},
+		{found: stored, key: "wide", fault: "save it as UTF-8"},
 		{found: stored, key: "nobucket", fault: "no bucket"},
 		{found: stored, key: "broken", fault: "must hold a JSON object"},
 	} {

@@ -10,6 +10,7 @@ import (
 	"github.com/berth-serving/berth/internal/failure"
 	"github.com/berth-serving/berth/internal/podspec"
 	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 const (
@@ -39,7 +40,7 @@ type s3Setting struct {
 func (a *Access) addS3Settings(cfg settings.S3, annotations map[string]string, secret *corev1.Secret) {
 	find := func(name, annotation string, fallback settings.Text) s3Setting {
 		value := strings.TrimSpace(annotations[s3AnnotationPrefix+annotation])
-		if stored := strings.TrimSpace(string(secret.Data[name])); value == "" && stored != "" {
+		if stored := usertext.Trim(string(secret.Data[name])); value == "" && stored != "" {
 			return s3Setting{secretEnv(name, secret, name), stored}
 		}
 		return literal(name, settings.Text(value).Or(string(fallback)))

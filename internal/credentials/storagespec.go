@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/failure"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // An entry holds the fields of a storage Secret's entry that shape the pod. The rest, the
@@ -75,8 +76,11 @@ func (a *Access) addEntry(spec v1beta1.StorageSpec, found Found) (e entry, err e
 	if !present {
 		return e, failure.Stall(ReasonSecretInvalid, "Secret %s has no key %q; add it, or correct storage.key", secret.Name, key)
 	}
+	if bytes.IndexByte(data, 0) >= 0 { // The entry becomes an environment variable, which cannot hold one.
+		return e, failure.Stall(ReasonSecretInvalid, "key %q of Secret %s has zero bytes, as UTF-16 does; save it as UTF-8", key, secret.Name)
+	}
 	// The decoder's error is dropped, since it quotes the input.
-	if json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &e) != nil {
+	if json.Unmarshal(usertext.Decode(data), &e) != nil {
 		return e, failure.Stall(ReasonSecretInvalid, "key %q of Secret %s must hold a JSON object of strings", key, secret.Name)
 	}
 	return e, nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/graph"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // unlimited stands for no timeout, and keeps sums of times from overflowing.
@@ -35,7 +36,7 @@ func ParseSpec(text string) (Spec, error) {
 		Nodes    graph.Nodes             `json:"nodes"`
 		Timeouts v1alpha1.RouterTimeouts `json:"routerTimeouts"`
 	}
-	if err := json.Unmarshal([]byte(text), &given); err != nil {
+	if err := json.Unmarshal(usertext.Decode([]byte(text)), &given); err != nil {
 		return Spec{}, fmt.Errorf("not the JSON of an InferenceGraph's spec: %w", err)
 	}
 	path := field.NewPath("nodes")

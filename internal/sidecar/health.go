@@ -16,6 +16,7 @@ import (
 
 	"github.com/berth-serving/berth/internal/drain"
 	"github.com/berth-serving/berth/internal/sidecar/puller"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // The headers of Knative's probes, which KServe uses in every mode.
@@ -39,7 +40,7 @@ type target struct {
 
 // ParseProbes reads one probe or an array of them. Empty text has none.
 func ParseProbes(text string) (probes []Probe, err error) {
-	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "[") {
+	if text = usertext.Trim(text); !strings.HasPrefix(text, "[") {
 		text = "[" + text + "]"
 	}
 	if err := json.Unmarshal([]byte(text), &probes); err != nil {

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/berth-serving/berth/internal/agent"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 const (
@@ -141,7 +142,7 @@ func (p *Puller) reread() {
 	var listed []agent.Model
 	data, err := os.ReadFile(filepath.Join(p.cfg.ConfigDir, agent.ModelsFile))
 	if err == nil {
-		err = json.Unmarshal(data, &listed)
+		err = json.Unmarshal(usertext.Decode(data), &listed)
 	}
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/berth-serving/berth/internal/storage/fault"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // Vars holds settings under the names of their environment variables. An empty
@@ -32,7 +33,7 @@ func FromProcess() Vars {
 }
 
 // Get returns the first of the named settings that is set, without the white
-// space that `echo | base64` leaves in a Secret.
+// space that `echo | base64` leaves in a Secret, or an editor's byte order mark.
 func (v Vars) Get(names ...string) string {
 	_, value := v.first(names)
 	return value
@@ -40,7 +41,7 @@ func (v Vars) Get(names ...string) string {
 
 func (v Vars) first(names []string) (name, value string) {
 	for _, name := range names {
-		if value := strings.TrimSpace(v[name]); value != "" {
+		if value := usertext.Trim(v[name]); value != "" {
 			return name, value
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // NewTLSConfig trusts the system's authorities and those of the pod's CA bundle.
@@ -35,7 +36,9 @@ func Trust(config *tls.Config, bundle []byte, name string) error {
 			config.RootCAs = x509.NewCertPool()
 		}
 	}
-	if !config.RootCAs.AppendCertsFromPEM(bundle) {
+	// Files that were joined into a bundle may each have brought a byte order mark.
+	text := usertext.Trim(string(usertext.Decode(bundle)))
+	if !config.RootCAs.AppendCertsFromPEM([]byte(text)) {
 		return fault.New(fault.Invalid, "%s holds no PEM certificate; each must start with a -----BEGIN CERTIFICATE----- line", name)
 	}
 	return nil

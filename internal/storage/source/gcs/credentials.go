@@ -14,6 +14,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/remote"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 const readOnlyScope = "https://www.googleapis.com/auth/devstorage.read_only"
@@ -43,6 +44,7 @@ func tokensFromFile(ctx context.Context, file, scope string) (oauth2.TokenSource
 	if err != nil {
 		return nil, err
 	}
+	data = usertext.Decode(data)
 	var key struct{ Type google.CredentialsType }
 	if json.Unmarshal(data, &key) != nil || key.Type == "" {
 		return nil, errors.New("it is not a JSON key as Google issues it; check that it is not encoded twice")

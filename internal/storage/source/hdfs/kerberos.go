@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // kerberos authenticates requests with SPNEGO.
@@ -52,7 +53,7 @@ func kerberosConfig(vars, settings env.Vars) (*krbconfig.Config, error) {
 		if err != nil && (vars.Get("KRB5_CONFIG") != "" || !errors.Is(err, fs.ErrNotExist)) {
 			return nil, err
 		}
-		text = cmp.Or(string(content), "[libdefaults]\ndns_lookup_kdc = true\n")
+		text = cmp.Or(string(usertext.Decode(content)), "[libdefaults]\ndns_lookup_kdc = true\n")
 	}
 	config, err := krbconfig.NewFromString(text)
 	if _, harmless := errors.AsType[krbconfig.UnsupportedDirective](err); harmless {

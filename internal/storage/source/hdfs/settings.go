@@ -13,6 +13,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/remote"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 const defaultSecretDir = "/var/secrets/kserve-hdfscreds"
@@ -46,7 +47,7 @@ func readSettings(vars env.Vars) (env.Vars, error) {
 				return nil, fault.New(fault.Invalid, "%s in the storage spec must be base64", name)
 			}
 		}
-		settings[name] = string(value)
+		settings[name] = string(usertext.Decode(value))
 	}
 	if settings.Get("HDFS_NAMENODE") == "" {
 		return nil, fault.New(fault.Invalid, "HDFS_NAMENODE is not set in the storage spec or in %s", dir)
