@@ -193,6 +193,8 @@ func FuzzUnpack(f *testing.F) {
 		}
 	}
 	f.Add("ok.zip", []byte(storagetest.Zip(f, files{"d/f": "hello"})))
+	f.Add("ok.tgz", []byte(storagetest.Gzip(f, storagetest.Tar(f, file("d/f", "hello"), symlink("l", "d/f")))))
+	f.Add("ok.gz", []byte(storagetest.Gzip(f, "hello")))
 	f.Fuzz(func(t *testing.T, name string, content []byte) {
 		parent, _ := unpack(t, FormatOf(name), string(content))
 		requireContained(t, parent)

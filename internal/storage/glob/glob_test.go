@@ -90,5 +90,14 @@ func FuzzFilter(f *testing.F) {
 		if !strings.Contains(pattern, "[") {
 			require.True(t, allow.Keep(pattern))
 		}
+		// Without slashes, classes and escapes, path.Match means the same.
+		if both := pattern + " " + name; !strings.ContainsAny(both, `/[\`) && len(both) == utf8.RuneCountInString(both) && utf8.ValidString(both) {
+			want, err := path.Match(pattern, name)
+			require.NoError(t, err)
+			require.Equal(t, want, allow.Keep(name))
+		}
+		ignore, err := NewFilter(nil, []string{pattern})
+		require.NoError(t, err)
+		require.NotEqual(t, allow.Keep(name), ignore.Keep(name))
 	})
 }
