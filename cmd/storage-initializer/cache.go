@@ -16,9 +16,13 @@ func downloadForCache(ctx context.Context, client *storage.Client, req storage.R
 	report, show := cachejob.Report{Job: terms.Job}, req.OnProgress
 	var written time.Time
 	req.Durable, req.Revision, req.MaxBytes = true, terms.Revision, terms.MaxBytes
+	req.Record = cachejob.ScratchPrefix + "files" // The agent drops it, and keeps a list of its own.
 	req.OnProgress = func(p storage.Progress) {
 		show(p)
-		report.Revision, report.Bytes, report.TotalBytes = p.Revision, p.Bytes, max(p.TotalBytes, 0)
+		report.Bytes, report.TotalBytes = p.Bytes, max(p.TotalBytes, 0)
+		if p.Bytes > 0 { // Only a read shows that the server keeps to the revision that it has named.
+			report.Revision = p.Revision
+		}
 		if time.Since(written) >= reportInterval {
 			written = time.Now()
 			_ = report.Write(req.Dest) // The download will meet the same fault, and explain it.
@@ -26,6 +30,7 @@ func downloadForCache(ctx context.Context, client *storage.Client, req storage.R
 	}
 	result, err := client.Download(ctx, req)
 	if err == nil {
+		report.Revision = result.Revision
 		return result, report.Write(req.Dest)
 	}
 	if ctx.Err() == nil { // Why a pod was stopped is for its Job to say.

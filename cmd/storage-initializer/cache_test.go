@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/berth-serving/berth/internal/cachejob"
+	"github.com/berth-serving/berth/internal/storage/tree"
 )
 
 func TestACachesJobLeavesAReport(t *testing.T) {
@@ -31,6 +32,7 @@ func TestACachesJobLeavesAReport(t *testing.T) {
 			want.Message = "cannot download " + url + "/m: " + want.Message
 		}
 		assert.Equal(t, want, cachejob.Read(dir, "job"))
+		assert.NoFileExists(t, dir+"/"+tree.RecordName, "it would count as a file of the model")
 		assert.Zero(t, cachejob.Read(dir, "another-job"))
 	}
 }

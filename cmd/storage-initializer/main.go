@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/progress"
+	"github.com/berth-serving/berth/internal/storage/tree"
 	"github.com/berth-serving/berth/internal/version"
 )
 
@@ -91,7 +93,9 @@ func download(ctx context.Context, args []string, display *progress.Display) err
 		source, dest := args[i], args[i+1]
 		group.Go(func() error {
 			task := display.Start(source, dest)
-			result, err := fetch(ctx, storage.Request{Source: source, Dest: dest, OnProgress: task.Update, OnNotice: task.Notice})
+			result, err := fetch(ctx, storage.Request{
+				Source: source, Dest: dest, Beside: sourcesFor(dest, args), OnProgress: task.Update, OnNotice: task.Notice,
+			})
 			if err != nil {
 				task.Fail()
 				return err
@@ -101,6 +105,16 @@ func download(ctx context.Context, args []string, display *progress.Display) err
 		})
 	}
 	return group.Wait()
+}
+
+// sourcesFor returns the sources that the pairs put into the folder dest, however they spell it.
+func sourcesFor(dest string, pairs []string) (sources []string) {
+	for pair := range slices.Chunk(pairs, 2) {
+		if tree.Resolve(pair[1]) == tree.Resolve(dest) {
+			sources = append(sources, pair[0])
+		}
+	}
+	return sources
 }
 
 // report writes err as one sentence, which ends up in the service's status.

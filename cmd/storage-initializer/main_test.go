@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -57,6 +58,29 @@ func TestPairs(t *testing.T) {
 		info, err := os.Stat(filepath.Join(dir, name))
 		require.NoError(t, err)
 		assert.Equal(t, mode, info.Mode().Perm(), name)
+	}
+}
+
+func TestARunReplacesTheLastButNotItsOwnSources(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, storagetest.Zip(t, storagetest.Files{r.FormValue("name"): r.URL.Path}))
+	})
+	dir := t.TempDir()
+	for _, c := range []struct {
+		pairs []string
+		want  storagetest.Files
+	}{
+		{[]string{"/1.zip?name=a", "", "/1.zip?name=b", "/.", "/1.zip?name=c", "/sub"}, storagetest.Files{"a": "/1.zip", "b": "/1.zip", "sub/c": "/1.zip"}},
+		{[]string{"/1.zip?name=a", "", "/2.zip?name=d", "/", "/2.zip?name=e", "/sub"}, storagetest.Files{"a": "/1.zip", "d": "/2.zip", "sub/e": "/2.zip"}},
+	} {
+		var args []string
+		for pair := range slices.Chunk(c.pairs, 2) {
+			args = append(args, url+pair[0], dir+pair[1])
+		}
+		cmd, _ := initializer(t, args...)
+		output, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		storagetest.Require(t, c.want, dir)
 	}
 }
 

@@ -193,3 +193,27 @@ func TestAzureTokens(t *testing.T) {
 	t.Setenv("AZURE_FEDERATED_TOKEN_FILE", storagetest.Write(t, files{"token": "pod-token"})+"/token")
 	requireDownload(t, with(vars, env.Vars{"AZURE_CLIENT_SECRET": ""}), blobURL, model)
 }
+
+func TestAzureMD5MayBeOutOfDate(t *testing.T) {
+	var content atomic.Value
+	var reads atomic.Int32
+	stale := md5.Sum([]byte("old"))
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			reads.Add(1)
+		}
+		w.Header().Set("Content-MD5", base64.StdEncoding.EncodeToString(stale[:]))
+		sendFile(w, r, content.Load().(string), content.Load().(string))
+	})
+	client, req := newClient(t, env.Vars{"AZURE_SERVICE_URL": server.URL}), Request{Source: blobURL + "/f", Dest: t.TempDir()}
+	content.Store("old")
+	for range 2 {
+		_, err := client.Download(t.Context(), req)
+		require.NoError(t, err)
+	}
+	assert.EqualValues(t, 1, reads.Load(), "the same ETag and the MD5 together spare a download")
+
+	content.Store("new")
+	_, err := client.Download(t.Context(), req)
+	assert.ErrorContains(t, err, "may be out of date")
+}

@@ -55,11 +55,7 @@ func (c *Client) download(ctx context.Context, req Request) (Result, error) {
 // staged runs work with a stage, which stays only if it holds bytes that a
 // later run can use.
 func (d *download) staged(ctx context.Context, work func(context.Context) (Result, error)) (result Result, err error) {
-	// Without its query a URL names the same stage after it is signed again.
-	d.stage, err = tree.OpenStage(ctx, d.Dest, Redact(d.Source), func() {
-		d.notice("waiting for another download of the same source into %s", d.Dest)
-	})
-	if err != nil {
+	if err := d.openStage(ctx); err != nil {
 		return Result{}, err
 	}
 	resumed := d.resumable()
@@ -76,9 +72,9 @@ func (d *download) resumable() bool {
 }
 
 func (d *download) fetch(ctx context.Context) (Result, error) {
-	for listings := 1; ; listings++ {
-		result, err := d.fetchVersion(ctx)
-		if fault.KindOf(err) != fault.Changed || d.Revision != "" || listings == maxListings {
+	for changes := 0; ; changes++ {
+		result, err := d.fetchVersion(ctx, changes)
+		if fault.KindOf(err) != fault.Changed || d.Revision != "" || changes+1 == maxListings {
 			return result, err
 		}
 		d.notice("%v; listing the source again", err)
@@ -86,8 +82,8 @@ func (d *download) fetch(ctx context.Context) (Result, error) {
 }
 
 // fetchVersion downloads the source as it is now.
-func (d *download) fetchVersion(ctx context.Context) (Result, error) {
-	cfg, err := d.sourceConfig()
+func (d *download) fetchVersion(ctx context.Context, changes int) (Result, error) {
+	cfg, err := d.sourceConfig(changes)
 	if err != nil {
 		return Result{}, err
 	}
@@ -100,14 +96,14 @@ func (d *download) fetchVersion(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if d.Revision != "" && plan.revision != d.Revision {
-		return Result{}, fault.New(fault.Changed, "the source has moved from revision %s to %s", d.Revision, cmp.Or(plan.revision, "none"))
-	}
-	if err := d.checkSize(plan.bytes); err != nil {
+	if err := cmp.Or(plan.pin(d.Revision), d.checkSize(plan.bytes)); err != nil {
 		return Result{}, err
 	}
-	dir := d.stage.Path("files")
-	if err := d.transfer(ctx, plan, dir, cfg.Retry); err != nil {
+	version := tree.Version{Dir: d.stage.Path("files"), Versions: plan.versions()}
+	if version.Kept, err = d.transfer(ctx, plan, version.Dir, cfg); err != nil {
+		return Result{}, err
+	}
+	if err := d.confirm(plan); err != nil {
 		return Result{}, err
 	}
 	result := Result{
@@ -115,12 +111,28 @@ func (d *download) fetchVersion(ctx context.Context) (Result, error) {
 		Fetched: len(plan.objects), Verified: int(d.counters.Verified.Load()),
 	}
 	if plan.format != "" {
-		return d.unpack(ctx, plan.format, filepath.Join(dir, plan.objects[0].Path), archive.Consume, result)
+		return d.unpack(ctx, plan.format, filepath.Join(version.Dir, plan.objects[0].Path), archive.Consume, result)
 	}
-	if err := createLinks(dir, plan.links); err != nil {
+	if err := createLinks(version.Dir, plan.links); err != nil {
 		return Result{}, err
 	}
-	return result, d.publish(dir)
+	return result, d.publish(ctx, version)
+}
+
+// confirm lists a folder once more. Its store versions each object by itself, so the first listing
+// may have met an upload half-way.
+func (d *download) confirm(fetched plan) error {
+	if fetched.again == nil || d.Revision != "" {
+		return nil
+	}
+	listing, err := fetched.again()
+	if err != nil {
+		return err
+	}
+	if now, err := newPlan(listing, d.client.filter); err != nil || now.revision != fetched.revision {
+		return fault.New(fault.Changed, "the folder changed during the download")
+	}
+	return nil
 }
 
 func (d *download) checkSize(bytes int64) error {
@@ -130,7 +142,7 @@ func (d *download) checkSize(bytes int64) error {
 	return nil
 }
 
-func (d *download) sourceConfig() (*source.Config, error) {
+func (d *download) sourceConfig(changes int) (*source.Config, error) {
 	trust, err := remote.NewTLSConfig(d.client.env)
 	if err != nil {
 		return nil, err
@@ -140,23 +152,30 @@ func (d *download) sourceConfig() (*source.Config, error) {
 		Env:      d.client.env,
 		HTTP:     remote.Options{TLS: trust, ConnectTimeout: s.connectTimeout, ReadTimeout: s.readTimeout},
 		Revision: d.Revision,
+		Changes:  changes,
+		Notice:   func(text string) { d.notice("%s", text) },
 		Scratch:  d.stage.Path("scratch"),
 		Retry: remote.Retry{Attempts: s.attempts, Backoff: s.backoff, Notify: func(err error, wait time.Duration) {
 			d.notice("%v; trying again in %s", err, wait.Round(100*time.Millisecond))
 		}},
 	}
-	return cfg, os.RemoveAll(cfg.Scratch)
+	// A process that was killed has left these, and they take room that this one needs.
+	return cfg, cmp.Or(os.RemoveAll(cfg.Scratch), os.RemoveAll(d.stage.Path("unpacked")))
 }
 
-func (d *download) transfer(ctx context.Context, plan plan, dir string, retry remote.Retry) error {
+// transfer returns the paths of the files that the destination has already.
+func (d *download) transfer(ctx context.Context, plan plan, dir string, cfg *source.Config) (kept []string, err error) {
 	d.counters = &transfer.Counters{}
 	engine := transfer.Engine{
 		Connections: d.client.connections, Files: min(d.settings.files, cmp.Or(plan.maxFiles, maxConnections)),
-		Parts: d.settings.parts, PartSize: d.settings.partSize, Retry: retry, SkipChecksums: !d.settings.verify,
+		Parts: d.settings.parts, PartSize: d.settings.partSize, Retry: cfg.Retry, SkipChecksums: !d.settings.verify, Notice: cfg.Notice,
 	}
 	job := transfer.Job{Objects: plan.objects, Dir: dir, Journal: d.stage.Path("journal"), Counters: d.counters}
 	if plan.format == "" {
-		job.Installed = d.Dest
+		job.Installed, job.Keep = d.Dest, func(path string) { kept = append(kept, path) }
+		if job.Recorded, err = d.destination().Installed(); err != nil {
+			return nil, err
+		}
 	}
 	d.report(plan)
 	ctx, cancel := context.WithCancel(ctx)
@@ -176,7 +195,7 @@ func (d *download) transfer(ctx context.Context, plan plan, dir string, retry re
 			if err == nil {
 				d.report(plan)
 			}
-			return cmp.Or(d.checkSize(d.counters.Bytes.Load()), err)
+			return kept, cmp.Or(d.checkSize(d.counters.Bytes.Load()), err)
 		}
 	}
 }
@@ -199,7 +218,7 @@ func (d *download) unpack(ctx context.Context, format archive.Format, name strin
 		return Result{}, fmt.Errorf("%s: %w", filepath.Base(name), err)
 	}
 	result.Files, result.Bytes = contents.Files, contents.Bytes
-	return result, d.publish(dir)
+	return result, d.publish(ctx, tree.Version{Dir: dir})
 }
 
 func createLinks(dir string, links tree.Links) error {
@@ -209,18 +228,6 @@ func createLinks(dir string, links tree.Links) error {
 	}
 	defer root.Close()
 	return links.Create(root)
-}
-
-func (d *download) publish(dir string) error {
-	if d.Durable {
-		if err := tree.Sync(dir); err != nil {
-			return err
-		}
-	}
-	if err := d.stage.Publish(dir); err != nil || !d.Durable {
-		return err
-	}
-	return tree.Sync(d.Dest)
 }
 
 func (d *download) report(plan plan) {

@@ -63,7 +63,7 @@ func TestReplicasShareADestination(t *testing.T) {
 	storagetest.Require(t, model, dest)
 	entries, err := os.ReadDir(dest)
 	require.NoError(t, err)
-	assert.Len(t, entries, 3, "no stage is left")
+	assert.Len(t, entries, 4, "the model and its record, and no stage")
 }
 
 func TestLinkInTheDestinationIsNotFollowed(t *testing.T) {
@@ -134,4 +134,9 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		requireFailure(t, with(vars, env.Vars{name: "-1"}), "s3://b", fault.Invalid, name)
 		requireDownload(t, with(vars, env.Vars{name: " \"1\"\r\n", "S3_CONNECT_TIMEOUT": "60", "S3_READ_TIMEOUT": "60.5"}), "s3://b", model)
 	}
+}
+
+func TestAStorageSpecFromAWindowsEditor(t *testing.T) {
+	spec := fmt.Sprintf("\uFEFF{\r\n\"endpoint_url\": %q, \"anonymous\": true}\r\n", serve(t, fakeS3(model)).URL)
+	requireDownload(t, env.Vars{"STORAGE_CONFIG": spec, "STORAGE_ALLOW_PATTERNS": "\uFEFF*.json"}, "s3://b", files{"config.json": "{}"})
 }

@@ -3,6 +3,7 @@ package storage
 import (
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/binary"
@@ -10,6 +11,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -108,7 +110,7 @@ func TestGCSServiceAccountKey(t *testing.T) {
 		return fmt.Sprintf(`{"type": "service_account", "client_email": "a@example.com", "token_uri": %q, "private_key": %q}`,
 			server.URL+path, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(private)}))
 	}
-	dir := storagetest.Write(t, files{"good": key("/token"), "revoked": key("/refuse"), "base64": "eyJ0eXBlIjoi"})
+	dir := storagetest.Write(t, files{"good": "\uFEFF" + key("/token"), "revoked": key("/refuse"), "base64": "eyJ0eXBlIjoi"})
 	vars := with(trust, env.Vars{"STORAGE_EMULATOR_HOST": server.URL})
 	using := func(file string) env.Vars {
 		return with(vars, env.Vars{"GOOGLE_APPLICATION_CREDENTIALS": dir + "/" + file})
@@ -118,4 +120,41 @@ func TestGCSServiceAccountKey(t *testing.T) {
 	requireFailure(t, using("revoked"), "gs://b", fault.Denied, "cannot get a token")
 	requireFailure(t, using("base64"), "gs://b", fault.Invalid, "not a JSON key")
 	requireFailure(t, vars, "gs://b/m", fault.Denied, "no Google credentials were found")
+}
+
+func TestGCSListingWithoutChecksums(t *testing.T) {
+	var damaged atomic.Bool
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/o"): // as under a customer-managed key
+			page := httptest.NewRecorder()
+			fakeGCS(model)(page, r)
+			fmt.Fprint(w, strings.ReplaceAll(page.Body.String(), "crc32c", "withheld"))
+		case damaged.Load() && strings.HasSuffix(r.URL.Path, "config.json") && r.FormValue("alt") == "media":
+			fmt.Fprint(w, "[]")
+		default:
+			assert.NotEmpty(t, r.FormValue("generation"))
+			fakeGCS(model)(w, r)
+		}
+	})
+	vars := env.Vars{"STORAGE_EMULATOR_HOST": server.URL}
+	assert.Equal(t, len(model), requireDownload(t, vars, "gs://b", model).Verified)
+	damaged.Store(true)
+	requireFailure(t, vars, "gs://b", fault.Mismatch, "config.json: checksum mismatch")
+}
+
+func TestGCSCompressedObjectHasARevision(t *testing.T) {
+	holding := func(content string) env.Vars {
+		return env.Vars{"STORAGE_EMULATOR_HOST": serve(t, fakeGCS(files{"a.vocab": storagetest.Gzip(t, content)})).URL}
+	}
+	revision := func(content string) string {
+		return requireDownload(t, holding(content), "gs://b", files{"a.vocab": content}).Revision
+	}
+	assert.NotEqual(t, revision("one"), revision("two"))
+
+	// A cache may have been pinned when such an object counted without its generation.
+	pinned := fmt.Sprintf("%.16x", sha256.Sum256([]byte(`"a.vocab" "" -1`+"\n")))
+	result, err := downloadOn(t, holding("one"), Request{Source: "gs://b", Dest: t.TempDir(), Revision: pinned})
+	require.NoError(t, err)
+	assert.Equal(t, pinned, result.Revision)
 }

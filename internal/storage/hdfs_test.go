@@ -51,6 +51,8 @@ func fakeNameNode(t *testing.T, objects files) http.HandlerFunc {
 		name := strings.TrimPrefix(r.URL.Path, "/webhdfs/v1/")
 		entries := children(objects, name)
 		switch _, isFile := objects[name]; {
+		case r.FormValue("op") == "GETHOMEDIRECTORY":
+			fmt.Fprint(w, `{"Path": "/user/ann"}`)
 		case !isFile && len(entries) == 0:
 			http.Error(w, `{"RemoteException": {"exception": "FileNotFoundException", "message": "File does not exist"}}`, http.StatusNotFound)
 		case r.FormValue("op") == "GETFILESTATUS":
@@ -82,13 +84,22 @@ func TestHDFS(t *testing.T) {
 	})
 	vars := hdfsSecret(t, files{
 		"HDFS_NAMENODE": standby.URL + "; " + active.URL + "/\n", "HDFS_ROOTPATH": "/data/\r\n",
-		"USER_PROXY": "ann&co\n", "HEADERS": `{"X-Team": "blue"}`, "N_THREADS": `"2"`,
+		"USER_PROXY": "ann&co\n", "HEADERS": "\uFEFF" + `{"X-Team": "blue"}`, "N_THREADS": `"2"`,
 	})
 	requireDownload(t, vars, "hdfs://m", model)
 	requireDownload(t, vars, "webhdfs://m/weights.bin", files{"weights.bin": weights})
-	requireDownload(t, with(vars, env.Vars{"STORAGE_IGNORE_PATTERNS": "pkg,*.bin"}), "hdfs:///m/", files{"config.json": "{}"})
+	requireDownload(t, with(vars, env.Vars{"STORAGE_IGNORE_PATTERNS": "pkg,*.bin"}), "hdfs:///data/m/", files{"config.json": "{}"})
 	requireFailure(t, vars, "hdfs://absent", fault.NotFound, "File does not exist")
 	requireFailure(t, hdfsSecret(t, nil), "hdfs://m", fault.Invalid, "HDFS_NAMENODE is not set")
+}
+
+func TestWhereHDFSPathsStart(t *testing.T) {
+	server := serve(t, fakeNameNode(t, files{"m/f": "top", "data/m/f": "data", "user/ann/data/m/f": "home"}))
+	for _, c := range []struct{ root, uri, want string }{
+		{"", "hdfs://m", "top"}, {"/data", "hdfs://m", "data"}, {"/data", "hdfs:///m", "top"}, {"data", "hdfs://m", "home"}, {"data", "hdfs:///m", "top"},
+	} {
+		requireDownload(t, hdfsSecret(t, files{"HDFS_NAMENODE": server.URL, "HDFS_ROOTPATH": c.root}), c.uri, files{"f": c.want})
+	}
 }
 
 func TestHDFSFileReplacedMidway(t *testing.T) {

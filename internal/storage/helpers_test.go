@@ -95,7 +95,7 @@ func serveTLS(t *testing.T, handler http.HandlerFunc) (*httptest.Server, env.Var
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	return server, env.Vars{"CA_BUNDLE_VOLUME_MOUNT_POINT": storagetest.Write(t, files{"cabundle.crt": certificateOf(server)})}
+	return server, env.Vars{"CA_BUNDLE_VOLUME_MOUNT_POINT": storagetest.Write(t, files{"cabundle.crt": "\uFEFF" + certificateOf(server)})}
 }
 
 func certificateOf(server *httptest.Server) string {

@@ -112,7 +112,7 @@ func TestHubGatedRepository(t *testing.T) {
 	requireFailure(t, vars, uri, fault.Gated, "accept its terms on the Hub and set HF_TOKEN")
 	requireFailure(t, with(vars, env.Vars{"HF_TOKEN": "hf_mistyped"}), uri, fault.Denied, "Invalid token [redacted]")
 	requireDownload(t, with(vars, env.Vars{"HF_TOKEN": "hf_accepted\n"}), uri, model)
-	requireDownload(t, with(vars, env.Vars{"HF_TOKEN_PATH": storagetest.Write(t, files{"token": "hf_accepted\r\n"}) + "/token"}), uri, model)
+	requireDownload(t, with(vars, env.Vars{"HF_TOKEN_PATH": storagetest.Write(t, files{"token": "\uFEFFhf_accepted\r\n"}) + "/token"}), uri, model)
 }
 
 func TestHubRateLimitAndDamage(t *testing.T) {
@@ -156,4 +156,50 @@ func TestOneBundleCoversEverySource(t *testing.T) {
 	unverified := with(vars, env.Vars{"S3_VERIFY_SSL": "0"})
 	requireDownload(t, unverified, "s3://b", model)
 	requireFailure(t, unverified, "hf://org/model", fault.Untrusted, "unknown issuer")
+}
+
+func TestHubResolvesEachFileOnce(t *testing.T) {
+	var resolves, refusals atomic.Int32
+	cdn := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if signed := r.FormValue("range"); signed != "" && signed != r.Header.Get("Range") {
+			refusals.Add(1)
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		sendFile(w, r, "cdn", weights)
+	})
+	hub := fakeHub(t)
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.URL.Path, "/weights.bin") {
+			hub(w, r)
+			return
+		}
+		resolves.Add(1)
+		http.Redirect(w, r, cdn.URL+"/blob?range="+url.QueryEscape(r.Header.Get("Range")), http.StatusFound)
+	})
+	requireDownload(t, env.Vars{"HF_ENDPOINT": server.URL}, "hf://org/model", model)
+	assert.Equal(t, []int32{1, 0}, []int32{resolves.Swap(0), refusals.Load()})
+
+	requireDownload(t, nil, server.URL+"/org/model/resolve/main/weights.bin", files{"weights.bin": weights})
+	assert.EqualValues(t, 2, resolves.Load(), "as a plain URL: one for the first byte, and one for the rest")
+}
+
+// linkRewriter names another server in the link to the next page.
+type linkRewriter struct {
+	http.ResponseWriter
+	from, to string
+}
+
+func (w linkRewriter) Write(p []byte) (int, error) {
+	w.Header().Set("Link", strings.Replace(w.Header().Get("Link"), w.from, w.to, 1))
+	return w.ResponseWriter.Write(p)
+}
+
+func TestAHubMirrorIsNeverLeft(t *testing.T) {
+	hub, origin := fakeHub(t), serve(t, http.NotFound)
+	mirror := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "Bearer hf_token", r.Header.Get("Authorization"))
+		hub(linkRewriter{w, "http://" + r.Host, origin.URL}, r)
+	})
+	requireDownload(t, env.Vars{"HF_ENDPOINT": mirror.URL, "HF_TOKEN": "hf_token"}, "hf://org/model", model)
 }

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -39,15 +40,36 @@ func (d *download) local(ctx context.Context) (Result, error) {
 			return d.unpack(ctx, format, targets[0], archive.Keep, Result{})
 		})
 	}
-	if err := os.MkdirAll(d.Dest, tree.DirMode); err != nil {
-		return Result{}, err
+	if tree.Resolve(filepath.Dir(targets[0])) == tree.Resolve(d.Dest) { // The files are in place, on a volume that may be read-only.
+		return Result{Files: len(targets)}, nil
+	}
+	return d.staged(ctx, func(ctx context.Context) (Result, error) { return Result{Files: len(targets)}, d.link(ctx, targets) })
+}
+
+// link publishes a link to each target, unless someone else's file has its name.
+func (d *download) link(ctx context.Context, targets []string) error {
+	installed, err := d.destination().Installed()
+	version := tree.Version{Dir: d.stage.Path("links")}
+	if err := cmp.Or(err, os.RemoveAll(version.Dir), os.Mkdir(version.Dir, tree.DirMode)); err != nil {
+		return err
+	}
+	replaced := map[string]bool{}
+	for path := range installed {
+		top, _, _ := strings.Cut(path, "/")
+		replaced[top] = true
 	}
 	for _, target := range targets {
-		if err := os.Symlink(target, filepath.Join(d.Dest, filepath.Base(target))); err != nil && !errors.Is(err, fs.ErrExist) {
-			return Result{}, err
+		name := filepath.Base(target)
+		_, absent := os.Lstat(filepath.Join(d.Dest, name))
+		if present, _ := os.Readlink(filepath.Join(d.Dest, name)); present == target { // It is empty unless there is a link.
+			version.Kept = append(version.Kept, name)
+		} else if absent == nil && !replaced[name] {
+			d.notice("%s has a %s of its own, which stays in place of the source's", d.Dest, name)
+		} else if err := os.Symlink(target, filepath.Join(version.Dir, name)); err != nil {
+			return err
 		}
 	}
-	return Result{Files: len(targets)}, nil
+	return d.publish(ctx, version)
 }
 
 // localTargets returns path if it is a file, and else its visible entries.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/berth-serving/berth/internal/storage/archive"
+	"github.com/berth-serving/berth/internal/storage/checksum"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/glob"
 	"github.com/berth-serving/berth/internal/storage/source"
@@ -26,6 +27,7 @@ type plan struct {
 	revision string
 	bytes    int64
 	maxFiles int
+	again    func() (source.Listing, error)
 	// format is set if the only object is to be unpacked.
 	format archive.Format
 }
@@ -56,14 +58,44 @@ func newPlan(listing source.Listing, filter glob.Filter) (p plan, err error) {
 	if p.bytes, err = totalSize(p.objects); err != nil {
 		return plan{}, err
 	}
-	p.maxFiles, p.revision = listing.MaxFiles, listing.Revision
+	p.maxFiles, p.revision, p.again = listing.MaxFiles, listing.Revision, listing.Again
 	if p.revision == "" && !listing.Single {
-		p.revision = digest(p.objects)
+		p.revision = revisionOf(p.objects)
 	}
 	if len(p.objects) == 1 && !listing.Repository {
 		p.format = cmp.Or(listing.Format, packing(p.objects[0].Path))
 	}
 	return p, nil
+}
+
+// pin fails unless the plan is of the wanted revision, if there is one.
+func (p *plan) pin(wanted string) error {
+	if wanted == "" || wanted == p.revision {
+		return nil
+	}
+	// Caches store revisions, and older ones lack the versions of objects whose size is unknown.
+	objects := slices.Clone(p.objects)
+	for i := range objects {
+		if objects[i].Size == transfer.UnknownSize {
+			objects[i].Version = ""
+		}
+	}
+	if revisionOf(objects) != wanted {
+		return fault.New(fault.Changed, "the source has moved from revision %s to %s", wanted, cmp.Or(p.revision, "none"))
+	}
+	p.revision = wanted
+	return nil
+}
+
+// versions returns, by path, the versions that a later download needs in order to keep a file.
+func (p *plan) versions() map[string]string {
+	versions := map[string]string{}
+	for _, o := range p.objects {
+		if o.Sum.Trust == checksum.Declared {
+			versions[o.Path] = o.Version
+		}
+	}
+	return versions
 }
 
 func filteredOut(listed int) error {
@@ -92,8 +124,10 @@ func vetObjects(objects []transfer.Object) ([]transfer.Object, error) {
 			folders[dir] = true
 		}
 	}
-	// Some tools mark a folder with an empty object of its name.
-	objects = slices.DeleteFunc(objects, func(o transfer.Object) bool { return o.Size == 0 && folders[o.Path] })
+	// Some tools mark a folder with an empty object of its name. A record comes from a folder that was uploaded whole.
+	objects = slices.DeleteFunc(objects, func(o transfer.Object) bool {
+		return (o.Size == 0 && folders[o.Path]) || path.Base(o.Path) == tree.RecordName
+	})
 	slices.SortFunc(objects, func(a, b transfer.Object) int { return strings.Compare(a.Path, b.Path) })
 	for i, o := range objects {
 		if folders[o.Path] {
@@ -135,7 +169,7 @@ func totalSize(objects []transfer.Object) (total int64, err error) {
 	return total, nil
 }
 
-func digest(objects []transfer.Object) string {
+func revisionOf(objects []transfer.Object) string {
 	h := sha256.New()
 	for _, o := range objects {
 		_, _ = fmt.Fprintf(h, "%q %q %d\n", o.Path, o.Version, o.Size)

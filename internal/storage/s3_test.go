@@ -179,8 +179,16 @@ func TestS3ETagThatIsNoMD5(t *testing.T) {
 	vars := s3At(server.URL)
 	assert.Zero(t, requireDownload(t, vars, "s3://b/kms", files{"kms": weights}).Verified)
 	assert.Zero(t, requireDownload(t, vars, "s3://b/multipart", files{"multipart": weights}).Verified)
-	requireFailure(t, vars, "s3://b/plain", fault.Mismatch, string(checksum.MD5))
+	assert.Zero(t, requireDownload(t, vars, "s3://b/plain", files{"plain": weights}).Verified, "as lakeFS gives it")
 	requireDownload(t, with(vars, env.Vars{"STORAGE_VERIFY_CHECKSUMS": "false"}), "s3://b/plain", files{"plain": weights})
+}
+
+func TestS3ReadsThatNeverAgreeAreRefused(t *testing.T) {
+	var reads atomic.Int32
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		sendFile(w, r, strings.Repeat("0", 32), fmt.Sprint(reads.Add(1)))
+	})
+	requireFailure(t, s3At(server.URL), "s3://b/f", fault.Mismatch, string(checksum.MD5))
 }
 
 func TestS3FindsTheRegion(t *testing.T) {

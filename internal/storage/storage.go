@@ -54,8 +54,14 @@ func NewClient(vars env.Vars) (*Client, error) {
 type Request struct {
 	// Source is a storage URI.
 	Source string
-	// Dest is created if it is missing. What it holds under other names is kept.
+	// Dest is created if it is missing. What earlier downloads put there and this one lacks is
+	// removed. Other files are kept, unless one has the name of a new file.
 	Dest string
+	// Beside lists the other sources that belong in Dest. Their files are kept.
+	Beside []string
+	// Record, if not empty, is the name of the file in Dest that lists what downloads have put
+	// there, in place of tree.RecordName.
+	Record string
 	// Durable flushes the files to disk before they get their names, for a folder
 	// that is trusted after the node has lost power.
 	Durable bool

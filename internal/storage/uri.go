@@ -26,7 +26,9 @@ const (
 
 var (
 	bucketName = regexp.MustCompile(`^\w[\w.:-]*$`)
-	hubModel   = regexp.MustCompile(`^(\w[\w.-]*/\w[\w.-]*)(?::(\S*))?$`)
+	// devOpsRepository is how Azure DevOps names a repository, to which ".git" cannot be added.
+	devOpsRepository = regexp.MustCompile(`/_git/[^/]+/*$`)
+	hubModel         = regexp.MustCompile(`^(\w[\w.-]*/\w[\w.-]*)(?::(\S*))?$`)
 )
 
 // store names a kind of source.
@@ -140,7 +142,9 @@ func parseURL(uri string) (address, error) {
 	switch {
 	case azure.Serves(u.Hostname()):
 		return at(storeAzure, azure.List)
-	case strings.HasSuffix(strings.TrimRight(u.Path, "/"), ".git"):
+	case devOpsRepository.MatchString(u.Path) && (u.Query().Has("version") || u.Query().Has("path")):
+		return address{}, fault.New(fault.Invalid, "only a repository's whole default branch can be fetched; remove version and path from the URL")
+	case devOpsRepository.MatchString(u.Path), strings.HasSuffix(strings.TrimRight(u.Path, "/"), ".git"):
 		return at(storeGit, git.List)
 	case u.Path == "" || strings.HasSuffix(u.Path, "/"):
 		return address{}, fault.New(fault.Invalid, "the URL must end in the name of a file")

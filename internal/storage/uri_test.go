@@ -25,6 +25,8 @@ var stores = map[string]store{
 	"https://example.com/org/model.git":          storeGit,
 	"https://raw.githubusercontent.com/o/r/m.pt": storeWeb,
 	"https://example.com/m.pt?from=x.git":        storeWeb,
+	"https://dev.azure.com/org/p/_git/model":     storeGit,
+	"https://example.com/_git/model/file.pt":     storeWeb,
 	"file://relative":                            storeLocal,
 	"/mnt/pvc/m":                                 storeLocal,
 }
@@ -45,8 +47,9 @@ func TestParseURI(t *testing.T) {
 		"hf://../name":                       "hf://OWNER/NAME",
 		"https://example.com/dir/":           "name of a file",
 		"https://example.com/100%":           "write % as %25",
-		"pvc://claim":                        "mounted into the pod",
-		"ftp://example.com/m":                "scheme is not one of",
+		"https://dev.azure.com/o/p/_git/m?version=GBdev": "default branch",
+		"pvc://claim":         "mounted into the pod",
+		"ftp://example.com/m": "scheme is not one of",
 	} {
 		_, err := parseURI(uri)
 		assert.ErrorContains(t, err, phrase)
@@ -77,6 +80,10 @@ func FuzzParseURI(f *testing.F) {
 			require.NotEqual(t, address.list == nil, address.path == "")
 		}
 		require.NotContains(t, Redact(uri), "\n")
+		require.Equal(t, sourceID(uri), sourceID(" "+uri+"\r\n"))
+		if u, err := url.Parse("https://" + uri); err == nil && u.User == nil && u.Host != "" && !strings.Contains(strings.ToUpper(uri), "CANARY") {
+			require.NotContains(t, Redact("https://ann:CANARY@"+uri), "CANARY")
+		}
 		if !strings.Contains(strings.ToUpper(uri), "CANARY") {
 			require.NotContains(t, Redact("https://"+uri+"?sig=CANARY"), "CANARY")
 		}

@@ -140,8 +140,6 @@ func TestWebFailures(t *testing.T) {
 		case "/tomorrow":
 			w.Header().Set("Retry-After", "86400")
 			w.WriteHeader(http.StatusTooManyRequests)
-		case "/restless":
-			sendFile(w, r, strconv.Itoa(int(failures.Add(1))), weights)
 		default:
 			http.NotFound(w, r)
 		}
@@ -157,7 +155,6 @@ func TestWebFailures(t *testing.T) {
 		{server.URL + "/login.bin", fault.Invalid, "sent a web page"},
 		{server.URL + "/failing", fault.Unavailable, "(HTTP 502), on attempt 3 of 3"},
 		{server.URL + "/tomorrow", fault.Unavailable, "asks for a wait of 24h"},
-		{server.URL + "/restless", fault.Changed, "changed during the download"},
 		{closed + "/f", fault.Unavailable, "connection refused"},
 	} {
 		signed := strings.Replace(c.url, "://", "://user:hunter2@", 1) + "?X-Amz-Signature=abcdef"
@@ -211,4 +208,47 @@ func TestAnotherQueryDoesNotResumeFromTheFirst(t *testing.T) {
 	_, err = client.Download(t.Context(), Request{Source: server.URL + "/f?shard=b", Dest: dest})
 	require.NoError(t, err)
 	storagetest.Require(t, files{"f": weights}, dest)
+}
+
+func TestAnETagThatNeverHolds(t *testing.T) {
+	var requests atomic.Int32
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) { sendFile(w, r, fmt.Sprint(requests.Add(1)), weights) })
+	assert.Empty(t, requireDownload(t, nil, server.URL+"/f", files{"f": weights}).Revision)
+}
+
+func TestAFileThatChangedOnceKeepsItsRevision(t *testing.T) {
+	var requests atomic.Int32
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		sendFile(w, r, fmt.Sprint(min(requests.Add(1), 2)), weights)
+	})
+	assert.Equal(t, "2", requireDownload(t, nil, server.URL+"/f", files{"f": weights}).Revision)
+}
+
+func TestARedirectThatSetsACookie(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch _, err := r.Cookie("guest"); {
+		case r.URL.Path == "/share/f":
+			http.SetCookie(w, &http.Cookie{Name: "guest", Value: "1", Path: "/"})
+			http.Redirect(w, r, "/files/f", http.StatusFound)
+		case err != nil:
+			w.WriteHeader(http.StatusForbidden)
+		default:
+			sendFile(w, r, "v1", weights)
+		}
+	})
+	client := newClient(t, nil)
+	_, err := client.Download(t.Context(), Request{Source: server.URL + "/share/f", Dest: t.TempDir()})
+	require.NoError(t, err)
+	_, err = client.Download(t.Context(), Request{Source: server.URL + "/files/f", Dest: t.TempDir()})
+	assert.ErrorContains(t, err, "access denied", "one download's cookies are not another's")
+}
+
+func TestAContentEncodingIsUndone(t *testing.T) {
+	site := files{"/vocab.json": storagetest.Gzip(t, "{}"), "/m.tgz": storagetest.Gzip(t, storagetest.Tar(t, storagetest.Member{Name: "f", Content: "x"}))}
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		sendFile(w, r, "v1", site[r.URL.Path])
+	})
+	requireDownload(t, nil, server.URL+"/vocab.json", files{"vocab.json": "{}"})
+	requireDownload(t, nil, server.URL+"/m.tgz", files{"f": "x"})
 }

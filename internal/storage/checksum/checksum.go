@@ -53,10 +53,29 @@ func (a Algorithm) New(size int64) hash.Hash {
 	}
 }
 
+// Trust says how far a digest can be relied on.
+type Trust int
+
+const (
+	// Binding is a digest that the store has computed or checked.
+	Binding Trust = iota
+	// Guessed looks like a digest and may be none, as with an S3 ETag. Only a match proves anything.
+	Guessed
+	// Declared was given by an uploader, and may describe what the object held before.
+	Declared
+)
+
 // Sum is the digest that a file should have. The zero Sum promises nothing.
 type Sum struct {
 	Algorithm Algorithm
 	Digest    []byte
+	Trust     Trust
+}
+
+// Trusted returns s with that trust.
+func (s Sum) Trusted(trust Trust) Sum {
+	s.Trust = trust
+	return s
 }
 
 // FromBytes returns a Sum, which is zero unless digest has the algorithm's length.
@@ -64,7 +83,7 @@ func FromBytes(algorithm Algorithm, digest []byte) Sum {
 	if len(digest) == 0 || len(digest) != algorithm.New(0).Size() {
 		return Sum{}
 	}
-	return Sum{algorithm, digest}
+	return Sum{Algorithm: algorithm, Digest: digest}
 }
 
 // FromHex returns a Sum, which is zero unless text is a digest in hexadecimal.
@@ -88,11 +107,14 @@ func FromBase64(algorithm Algorithm, text string) Sum {
 // IsZero reports whether there is nothing to check.
 func (s Sum) IsZero() bool { return s.Algorithm == "" }
 
-// Check compares s with the digest of what was written to h.
-func (s Sum) Check(h hash.Hash) error {
-	if got := h.Sum(nil); !bytes.Equal(got, s.Digest) {
-		return fault.New(fault.Mismatch, "checksum mismatch: the source gives the %s as %x, but the bytes have %x",
-			s.Algorithm, s.Digest, got)
+// Check compares s with the digest of a file.
+func (s Sum) Check(got []byte) error {
+	if bytes.Equal(got, s.Digest) {
+		return nil
 	}
-	return nil
+	var cure string
+	if s.Trust == Declared {
+		cure = "; the stored value may be out of date, so set it anew or upload the file again"
+	}
+	return fault.New(fault.Mismatch, "checksum mismatch: the source gives the %s as %x, but the bytes have %x%s", s.Algorithm, s.Digest, got, cure)
 }

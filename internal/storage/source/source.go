@@ -26,6 +26,10 @@ type Config struct {
 	Scratch string
 	// Revision, if not empty, is the version to list, for a store that can list an earlier one.
 	Revision string
+	// Changes counts the earlier listings that did not hold until the download's end.
+	Changes int
+	// Notice tells the user something in a phrase.
+	Notice func(string)
 
 	cleanups []func()
 }
@@ -65,6 +69,15 @@ type Listing struct {
 	MatchTopLevel bool
 	// MaxFiles, if not zero, is how many files the store wants read at once.
 	MaxFiles int
+	// Again, if not nil, lists the source once more. It is for a folder that has no revision.
+	Again func() (Listing, error)
+}
+
+// Folder lists a folder in a store that versions each object by itself.
+func Folder(list func() (Listing, error)) (Listing, error) {
+	listing, err := list()
+	listing.Again = list
+	return listing, err
 }
 
 // Single returns the listing of an address that names one object.
@@ -104,8 +117,9 @@ func FolderPrefix(key string) string {
 // ObjectOrFolder lists the object named key if there is one, and else the
 // folder. Asking for the object first serves those who may read but not list.
 func ObjectOrFolder(key string, stat func() (transfer.Object, error), list func(prefix string) (Listing, error)) (Listing, error) {
+	folder := func() (Listing, error) { return list(FolderPrefix(key)) }
 	if key == "" || strings.HasSuffix(key, "/") {
-		return list(FolderPrefix(key))
+		return Folder(folder)
 	}
 	object, statErr := stat()
 	if statErr == nil && object.Size != 0 {
@@ -115,7 +129,7 @@ func ObjectOrFolder(key string, stat func() (transfer.Object, error), list func(
 	if statErr != nil && (remote.Status(statErr) == 0 || fault.KindOf(statErr) == fault.Unavailable) {
 		return Listing{}, statErr
 	}
-	listing, err := list(FolderPrefix(key))
+	listing, err := Folder(folder)
 	switch {
 	case len(listing.Objects) > 0:
 		return listing, err

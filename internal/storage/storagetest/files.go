@@ -17,6 +17,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/berth-serving/berth/internal/storage/tree"
 )
 
 // Files maps relative paths to contents. A symbolic link reads "-> target".
@@ -25,12 +27,12 @@ type Files map[string]string
 // Names returns the paths in order.
 func (f Files) Names() []string { return slices.Sorted(maps.Keys(f)) }
 
-// Read returns every file under dir, hidden ones included.
+// Read returns every file under dir, hidden ones included, but for the records of downloads.
 func Read(t testing.TB, dir string) Files {
 	t.Helper()
 	files := Files{}
 	require.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+		if err != nil || entry.IsDir() || entry.Name() == tree.RecordName {
 			return err
 		}
 		if target, err := os.Readlink(filepath.Join(dir, name)); err == nil {

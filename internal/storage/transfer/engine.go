@@ -34,6 +34,8 @@ type Engine struct {
 	Retry        remote.Retry
 	// SkipChecksums leaves only sizes to be checked.
 	SkipChecksums bool
+	// Notice, if not nil, is told of a file that could not be held to its checksum.
+	Notice func(string)
 }
 
 // Job is a set of objects and the place for them.
@@ -46,6 +48,9 @@ type Job struct {
 	// Installed, if not empty, is a folder that may hold some objects already.
 	// One whose checksum proves it is left out of Dir.
 	Installed string
+	// Recorded is what is known of the files there, and Keep, if not nil, is given the path of each that is left out.
+	Recorded map[string]tree.Installed
+	Keep     func(path string)
 	// Counters follow the job while it runs.
 	Counters *Counters
 }
@@ -102,6 +107,8 @@ func (e *Engine) missing(ctx context.Context, files []*file) ([]*file, error) {
 	for _, f := range files {
 		if !f.installed {
 			missing = append(missing, f)
+		} else if f.job.Keep != nil {
+			f.job.Keep(f.Path)
 		}
 	}
 	return missing, nil

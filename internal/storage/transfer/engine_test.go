@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -188,4 +190,27 @@ func TestSlowNetworkGetsEveryConnection(t *testing.T) {
 	}))
 	require.NoError(t, newEngine(connections).Run(t.Context(), job))
 	assert.EqualValues(t, 1, job.Counters.Verified.Load())
+}
+
+// Whatever a journal says, the file ends up right, and only bytes that are on disk count as reused.
+func FuzzJournal(f *testing.F) {
+	want := object("f", content, nil)
+	id := (&file{Object: &want}).id()
+	record := func(offset, length, done int64) []byte {
+		data, err := binary.Append(nil, binary.LittleEndian, entry{id, offset, length, done})
+		require.NoError(f, err)
+		return data
+	}
+	f.Add(slices.Concat(record(0, partSize, partSize), record(partSize, partSize, 7), record(10*partSize, 1, 1)), uint16(150))
+	f.Add(append(record(-partSize, partSize, -1), "torn"...), uint16(0))
+	f.Fuzz(func(t *testing.T, entries []byte, written uint16) {
+		onDisk := content[:min(int(written), len(content))]
+		job := newJob(storagetest.Write(t, storagetest.Files{"files/f": onDisk, "journal": string(journalHeader()) + string(entries)}), want)
+		engine := newEngine(1)
+		engine.SkipChecksums = true // The journal alone must get it right.
+		require.NoError(t, engine.Run(t.Context(), job))
+		storagetest.Require(t, storagetest.Files{"f": content}, job.Dir)
+		require.LessOrEqual(t, job.Counters.Reused.Load(), int64(len(onDisk)))
+		require.EqualValues(t, len(content), job.Counters.Bytes.Load())
+	})
 }

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
@@ -24,6 +25,8 @@ type file struct {
 	parts     []part
 	sum       checksum.Sum
 	installed bool
+	// digest is that of the bytes that were last verified.
+	digest []byte
 
 	// These are set while the file is being fetched.
 	out     *os.File
@@ -88,11 +91,8 @@ func (f *file) fetch(ctx context.Context, journal *journal) (err error) {
 			err = f.fill(ctx)
 		}
 	}
-	// Damage on the way, or to what an earlier run left, is worth one more try.
 	if fault.KindOf(err) == fault.Mismatch {
-		if err = f.forget(); err == nil {
-			err = f.fill(ctx)
-		}
+		err = f.refill(ctx)
 	}
 	if fault.KindOf(err) == fault.Mismatch {
 		return errors.Join(err, f.forget())
@@ -102,6 +102,31 @@ func (f *file) fetch(ctx context.Context, journal *journal) (err error) {
 	}
 	if err == nil {
 		f.count()
+	}
+	return err
+}
+
+// refill reads a file again after a mismatch, which may be damage on the way or to what an earlier
+// run left. If the checksum is a guess, two reads that agree with each other outweigh it.
+func (f *file) refill(ctx context.Context) (err error) {
+	reads := 1
+	if f.sum.Trust == checksum.Guessed {
+		reads = 2
+	}
+	for range reads {
+		previous := f.digest
+		if err := f.forget(); err != nil {
+			return err
+		}
+		if err = f.fill(ctx); fault.KindOf(err) != fault.Mismatch {
+			return err
+		}
+		if f.sum.Trust == checksum.Guessed && bytes.Equal(previous, f.digest) {
+			if f.sum = (checksum.Sum{}); f.engine.Notice != nil {
+				f.engine.Notice(f.Path + " is kept unverified; its ETag is not its MD5, but two reads gave the same bytes")
+			}
+			return nil
+		}
 	}
 	return err
 }
@@ -128,7 +153,7 @@ func (f *file) forget() error {
 
 // fill fetches what is missing and verifies the file.
 func (f *file) fill(ctx context.Context) error {
-	if len(f.parts) > 1 || f.held() > 0 {
+	if len(f.parts) > 1 || f.held() > 0 || (!f.SumInBody && f.Size != 0) {
 		if err := f.findSum(ctx); err != nil {
 			return err
 		}

@@ -24,9 +24,10 @@ type Object struct {
 	Version string
 	// Sum is the checksum, if the listing has it.
 	Sum checksum.Sum
-	// FindSum, if not nil, asks the store for the checksum. It is not called for
-	// an object that is read in one request, whose Body has it.
+	// FindSum, if not nil, asks the store for the checksum.
 	FindSum func(ctx context.Context) (checksum.Sum, error)
+	// SumInBody spares that call for an object that is read in one request, whose Body has the checksum.
+	SumInBody bool
 	// Open makes one attempt to read a range. It fails with fault.Changed rather
 	// than return bytes of another version.
 	Open func(ctx context.Context, r Range) (*Body, error)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/berth-serving/berth/internal/storage/checksum"
 	"github.com/berth-serving/berth/internal/storage/fault"
 )
 
@@ -48,13 +49,17 @@ func (f *file) verify(ctx context.Context, r io.ReaderAt, size int64, await func
 		h.Write(chunk)
 		offset += int64(len(chunk))
 	}
-	return f.sum.Check(h)
+	f.digest = h.Sum(nil)
+	return f.sum.Check(f.digest)
 }
 
 func (f *file) installedName() string { return filepath.Join(f.job.Installed, f.Path) }
 
 func (f *file) mayBeInstalled() bool {
 	if f.job.Installed == "" || f.engine.SkipChecksums || (f.sum.IsZero() && f.FindSum == nil) {
+		return false
+	}
+	if f.sum.Trust == checksum.Declared && f.job.Recorded[f.Path].Version != f.Version {
 		return false
 	}
 	info, err := os.Lstat(f.installedName())
@@ -68,7 +73,7 @@ func (f *file) checkInstalled(ctx context.Context) error {
 		return err
 	}
 	existing, err := os.Open(f.installedName())
-	if errors.Is(err, fs.ErrPermission) {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err

@@ -4,6 +4,7 @@ package tree
 
 import (
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -56,4 +57,16 @@ func cleanTarget(name, target string) (string, error) {
 		return "", fault.New(fault.Unsafe, "the link %.200q points to %.200q, outside the destination", name, target)
 	}
 	return cleaned, nil
+}
+
+// Resolve returns the absolute form of a path, without links as far as it exists.
+func Resolve(name string) string {
+	name, _ = filepath.Abs(name) // Without a working directory nothing can be done with the path anyway.
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(name); parent != name {
+		return filepath.Join(Resolve(parent), filepath.Base(name))
+	}
+	return name
 }

@@ -2,32 +2,43 @@ package tree
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-serving/berth/internal/digest"
 )
 
 const lockPoll = 200 * time.Millisecond
 
+var stageNames = regexp.MustCompile(`^` + regexp.QuoteMeta(StagePrefix) + `[0-9a-f]{16}$`)
+
+func stageName(source string) string { return StagePrefix + digest.Bytes([]byte(source)) }
+
+func isStage(entry fs.DirEntry) bool { return entry.IsDir() && stageNames.MatchString(entry.Name()) }
+
 // Stage is a hidden folder in the destination, where a download is put
 // together. It outlives a crash, so that the next run can resume.
 type Stage struct {
-	dest, dir string
-	lock      *os.File
+	dir  string
+	lock *os.File
 }
 
 // OpenStage creates or reopens the stage of one source. If another process has
 // it, as when replicas share a volume, it calls waiting and waits.
 func OpenStage(ctx context.Context, dest, source string, waiting func()) (*Stage, error) {
-	id := sha256.Sum256([]byte(source))
-	s := &Stage{dest: dest, dir: filepath.Join(dest, fmt.Sprintf("%s%x", StagePrefix, id[:8]))}
+	s := &Stage{dir: filepath.Join(dest, stageName(source))}
 	for first := true; ; first = false {
+		// A stage that its holder removes just now seems to exist and then not to.
+		if err := os.MkdirAll(s.dir, DirMode); err != nil && (!first || !errors.Is(err, fs.ErrExist)) {
+			return nil, err
+		}
 		if locked, err := s.tryLock(); err != nil {
 			return nil, err
 		} else if locked {
@@ -45,9 +56,6 @@ func OpenStage(ctx context.Context, dest, source string, waiting func()) (*Stage
 }
 
 func (s *Stage) tryLock() (bool, error) {
-	if err := os.MkdirAll(s.dir, DirMode); err != nil {
-		return false, err
-	}
 	lock, err := os.OpenFile(s.Path("lock"), os.O_CREATE|os.O_RDWR, FileMode)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil // The holder has just removed the stage.
@@ -74,35 +82,6 @@ func unlinked(f *os.File) bool {
 // Path returns the place in the stage that has this name.
 func (s *Stage) Path(name string) string { return filepath.Join(s.dir, name) }
 
-// Publish moves what the folder dir holds into the destination. Files of the
-// same name are replaced and others are kept.
-func (s *Stage) Publish(dir string) error { return merge(dir, s.dest) }
-
-// merge never follows a link in to: it descends only into real folders.
-func merge(from, to string) error {
-	entries, err := os.ReadDir(from)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		src, dst := filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())
-		err := unix.Rename(src, dst)
-		if entry.IsDir() && err != nil && isDir(dst) {
-			if err := merge(src, dst); err != nil {
-				return err
-			}
-		} else if err != nil {
-			return fmt.Errorf("cannot replace %s: %w", dst, err)
-		}
-	}
-	return nil
-}
-
-func isDir(name string) bool {
-	info, err := os.Lstat(name)
-	return err == nil && info.IsDir()
-}
-
 // Close releases the stage and keeps it for a later run.
 func (s *Stage) Close() error { return s.lock.Close() }
 
@@ -117,5 +96,21 @@ func (s *Stage) Remove() error {
 	// The lock goes last, and is closed before its folder: NFS keeps an open file.
 	err = errors.Join(err, os.Remove(s.lock.Name()), s.lock.Close())
 	_ = os.Remove(s.dir) // It fails if a waiting process has moved in, which will remove it.
+	return err
+}
+
+// RemoveAbandoned deletes the stages in dest that no process holds, but for those of the wanted sources.
+func RemoveAbandoned(dest string, wanted []string) (err error) {
+	entries, _ := os.ReadDir(dest) // Without a folder there is no stage.
+	for _, entry := range entries {
+		if !isStage(entry) || slices.ContainsFunc(wanted, func(source string) bool { return stageName(source) == entry.Name() }) {
+			continue
+		}
+		s := &Stage{dir: filepath.Join(dest, entry.Name())}
+		locked, lockErr := s.tryLock()
+		if err = errors.Join(err, lockErr); locked {
+			err = errors.Join(err, s.Remove())
+		}
+	}
 	return err
 }

@@ -79,7 +79,7 @@ func (c *client) endpoint(cfg *source.Config, u *url.URL) (*url.URL, error) {
 			return override, err
 		}
 	}
-	return &url.URL{Scheme: u.Scheme, Host: u.Host}, nil
+	return &url.URL{Scheme: "https", Host: strings.TrimSuffix(u.Host, ":80")}, nil // Over HTTP a token would travel in clear.
 }
 
 func (c *client) do(ctx context.Context, method, key string, params url.Values, header http.Header) (*http.Response, error) {
@@ -133,7 +133,7 @@ func (c *client) stat(ctx context.Context, key string) (object transfer.Object, 
 func (c *client) object(key, etag, md5 string, size int64) transfer.Object {
 	etag = strings.Trim(etag, `"`)
 	return transfer.Object{
-		Path: key, Size: size, Version: etag, Sum: checksum.FromBase64(checksum.MD5, md5),
+		Path: key, Size: size, Version: etag, Sum: checksum.FromBase64(checksum.MD5, md5).Trusted(checksum.Declared),
 		Open: func(ctx context.Context, r transfer.Range) (*transfer.Body, error) {
 			resp, err := c.do(ctx, http.MethodGet, key, nil, r.Header())
 			if err != nil {

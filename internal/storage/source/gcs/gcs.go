@@ -62,7 +62,7 @@ func List(ctx context.Context, cfg *source.Config, bucket, key string) (source.L
 		return source.Listing{}, err
 	}
 	prefix := source.FolderPrefix(key)
-	listing, listErr := c.list(ctx, prefix)
+	listing, listErr := source.Folder(func() (source.Listing, error) { return c.list(ctx, prefix) })
 	if len(listing.Objects) > 0 || prefix == key || (listErr != nil && remote.Status(listErr) == 0) {
 		return listing, listErr
 	}
@@ -106,16 +106,14 @@ func (c *client) object(m metadata) transfer.Object {
 		header := r.Header()
 		header.Set("Accept-Encoding", "gzip")                                                               // the stored bytes, never transcoded
 		resp, err := c.get(ctx, m.Name, url.Values{"alt": {"media"}, "generation": {m.Generation}}, header) //nolint:bodyclose // The engine closes it.
-		if fault.KindOf(err) == fault.NotFound {
-			return nil, fault.New(fault.Changed, "the object was replaced or deleted during the download")
-		} else if err != nil {
-			return nil, err
+		if err != nil {
+			return nil, replaced(err)
 		}
 		return transfer.HTTPBody(resp, r, m.Size)
 	}
 	if m.ContentEncoding == "gzip" {
 		// The size and the CRC32C describe the compressed form. gzip has a CRC of its own.
-		return transfer.Object{Path: m.Name, Size: transfer.UnknownSize, Open: func(ctx context.Context, r transfer.Range) (*transfer.Body, error) {
+		return transfer.Object{Path: m.Name, Size: transfer.UnknownSize, Version: m.Generation, Open: func(ctx context.Context, r transfer.Range) (*transfer.Body, error) {
 			body, err := open(ctx, r)
 			if err != nil {
 				return nil, err
@@ -123,7 +121,23 @@ func (c *client) object(m metadata) transfer.Object {
 			return gunzip(body)
 		}}
 	}
-	return transfer.Object{Path: m.Name, Size: m.Size, Version: m.Generation, Sum: checksum.FromBase64(checksum.CRC32C, m.CRC32C), Open: open}
+	// A listing has no checksum for an object under a customer-managed key.
+	findSum := func(ctx context.Context) (checksum.Sum, error) {
+		var own metadata
+		err := c.getJSON(ctx, m.Name, url.Values{"fields": {objectFields}, "generation": {m.Generation}}, &own)
+		return checksum.FromBase64(checksum.CRC32C, own.CRC32C), replaced(err)
+	}
+	return transfer.Object{
+		Path: m.Name, Size: m.Size, Version: m.Generation, Sum: checksum.FromBase64(checksum.CRC32C, m.CRC32C), FindSum: findSum, Open: open,
+	}
+}
+
+// replaced explains the failure of a request for one generation of an object.
+func replaced(err error) error {
+	if fault.KindOf(err) == fault.NotFound {
+		return fault.New(fault.Changed, "the object was replaced or deleted during the download")
+	}
+	return err
 }
 
 func gunzip(body *transfer.Body) (*transfer.Body, error) {

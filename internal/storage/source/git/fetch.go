@@ -1,7 +1,6 @@
 package git
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -24,23 +23,22 @@ import (
 	"github.com/berth-serving/berth/internal/storage/source"
 )
 
+// Azure DevOps serves only clients that offer multi_ack. go-git leaves it out by default, though
+// only a fetch into an existing clone would trip over it.
+func init() { transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack} }
+
 // server is where a repository lives.
 type server struct {
-	http *http.Client
-	url  *url.URL
-	// auth is nil for anonymous access.
-	auth *githttp.BasicAuth
+	http   *http.Client
+	url    *url.URL
+	signIn *signIn
 }
 
 func newServer(cfg *source.Config, u *url.URL) *server {
-	s := &server{http: cfg.NewClient(), url: &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(u.Path, "/")}}
-	inURL, _ := u.User.Password()
-	user, password := cmp.Or(u.User.Username(), cfg.Env.Get("GIT_USERNAME")), cmp.Or(cfg.Env.Get("GIT_PASSWORD"), inURL)
-	if user != "" || password != "" {
-		// Forges take a token as the password of any user.
-		s.auth = &githttp.BasicAuth{Username: cmp.Or(user, "git"), Password: password}
-	}
-	return s
+	client := *cfg.NewClient()
+	signIn := newSignIn(client.Transport, u, cfg.Env)
+	client.Transport = signIn
+	return &server{http: &client, signIn: signIn, url: &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(u.Path, "/")}}
 }
 
 // fetchHead stores the commit that HEAD names, without its history. It speaks
@@ -79,11 +77,7 @@ func (s *server) newSession() (transport.UploadPackSession, error) {
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "it is not the URL of a repository")
 	}
-	var auth transport.AuthMethod
-	if s.auth != nil {
-		auth = s.auth
-	}
-	return githttp.NewClient(s.http).NewUploadPackSession(endpoint, auth)
+	return githttp.NewClient(s.http).NewUploadPackSession(endpoint, nil)
 }
 
 func demultiplex(capabilities *capability.List, r io.Reader) io.Reader {
@@ -97,7 +91,7 @@ func demultiplex(capabilities *capability.List, r io.Reader) io.Reader {
 	}
 }
 
-func explain(err error) error {
+func (s *server) explain(err error) error {
 	if wrapper, ok := errors.AsType[*plumbing.UnexpectedError](err); ok {
 		err = wrapper.Err
 	}
@@ -109,7 +103,7 @@ func explain(err error) error {
 	case err == nil, onDisk:
 		return err
 	case errors.Is(err, transport.ErrAuthenticationRequired), errors.Is(err, transport.ErrAuthorizationFailed):
-		return fault.New(fault.Denied, "access denied; check the repository's name, GIT_USERNAME and GIT_PASSWORD")
+		return fault.New(fault.Denied, "access denied; %s", s.signIn.cure())
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return fault.New(fault.NotFound, "no such repository")
 	case errors.Is(err, transport.ErrEmptyRemoteRepository):

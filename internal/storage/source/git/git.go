@@ -31,7 +31,7 @@ const (
 
 // repository is a shallow clone in the scratch folder.
 type repository struct {
-	server *server
+	lfs *lfsServer
 	// mu is held while a blob is open: the store is not safe for concurrent use.
 	mu    sync.Mutex
 	store *filesystem.Storage
@@ -39,22 +39,27 @@ type repository struct {
 
 // List fetches the latest commit of the repository at u and returns its files.
 func List(ctx context.Context, cfg *source.Config, u *url.URL) (source.Listing, error) {
+	server := newServer(cfg, u)
 	r := &repository{
-		server: newServer(cfg, u),
+		lfs: &lfsServer{server: server},
 		store: filesystem.NewStorageWithOptions(osfs.New(cfg.Scratch), cache.NewObjectLRU(cacheSize),
 			filesystem.Options{LargeObjectThreshold: int64(cache.MiByte), KeepDescriptors: true}),
 	}
 	cfg.Defer(func() { r.store.Close() })
 	var head plumbing.Hash
 	if err := cfg.Retry.Do(ctx, func() (err error) {
-		head, err = r.server.fetchHead(ctx, r.store)
-		return explain(err)
+		head, err = server.fetchHead(ctx, r.store)
+		return server.explain(err)
 	}); err != nil {
 		return source.Listing{}, err
 	}
 	commit, err := object.GetCommit(r.store, head)
 	if err != nil {
 		return source.Listing{}, err
+	}
+	r.lfs.endpoint, r.lfs.unusable = lfsEndpoint(commit, server.url)
+	if _, err := commit.File(".gitmodules"); err == nil {
+		cfg.Notice("the repository's submodules are not fetched; give each as a source of its own")
 	}
 	files, err := commit.Files()
 	if err != nil {
@@ -81,7 +86,7 @@ func (r *repository) add(listing *source.Listing, f *object.File) (err error) {
 	}
 	o := transfer.Object{Size: f.Size, Sum: checksum.FromBytes(checksum.GitBlob, f.Hash[:]), Open: r.opener(f.Hash)}
 	if p, ok := parsePointer(content); ok {
-		o = r.server.lfsObject(p)
+		o = r.lfs.object(p)
 	}
 	o.Path, o.Executable = f.Name, f.Mode == filemode.Executable
 	return listing.Add(o)

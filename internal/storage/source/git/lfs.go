@@ -1,14 +1,10 @@
 package git
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"io"
 	"net/http"
 	"net/url"
-	"regexp"
-	"strconv"
 	"sync"
 
 	"github.com/berth-serving/berth/internal/storage/checksum"
@@ -19,38 +15,32 @@ import (
 
 const lfsMediaType = "application/vnd.git-lfs+json"
 
-var pointerText = regexp.MustCompile(`\Aversion https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize (\d{1,18})\n\z`)
-
-// pointer is what a repository holds in place of a large file.
-type pointer struct {
-	OID  string `json:"oid"`
-	Size int64  `json:"size"`
-}
-
-func parsePointer(content string) (pointer, bool) {
-	m := pointerText.FindStringSubmatch(content)
-	if m == nil {
-		return pointer{}, false
-	}
-	size, err := strconv.ParseInt(m[2], 10, 64)
-	return pointer{m[1], size}, err == nil
+// lfsServer is where a repository keeps its large files.
+type lfsServer struct {
+	*server
+	endpoint *url.URL
+	// unusable says why there is no endpoint, which matters only once a file needs it.
+	unusable error
 }
 
 // lfsFile asks where its content is only when it is read, since the answer expires.
 type lfsFile struct {
 	pointer
-	server *server
+	server *lfsServer
 
 	mu       sync.Mutex
 	location *remote.Location
 }
 
-func (s *server) lfsObject(p pointer) transfer.Object {
+func (s *lfsServer) object(p pointer) transfer.Object {
 	f := &lfsFile{pointer: p, server: s}
 	return transfer.Object{Size: p.Size, Version: p.OID, Sum: checksum.FromHex(checksum.SHA256, p.OID), Open: f.open}
 }
 
 func (f *lfsFile) open(ctx context.Context, r transfer.Range) (*transfer.Body, error) {
+	if f.extension != "" {
+		return nil, fault.New(fault.Invalid, "it needs the Git LFS extension %.60s, which cannot be run here; store it without one", f.extension)
+	}
 	location, err := f.locate(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -96,17 +86,17 @@ type batchResponse struct {
 }
 
 // batch asks the Git LFS Batch API where one object is.
-func (s *server) batch(ctx context.Context, p pointer) (*remote.Location, error) {
+func (s *lfsServer) batch(ctx context.Context, p pointer) (*remote.Location, error) {
+	if s.unusable != nil {
+		return nil, s.unusable
+	}
 	body, err := json.Marshal(batchRequest{"download", []pointer{p}})
 	if err != nil {
 		return nil, err
 	}
-	req := remote.NewRequest(ctx, http.MethodPost, remote.Join(s.url, "info/lfs/objects/batch"),
+	req := remote.NewRequest(ctx, http.MethodPost, remote.Join(s.endpoint, "objects/batch"),
 		http.Header{"Accept": {lfsMediaType}, "Content-Type": {lfsMediaType}})
-	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	s.auth.SetAuth(req)
-	resp, err := remote.Do(s.http, req, func(r *remote.Refusal) { r.Reason += " at the Git LFS server" })
+	resp, err := remote.Do(s.http, remote.WithBody(req, body), s.explain)
 	if err != nil {
 		return nil, err
 	}
@@ -124,11 +114,22 @@ func (s *server) batch(ctx context.Context, p pointer) (*remote.Location, error)
 		return nil, fault.New(fault.NotFound, "the Git LFS server does not have it: %.200s", answer.Objects[0].Error.Message)
 	}
 	header := http.Header{}
-	if remote.SameServer(s.url, u) && s.auth != nil {
-		header.Set("Authorization", req.Header.Get("Authorization"))
+	if u.User == nil && remote.SameServer(s.endpoint, u) {
+		u.User = s.endpoint.User
 	}
 	for name, value := range download.Header {
 		header.Set(name, value)
 	}
 	return &remote.Location{Client: s.http, URL: u, Header: header}, nil
+}
+
+func (s *lfsServer) explain(r *remote.Refusal) {
+	r.Reason += " at the Git LFS server"
+	switch {
+	case r.Kind != fault.Denied:
+	case remote.SameServer(s.url, s.endpoint):
+		r.Reason += "; " + s.signIn.cure()
+	default:
+		r.Reason += " that .lfsconfig names, which does not get the repository's credentials"
+	}
 }

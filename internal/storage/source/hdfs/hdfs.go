@@ -38,11 +38,14 @@ func List(ctx context.Context, cfg *source.Config, name string) (source.Listing,
 	if err != nil {
 		return source.Listing{}, err
 	}
-	listing := source.Listing{MatchTopLevel: true}
-	if listing.MaxFiles, err = settings.Int(0, maxThreads, "N_THREADS"); err != nil {
+	threads, err := settings.Int(0, maxThreads, "N_THREADS")
+	if err != nil {
 		return source.Listing{}, err
 	}
-	root := path.Join("/", settings.Get("HDFS_ROOTPATH"), name)
+	root, err := c.resolve(ctx, settings.Get("HDFS_ROOTPATH"), name)
+	if err != nil {
+		return source.Listing{}, err
+	}
 	top, err := c.stat(ctx, root)
 	if err != nil {
 		return source.Listing{}, err
@@ -50,8 +53,25 @@ func List(ctx context.Context, cfg *source.Config, name string) (source.Listing,
 	if top.Type != "DIRECTORY" {
 		return source.Single(c.object(root, root, top)), nil
 	}
-	err = source.Walk("", func(dir string) ([]string, error) { return c.listDir(ctx, root, dir, &listing) })
-	return listing, err
+	return source.Folder(func() (source.Listing, error) {
+		listing := source.Listing{MatchTopLevel: true, MaxFiles: threads}
+		err := source.Walk("", func(dir string) ([]string, error) { return c.listDir(ctx, root, dir, &listing) })
+		return listing, err
+	})
+}
+
+// resolve returns the absolute form of a path. A relative one starts at root, and a relative root in the user's home.
+func (c *client) resolve(ctx context.Context, root, name string) (string, error) {
+	if root == "" || path.IsAbs(name) {
+		return path.Join("/", name), nil
+	}
+	var home struct{ Path string }
+	if !path.IsAbs(root) {
+		if err := c.call(ctx, "GETHOMEDIRECTORY", "/", &home); err != nil {
+			return "", err
+		}
+	}
+	return path.Join("/", home.Path, root, name), nil
 }
 
 func (c *client) listDir(ctx context.Context, root, dir string, listing *source.Listing) (subdirs []string, err error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/remote"
 	"github.com/berth-serving/berth/internal/storage/source"
 	"github.com/berth-serving/berth/internal/storage/transfer"
+	"github.com/berth-serving/berth/internal/usertext"
 )
 
 const defaultEndpoint = "https://huggingface.co"
@@ -75,7 +76,7 @@ func findToken(vars env.Vars) (string, error) {
 		if err != nil && !os.IsNotExist(err) {
 			return "", fault.New(fault.Invalid, "cannot read the file that HF_TOKEN_PATH names: %w", err)
 		}
-		token = strings.TrimSpace(string(content))
+		token = usertext.Trim(string(usertext.Decode(content)))
 	}
 	if strings.ContainsAny(token, " \t\r\n") {
 		return "", fault.New(fault.Invalid, "HF_TOKEN has white space inside; it must be the token alone")
@@ -106,15 +107,12 @@ func (c *client) resolve(ctx context.Context, revision string) (string, error) {
 // listPage adds the page at link, or the first, and returns the link to the next.
 func (c *client) listPage(ctx context.Context, link string, listing *source.Listing) (string, error) {
 	u := remote.Join(c.endpoint, "api/models/"+c.repo+"/tree/"+listing.Revision)
-	u, err := u.Parse(cmp.Or(link, "?recursive=true"))
+	next, err := url.Parse(cmp.Or(link, "?recursive=true"))
 	if err != nil {
 		return "", fault.New(fault.Unknown, "the Hub sent a broken link to the next page")
 	}
-	header := c.header
-	if !remote.SameServer(c.endpoint, u) {
-		header = nil
-	}
-	resp, err := remote.Do(c.http, remote.NewRequest(ctx, http.MethodGet, u, header), c.explain)
+	u.RawQuery = next.RawQuery // A mirror's links name the Hub itself.
+	resp, err := remote.Do(c.http, remote.NewRequest(ctx, http.MethodGet, u, c.header), c.explain)
 	if err != nil {
 		return "", err
 	}
@@ -140,6 +138,7 @@ func (c *client) listPage(ctx context.Context, link string, listing *source.List
 func (c *client) object(commit string, e entry) transfer.Object {
 	location := &remote.Location{
 		Client: c.http, URL: remote.Join(c.endpoint, c.repo+"/resolve/"+commit+"/"+e.Path), Header: c.header, Explain: c.explain,
+		Redirects: e.LFS != nil,
 	}
 	sum := checksum.FromHex(checksum.GitBlob, e.OID)
 	if e.LFS != nil { // The git hash is then that of the pointer.

@@ -79,10 +79,7 @@ func (a addressing) bucketURL(bucket, region string) *url.URL {
 	case a.accelerate:
 		u, virtual = url.URL{Scheme: "https", Host: "s3-accelerate.amazonaws.com"}, true
 	default:
-		u = url.URL{Scheme: "https", Host: "s3." + region + ".amazonaws.com"}
-		if strings.HasPrefix(region, "cn-") {
-			u.Host += ".cn"
-		}
+		u = url.URL{Scheme: "https", Host: "s3." + region + "." + domainOf(region)}
 		// Amazon's wildcard certificate does not cover a name with dots.
 		virtual = hostLabel.MatchString(bucket)
 	}
@@ -91,6 +88,15 @@ func (a addressing) bucketURL(bucket, region string) *url.URL {
 	}
 	u.Host = bucket + "." + u.Host
 	return &u
+}
+
+// domainOf returns the domain of a region's partition, from the SDK's own table.
+func domainOf(region string) string {
+	endpoint, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(context.Background(), sts.EndpointParameters{Region: &region})
+	if domain, regional := strings.CutPrefix(endpoint.URI.Host, "sts."+region+"."); err == nil && regional {
+		return domain
+	}
+	return "amazonaws.com"
 }
 
 // findCredentials returns nil for anonymous access. It also returns the region
@@ -127,7 +133,8 @@ func keepSTSOffS3(_ string, options any) {
 	if !ok || o.BaseEndpoint == nil {
 		return
 	}
-	if host := *o.BaseEndpoint; strings.Contains(host, ".amazonaws.com") && !strings.Contains(host, "sts") {
+	host := *o.BaseEndpoint
+	if amazons := strings.Contains(host, ".amazonaws.com") || strings.Contains(host, "."+domainOf(o.Region)); amazons && !strings.Contains(host, "sts") {
 		o.BaseEndpoint = nil
 	}
 }

@@ -21,6 +21,8 @@ func TestBucketURL(t *testing.T) {
 		{env.Vars{"AWS_DEFAULT_REGION": "cn-north-1"}, "models", "https://models.s3.cn-north-1.amazonaws.com.cn"},
 		{env.Vars{"AWS_ENDPOINT_URL": "https://s3.amazonaws.com/", "AWS_DEFAULT_REGION": "eu-west-1"}, "models", "https://models.s3.eu-west-1.amazonaws.com"},
 		{env.Vars{"S3_ENDPOINT": "s3.us-gov-west-1.amazonaws.com"}, "models", "https://models.s3.us-gov-west-1.amazonaws.com"},
+		{env.Vars{"AWS_REGION": "eusc-de-east-1"}, "models", "https://models.s3.eusc-de-east-1.amazonaws.eu"},
+		{env.Vars{"AWS_REGION": "us-iso-east-1"}, "models", "https://models.s3.us-iso-east-1.c2s.ic.gov"},
 		{env.Vars{"S3_USE_ACCELERATE": "true"}, "models", "https://models.s3-accelerate.amazonaws.com"},
 		{env.Vars{"S3_ENDPOINT": "store:9000", "S3_USE_HTTPS": "0"}, "models", "http://store:9000/models"},
 		{env.Vars{"AWS_ENDPOINT_URL": "https://store/s3/"}, "models", "https://store/s3/models"},
@@ -39,8 +41,11 @@ func TestRegionCannotChangeTheHost(t *testing.T) {
 }
 
 func TestSTSIsNotAskedAtAmazonsS3(t *testing.T) {
-	for endpoint, kept := range map[string]bool{"https://s3.amazonaws.com": false, "https://sts.amazonaws.com": true, "https://store": true} {
-		options := &sts.Options{BaseEndpoint: &endpoint}
+	for endpoint, kept := range map[string]bool{
+		"https://s3.amazonaws.com": false, "https://sts.amazonaws.com": true,
+		"https://store": true, "https://s3.eusc-de-east-1.amazonaws.eu": false,
+	} {
+		options := &sts.Options{BaseEndpoint: &endpoint, Region: "eusc-de-east-1"}
 		keepSTSOffS3(sts.ServiceID, options)
 		assert.Equal(t, kept, options.BaseEndpoint != nil, endpoint)
 	}

@@ -107,7 +107,7 @@ func (c *client) object(key, etag string, size int64) transfer.Object {
 		return c.do(ctx, method, key, nil, header, nil)
 	}
 	return transfer.Object{
-		Path: key, Size: size, Version: etag,
+		Path: key, Size: size, Version: etag, SumInBody: true,
 		FindSum: func(ctx context.Context) (checksum.Sum, error) {
 			resp, err := request(ctx, http.MethodHead, transfer.Range{})
 			if err != nil {
@@ -138,10 +138,11 @@ func sumOf(header http.Header) checksum.Sum {
 			return sum
 		}
 	}
-	// The ETag is the MD5 unless the object is encrypted with a KMS or customer key.
+	// The ETag is the MD5 unless the object is encrypted with a KMS or customer key. Some stores,
+	// such as lakeFS, have other ETags of the same form.
 	if cmp.Or(header.Get("X-Amz-Server-Side-Encryption"), "AES256") != "AES256" ||
 		header.Get("X-Amz-Server-Side-Encryption-Customer-Algorithm") != "" {
 		return checksum.Sum{}
 	}
-	return checksum.FromHex(checksum.MD5, strings.Trim(header.Get("ETag"), `"`))
+	return checksum.FromHex(checksum.MD5, strings.Trim(header.Get("ETag"), `"`)).Trusted(checksum.Guessed)
 }

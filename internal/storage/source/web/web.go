@@ -6,11 +6,14 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"net/http/cookiejar"
 	"net/url"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/net/publicsuffix"
 
 	"github.com/berth-serving/berth/internal/storage/archive"
 	"github.com/berth-serving/berth/internal/storage/fault"
@@ -28,8 +31,13 @@ func List(ctx context.Context, cfg *source.Config, u *url.URL) (source.Listing, 
 	if header.Get("Accept-Encoding") == "" {
 		header.Set("Accept-Encoding", "identity")
 	}
-	f := &file{name: path.Base(u.Path), location: remote.Location{Client: cfg.NewClient(), URL: u, Header: header}}
-	if err := cfg.Retry.Do(ctx, func() error { return f.probe(ctx) }); err != nil {
+	client := cfg.NewClient()
+	// The links that SharePoint and OneDrive share set a cookie, and redirect to where it is needed.
+	if client.Jar, err = cookiejar.New(&cookiejar.Options{PublicSuffixList: publicsuffix.List}); err != nil {
+		return source.Listing{}, err
+	}
+	f := &file{name: path.Base(u.Path), location: remote.Location{Client: client, URL: u, Header: header}}
+	if err := f.describe(ctx, cfg); err != nil {
 		return source.Listing{}, err
 	}
 	object := transfer.Object{Path: f.name, Size: f.size, Version: f.version, Open: f.open}
@@ -39,6 +47,9 @@ func List(ctx context.Context, cfg *source.Config, u *url.URL) (source.Listing, 
 	listing := source.Single(object)
 	if listing.Format = archive.FormatOf(u.Path); listing.Format == "" {
 		listing.Format = archive.FormatOf(u.RawQuery) // as in /download?file=model.zip
+	}
+	if listing.Format == "" && f.gzipped { // An object store sends the coding that a file was stored with, asked or not.
+		listing.Format = archive.Gzip
 	}
 	return listing, nil
 }
@@ -60,6 +71,27 @@ type file struct {
 	location remote.Location
 	size     int64
 	version  string
+	gzipped  bool
+}
+
+// describe finds the file's size and version. Some servers, such as MLflow, make up a new version
+// for each request. The file then counts as having none, and is read in one request.
+func (f *file) describe(ctx context.Context, cfg *source.Config) error {
+	probe := func() error { return f.probe(ctx) }
+	if err := cfg.Retry.Do(ctx, probe); err != nil || cfg.Changes == 0 {
+		return err
+	}
+	size, version := f.size, f.version
+	if err := cfg.Retry.Do(ctx, probe); err != nil {
+		return err
+	}
+	if f.version != version || cfg.Changes > 1 { // Replicas behind one address may each have their own.
+		f.version = ""
+	}
+	if f.size != size {
+		f.size, f.version = transfer.UnknownSize, ""
+	}
+	return nil
 }
 
 // probe asks for the first byte, which shows the size, the version and whether
@@ -76,6 +108,7 @@ func (f *file) probe(ctx context.Context) error {
 	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") && !strings.Contains(path.Ext(f.name), "htm") {
 		return fault.New(fault.Invalid, "the server sent a web page, perhaps one to sign in on; use the address of the file itself")
 	}
+	f.gzipped = strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip")
 	switch resp.StatusCode {
 	case http.StatusPartialContent:
 		_, f.size = transfer.ContentRange(resp)

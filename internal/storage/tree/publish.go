@@ -1,0 +1,248 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-serving/berth/internal/storage/fault"
+)
+
+// publishing makes this process's downloads take turns also where one's folder lies in another's,
+// or the file system has no locks.
+var publishing sync.Mutex
+
+// recordStage names the stage whose lock guards a folder's record. No source has this name.
+const recordStage = ""
+
+// A Version is all that one source puts into a destination.
+type Version struct {
+	// Dir, in the stage, holds the new files.
+	Dir string
+	// Kept are the paths of further files, which the destination has already.
+	Kept []string
+	// Versions has the store's version of each path, where there is one.
+	Versions map[string]string
+}
+
+// Publish moves a version into the destination, and removes what only its predecessors had. Other
+// files stay, unless one has the name of a new file. If the folder had no record, it returns the
+// names of those others, since nobody can tell whether they are an earlier version's.
+func (s *Stage) Publish(ctx context.Context, dest Destination, v Version) (unknown []string, err error) {
+	publishing.Lock()
+	defer publishing.Unlock()
+	guard, err := OpenStage(ctx, dest.Dir, recordStage, func() {})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, guard.Remove()) }()
+	if unlinked(s.lock) {
+		return nil, fault.New(fault.Unknown, "a download of another source into %s has removed this one", dest.Dir)
+	}
+	root, err := os.OpenRoot(dest.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	p := &publication{Destination: dest, root: root, draft: guard.Path("record")}
+	if err := p.plan(v); err != nil {
+		return nil, err
+	}
+	if err := p.carryOut(v.Dir); err != nil || len(p.earlier) > 0 {
+		return nil, err
+	}
+	return unknownNames(dest.Dir, p.next), nil
+}
+
+// A publication is one change of a destination.
+type publication struct {
+	Destination
+	root  *os.Root
+	draft string
+
+	// earlier is what the record lists, and next is the new version.
+	earlier, next []entry
+	// staying are the earlier entries of other sources, and stale the ones to remove.
+	staying, stale []entry
+}
+
+// plan fails if the version cannot be put in place, before anything has been moved.
+func (p *publication) plan(v Version) (err error) {
+	if p.earlier, err = p.intactEntries(p.root); err != nil {
+		return err
+	}
+	if err := p.addKept(v); err != nil {
+		return err
+	}
+	if err := p.addStaged(v); err != nil {
+		return err
+	}
+	p.staying = slices.DeleteFunc(slices.Clone(p.earlier), p.replaces)
+	wanted := pathsOf(p.staying, p.next)
+	p.stale = slices.DeleteFunc(slices.Clone(p.earlier), func(e entry) bool { return wanted[e.path] })
+	return checkWay(v.Dir, p.Dir, ".", pathsOf(p.stale))
+}
+
+func pathsOf(lists ...[]entry) map[string]bool {
+	paths := map[string]bool{}
+	for _, list := range lists {
+		for _, e := range list {
+			paths[e.path] = true
+		}
+	}
+	return paths
+}
+
+func (p *publication) add(v Version, name string, info fs.FileInfo) {
+	p.next = append(p.next, entry{source: p.Source, path: name, version: v.Versions[name]}.describing(info))
+}
+
+func (p *publication) addKept(v Version) error {
+	recorded := pathsOf(p.earlier)
+	for _, name := range v.Kept {
+		full := filepath.Join(p.Dir, name)
+		info, err := os.Lstat(full)
+		if errors.Is(err, fs.ErrNotExist) {
+			return fault.New(fault.Changed, "%s was removed during the download", full)
+		} else if err != nil {
+			return err
+		}
+		// The record of a folder above or below may list the file. With a new time it no longer does.
+		if !recorded[name] && info.Mode().IsRegular() && os.Chtimes(full, time.Time{}, time.Now()) == nil {
+			if info, err = os.Lstat(full); err != nil {
+				return err
+			}
+		}
+		p.add(v, name, info)
+	}
+	return nil
+}
+
+func (p *publication) addStaged(v Version) error {
+	return filepath.WalkDir(v.Dir, func(full string, staged fs.DirEntry, err error) error {
+		if err != nil || full == v.Dir {
+			return err
+		}
+		if staged.Name() == RecordName { // An archive of a downloaded folder has one.
+			if err := os.RemoveAll(full); err != nil || !staged.IsDir() {
+				return err
+			}
+			return fs.SkipDir
+		}
+		info, err := staged.Info()
+		if err != nil {
+			return err
+		}
+		name := full[len(v.Dir)+1:]
+		if last := len(p.next) - 1; last >= 0 && p.next[last].path == path.Dir(name) {
+			p.next = p.next[:last] // That folder is not empty.
+		}
+		p.add(v, name, info)
+		return nil
+	})
+}
+
+// checkWay fails if a file that is not stale stands where the folder dir of from has a folder, or the reverse.
+func checkWay(from, to, dir string, stale map[string]bool) error {
+	entries, err := os.ReadDir(filepath.Join(from, dir))
+	if err != nil {
+		return err
+	}
+	for _, staged := range entries {
+		name := path.Join(dir, staged.Name())
+		switch present, absent := os.Lstat(filepath.Join(to, name)); {
+		case absent != nil:
+		case present.IsDir() && staged.IsDir():
+			err = checkWay(from, to, name, stale)
+		case present.IsDir() != staged.IsDir():
+			err = checkStale(to, name, stale)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkStale(dir, name string, stale map[string]bool) error {
+	return filepath.WalkDir(filepath.Join(dir, name), func(full string, present fs.DirEntry, err error) error {
+		if err != nil || present.IsDir() {
+			return err
+		}
+		if relative, _ := filepath.Rel(dir, full); stale[relative] { // It is below dir.
+			return nil
+		}
+		return fault.New(fault.Invalid, "cannot replace %s, since no earlier download is known to have written %s; move that away",
+			filepath.Join(dir, name), full)
+	})
+}
+
+func (p *publication) carryOut(dir string) error {
+	// If the process is killed from here on, the record knows the files of both versions.
+	record := filepath.Join(p.Dir, p.record())
+	if err := writeRecord(record, p.draft, slices.Concat(p.earlier, p.next)); err != nil {
+		return err
+	}
+	if err := removeEntries(p.root, p.stale); err != nil {
+		return err
+	}
+	if err := merge(dir, p.Dir); err != nil {
+		return err
+	}
+	for i, e := range p.next {
+		// A file system on an object store moves a file by copying it, which changes its time.
+		if info, err := os.Lstat(filepath.Join(p.Dir, e.path)); err == nil {
+			p.next[i] = e.describing(info)
+		}
+	}
+	return writeRecord(record, p.draft, slices.Concat(p.staying, p.next))
+}
+
+// merge never follows a link in to: it descends only into real folders.
+func merge(from, to string) error {
+	entries, err := os.ReadDir(from)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		src, dst := filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())
+		switch {
+		case entry.IsDir() && isDir(dst):
+			if err := merge(src, dst); err != nil {
+				return err
+			}
+			continue
+		case isDir(dst):
+			err = removeEmpty(dst)
+		}
+		if err = errors.Join(err, unix.Rename(src, dst)); err != nil {
+			return fmt.Errorf("cannot replace %s: %w", dst, err)
+		}
+	}
+	return nil
+}
+
+// removeEmpty removes a folder that holds nothing but folders.
+func removeEmpty(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			err = errors.Join(err, removeEmpty(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return errors.Join(err, os.Remove(dir))
+}
+
+func isDir(name string) bool {
+	info, err := os.Lstat(name)
+	return err == nil && info.IsDir()
+}
