@@ -8,6 +8,7 @@ image:
 replicas: 2
 
 # Serve only these namespaces, and the release's own. Give the managers' list. Empty means all.
+# Add the namespaces of callers, such as a gateway's, that a NetworkPolicy selects by their labels.
 watchNamespaces: []
 
 # For services whose annotations do not say: the time without a request after which a model sleeps,
@@ -16,7 +17,7 @@ idleTimeout: 5m
 wakeTimeout: 5m
 # How long the load must have been lower before a pod is taken away.
 scaleDownDelay: 1m
-# The most requests that one replica holds for one service, and for all.
+# The most requests that one replica holds for one service, and for all. A namespace gets at most half of all.
 maxHeld: 1000
 maxHeldTotal: 5000
 
@@ -37,7 +38,8 @@ metrics:
 
 resources:
   requests: {cpu: 100m, memory: 64Mi}
-  limits: {memory: 512Mi}
+  # The connections and requests that a replica takes follow from this limit.
+  limits: {memory: 1Gi}
 
 # Further flags, such as --zap-log-level=debug.
 extraArgs: []

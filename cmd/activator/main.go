@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -22,6 +23,9 @@ func main() {
 	cmd := component.Command(activator.Name, "Holds requests while a model wakes, and scales it on its requests", func(ctx context.Context, cfg *rest.Config) (err error) {
 		if opts.WatchNamespaces, err = manager.ParseNamespaces(namespaces, opts.Namespace); err != nil {
 			return err
+		}
+		if os.Getenv("GOMEMLIMIT") == "" {
+			debug.SetMemoryLimit(opts.MemoryLimit / 10 * 9)
 		}
 		return activator.Run(ctx, cfg, opts)
 	})
@@ -51,6 +55,7 @@ func bind(flags *pflag.FlagSet, o *activator.Options) {
 	flags.DurationVar(&o.WakeTimeout, "wake-timeout", o.WakeTimeout, "Longest time that a request is held, unless its model says otherwise.")
 	flags.IntVar(&o.MaxHeld, "max-held", o.MaxHeld, "Most requests that this replica holds for one Service.")
 	flags.IntVar(&o.MaxHeldTotal, "max-held-total", o.MaxHeldTotal, "Most requests that this replica holds in all.")
+	flags.Int64Var(&o.MemoryLimit, "memory-limit", o.MemoryLimit, "The container's memory limit in bytes, which bounds the connections and requests under way.")
 	flags.DurationVar(&o.ScaleDownDelay, "scale-down-delay", o.ScaleDownDelay, "How long the load must have been lower before a pod is taken away.")
 	flags.DurationVar(&o.DrainPeriod, "drain-period", o.DrainPeriod, "After SIGTERM, serve until this passes without a request. A service's first sleep waits as long.")
 }

@@ -40,6 +40,8 @@ type Front struct {
 	wasOffered bool
 	replicas   Addresses
 	entries    []discoveryv1.EndpointSlice
+	// defaultWakeTimeout is the activator's, or zero if that does not tell.
+	defaultWakeTimeout time.Duration
 	// leadsToPod is true if the Service has a ready endpoint that is no entry.
 	leadsToPod bool
 
@@ -71,6 +73,14 @@ func (f *Front) OwnsCount() bool {
 // Abandons reports whether the activator may have left the workload at zero, and will not wake it.
 func (f *Front) Abandons() bool { return f.wasOffered && !f.Scales() }
 
+// WakeTimeout returns the longest that a request may wait for the workload to wake, or zero.
+func (f *Front) WakeTimeout() time.Duration {
+	if !f.offered {
+		return 0
+	}
+	return f.wish.WakeTimeout(f.defaultWakeTimeout)
+}
+
 // Recheck returns when Observe's answer changes although nothing else has, or zero.
 func (f *Front) Recheck() time.Time { return f.recheck }
 
@@ -84,6 +94,8 @@ type Workload struct {
 	Revision string
 	Ready    int32
 	State    conditions.State
+	// PodLabels are the template's.
+	PodLabels map[string]string
 	// DownSince is zero, or when it began to wait for a pod.
 	DownSince time.Time
 }
@@ -92,7 +104,7 @@ type Workload struct {
 // Sleeping is the value of that condition, and has no Status if the condition does not apply.
 func (f *Front) Observe(w Workload) (state, sleeping conditions.State) {
 	f.leaving = f.wasOffered && !f.offered && !f.leadsToPod && w.Wanted > 0
-	f.terms = Terms{WakeTimeout: duration(f.wish.wakeTimeout)}
+	f.terms = Terms{WakeTimeout: duration(f.wish.wakeTimeout), PodLabels: w.PodLabels}
 	// A start that says nothing more is not worth a write.
 	if !w.State.IsTrue() && w.State != workload.PodState(podhealth.Summary{}) {
 		f.terms.Fault = conditions.Clip(w.State.Message)
@@ -125,7 +137,7 @@ func (f *Front) describeSleep(w Workload, proven bool) (state, sleeping conditio
 	case !f.offered:
 		return w.State, conditions.False(serving.ReasonNoActivator, "one pod stays, since "+Absent)
 	case !f.diverted:
-		return w.State, conditions.False(serving.ReasonNoActivator, "one pod stays until the activator serves this namespace")
+		return w.State, conditions.False(serving.ReasonNoActivator, "one pod stays until the activator serves this namespace and has a port to spare for it")
 	case w.Wanted == 0 && !proven && faultless:
 		return workload.PodState(podhealth.Summary{}), conditions.False(serving.ReasonWaking, "a new revision starts once before it may sleep")
 	case w.Wanted == 0 && faultless:
@@ -144,7 +156,7 @@ func (f *Front) isOverdue(w Workload) bool {
 	if w.DownSince.IsZero() {
 		return false
 	}
-	if due := w.DownSince.Add(max(f.wish.wakeTimeout, wakeDeadline)); time.Now().Before(due) {
+	if due := w.DownSince.Add(max(f.WakeTimeout(), wakeDeadline)); time.Now().Before(due) {
 		f.recheck = due
 	}
 	return f.recheck.IsZero()
@@ -171,6 +183,9 @@ func (f *Front) Apply(ctx context.Context, desired, pods *corev1.Service, canary
 		}
 		if f.terms.Installation, f.terms.Pods, f.terms.Canary = f.link.namespace, pods.Name, canary; !f.Scales() {
 			f.terms.Scale = Scale{}
+		}
+		if f.terms.TargetPorts = nil; f.diverted {
+			f.terms.TargetPorts = f.targetActivator(desired)
 		}
 		terms, err := json.Marshal(f.terms)
 		if err != nil {

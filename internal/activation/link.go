@@ -70,8 +70,14 @@ func (l *Link) Open(ctx context.Context, s loop.Scope, name string, wish Wish) (
 	if err != nil {
 		return nil, err
 	}
-	if f.replicas, err = Replicas(ctx, l.client, l.namespace); err != nil {
+	replicas, err := ReplicaSlices(ctx, l.client, l.namespace)
+	if err != nil {
 		return nil, err
+	}
+	f.replicas = AddressesOf(replicas...)
+	for _, slice := range replicas {
+		timeout, _ := ParseTimeout(slice.Labels[WakeTimeoutLabel])
+		f.defaultWakeTimeout = max(f.defaultWakeTimeout, timeout)
 	}
 	f.leadsToPod = len(AddressesOf(direct...).Ready()) > 0
 	f.offered = wanted && wish.Unmet(len(f.replicas.Ready()) > 0) == ""

@@ -33,9 +33,15 @@ func Slices(ctx context.Context, from client.Reader, service client.ObjectKey, r
 
 // Replicas returns the pods of the activator in the managers' namespace, including those that are stopping.
 func Replicas(ctx context.Context, from client.Reader, namespace string) (Addresses, error) {
+	all, err := ReplicaSlices(ctx, from, namespace)
+	return AddressesOf(all...), err
+}
+
+// ReplicaSlices returns the EndpointSlices that list those pods. They share memory with the cache.
+func ReplicaSlices(ctx context.Context, from client.Reader, namespace string) ([]discoveryv1.EndpointSlice, error) {
 	var list discoveryv1.EndpointSliceList
 	err := from.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy, client.MatchingLabels{Label: RoleReplicas})
-	return AddressesOf(list.Items...), err
+	return list.Items, err
 }
 
 // Settings returns the present settings with Installation.Activator filled in, for admission's warnings.

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving"
@@ -43,6 +44,12 @@ const (
 // TermsAnnotation holds a front's Terms as JSON.
 const TermsAnnotation = "berth.serving.kserve.io/activator-terms"
 
+// WakeTimeoutLabel, on the Service of the activator's replicas, is their default for Terms.WakeTimeout.
+const WakeTimeoutLabel = serving.WakeTimeoutAnnotation
+
+// DefaultWakeTimeout is that default unless the activator is given another.
+const DefaultWakeTimeout = 5 * time.Minute
+
 // ScaledObject is the kind of a target that KEDA scales at the activator's request.
 const ScaledObject = "ScaledObject"
 
@@ -54,6 +61,10 @@ type Terms struct {
 	// Pods is the Service that selects the workload's pods.
 	Pods   string `json:"pods"`
 	Canary Canary `json:"canary,omitzero"`
+	// PodLabels are those of the workload's pods, by which NetworkPolicies are applied while it has none.
+	PodLabels map[string]string `json:"podLabels,omitempty"`
+	// TargetPorts has the pods' port for each port of the Service whose target is the activator's.
+	TargetPorts map[int32]intstr.IntOrString `json:"targetPorts,omitempty"`
 	// Scale is set only while the Service is diverted, and the replica count is the activator's business.
 	Scale Scale `json:"scale,omitzero"`
 	// WakeTimeout is how long a request may be held. Zero means the activator's default.

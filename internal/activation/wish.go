@@ -74,6 +74,15 @@ func ParseTimeout(text string) (_ time.Duration, ok bool) {
 // Scales reports whether the owner wants the activator to have a say in the replica count.
 func (w Wish) Scales() bool { return w.Sleeps || w.Metric != "" }
 
+// WakeTimeout returns the longest that a request may wait for the workload to wake, given the
+// activator's default if that is known. It is zero for a workload that never sleeps.
+func (w Wish) WakeTimeout(byDefault time.Duration) time.Duration {
+	if !w.Sleeps || w.Obstacle != "" {
+		return 0
+	}
+	return cmp.Or(w.wakeTimeout, byDefault, DefaultWakeTimeout)
+}
+
 // Unmet says why the wish has no effect in a cluster that has an activator or none. It is empty if the wish has.
 func (w Wish) Unmet(installed bool) string {
 	if w.Obstacle == "" && !installed {

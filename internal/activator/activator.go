@@ -1,5 +1,6 @@
 // Package activator stands between callers and the pods of a Service. It holds requests while a
 // workload wakes, puts an idle one to sleep, scales on requests and gives a canary its share.
+// It applies NetworkPolicies to its callers, and shares what it has among namespaces.
 // Package activation describes how a manager asks for that.
 package activator
 
@@ -17,9 +18,12 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,9 +34,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/netpolicy"
 )
 
 // +kubebuilder:rbac:groups="",resources=services,verbs=list;watch
+// +kubebuilder:rbac:groups="",resources=pods;namespaces,verbs=list;watch
+// +kubebuilder:rbac:groups=networking.k8s.io,resources=networkpolicies,verbs=list;watch;create;update;delete
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch;create;update;delete
 // +kubebuilder:rbac:groups=apps,resources=deployments/scale,verbs=get;update
 // +kubebuilder:rbac:groups=argoproj.io,resources=rollouts/scale,verbs=get;update
@@ -50,7 +57,13 @@ type activator struct {
 	log     logr.Logger
 	// running ends when the replica is told to stop. It serves on until its doors have drained.
 	running context.Context
-	held    atomic.Int64
+	budgets budgets
+	ports   *portTable
+
+	cluster       *netpolicy.Index
+	clusterSynced []toolscache.InformerSynced
+	// policiesStale is set by any change that may call for other extensions of NetworkPolicies.
+	policiesStale atomic.Bool
 
 	// opening keeps doors from being opened while doors is waited for.
 	opening sync.Mutex
@@ -75,9 +88,11 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 		Options: opts, client: client.WithFieldOwner(mgr.GetClient(), Name), log: mgr.GetLogger(), running: ctx, fronts: map[client.ObjectKey]*front{},
 		peers: &http.Client{Timeout: callTimeout, Transport: &http.Transport{DialContext: opts.Dial, IdleConnTimeout: time.Minute}},
 	}
+	a.budgets, a.ports, a.cluster = newBudgets(&a.Options), newPortTable(&a.Options), netpolicy.NewIndex()
 	if a.targets, err = newTargets(cfg); err != nil {
 		return err
 	}
+	a.targets.rates = lru.New(1024)
 	if err := a.setup(ctx, mgr); err != nil {
 		return err
 	}
@@ -101,7 +116,7 @@ func (a *activator) awaitOpenings() {
 
 func newScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
-	return scheme, errors.Join(corev1.AddToScheme(scheme), discoveryv1.AddToScheme(scheme))
+	return scheme, errors.Join(corev1.AddToScheme(scheme), discoveryv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme))
 }
 
 func newManager(cfg *rest.Config, opts Options) (manager.Manager, error) {
@@ -110,6 +125,7 @@ func newManager(cfg *rest.Config, opts Options) (manager.Manager, error) {
 		return nil, err
 	}
 	options := cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
+		&corev1.Pod{}:                {Transform: netpolicy.StripPod},
 		&corev1.Service{}:            {Label: activation.Roles(activation.RoleFront)},
 		&discoveryv1.EndpointSlice{}: {Label: activation.Roles(activation.RoleReplicas, activation.RolePods, activation.RoleEntry)},
 	}}
@@ -127,7 +143,7 @@ func (a *activator) setup(ctx context.Context, mgr manager.Manager) error {
 	return errors.Join(
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Service{}, podsIndex, a.indexPods),
 		activation.IndexSlices(ctx, mgr.GetFieldIndexer()),
-		mgr.GetFieldIndexer().IndexField(ctx, &discoveryv1.EndpointSlice{}, addressIndex, indexAddress),
+		a.watchCluster(ctx, mgr.GetCache()),
 		builder.ControllerManagedBy(mgr).Named(Name).For(&corev1.Service{}).
 			Watches(&discoveryv1.EndpointSlice{}, handler.EnqueueRequestsFromMapFunc(a.frontsOf)).
 			WithOptions(controller.Options{
@@ -136,11 +152,12 @@ func (a *activator) setup(ctx context.Context, mgr manager.Manager) error {
 			}).Complete(a),
 		mgr.Add(&manager.Server{Name: "peers", Listener: listener, Server: &http.Server{Handler: a.peerHandler(), ReadTimeout: time.Minute, IdleTimeout: time.Hour}}),
 		mgr.Add(manager.RunnableFunc(a.autoscale)),
+		mgr.Add(manager.RunnableFunc(a.extendPolicies)),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", func(r *http.Request) error {
 			ctx, cancel := context.WithTimeout(r.Context(), 500*time.Millisecond)
 			defer cancel()
-			if !mgr.GetCache().WaitForCacheSync(ctx) {
+			if !mgr.GetCache().WaitForCacheSync(ctx) || !a.awaitCluster(ctx) {
 				return errors.New("the caches are still filling")
 			}
 			return nil

@@ -2,6 +2,7 @@ package activator
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -43,8 +44,7 @@ func (a *activator) autoscale(ctx context.Context) error {
 		for _, f := range fronts {
 			f.gate.sample()
 		}
-		replicas, err := activation.Replicas(ctx, a.client, a.Namespace)
-		if ready := replicas.Ready(); err != nil || len(ready) == 0 || ready[0] != a.Address {
+		if replicas, leads := a.leads(ctx); !leads {
 			clear(wards)
 		} else if len(fronts)+len(wards) > 0 {
 			a.lead(ctx, fronts, wards, a.takeCensus(ctx, replicas))
@@ -53,12 +53,18 @@ func (a *activator) autoscale(ctx context.Context) error {
 	return nil
 }
 
+func (a *activator) leads(ctx context.Context) (replicas activation.Addresses, _ bool) {
+	replicas, err := activation.Replicas(ctx, a.client, a.Namespace)
+	ready := replicas.Ready()
+	return replicas, err == nil && len(ready) > 0 && ready[0] == a.Address
+}
+
 func (a *activator) lead(ctx context.Context, fronts map[client.ObjectKey]*front, wards map[client.ObjectKey]*ward, c census) {
 	var work errgroup.Group
 	work.SetLimit(parallel)
 	do := func(key client.ObjectKey, step func() error) {
 		work.Go(func() error {
-			if err := step(); err != nil && ctx.Err() == nil {
+			if err := step(); err != nil && ctx.Err() == nil && !errors.Is(err, errTooManyScales) {
 				a.log.Error(err, "Could not scale a workload", "service", key)
 			}
 			return nil

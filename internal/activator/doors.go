@@ -2,35 +2,27 @@ package activator
 
 import (
 	"context"
-	"fmt"
-	"math/rand/v2"
+	"maps"
 	"net"
 	"net/http"
-	"strconv"
+	"slices"
+	"sync"
 	"time"
 
-	discoveryv1 "k8s.io/api/discovery/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/drain"
 )
 
-// heldBody is how much of its body an HTTP/2 request may send while it is held. A socket takes about
-// as much of an HTTP/1 request. The default, 1 MiB, would let a few hundred calls use up the memory.
-const heldBody = 128 << 10
-
-// addressIndex finds the entries that lead to a replica.
-const addressIndex = "address"
-
-func indexAddress(obj client.Object) []string {
-	if obj.GetLabels()[activation.Label] != activation.RoleEntry {
-		return nil
-	}
-	return []string{activation.EntryAddress(obj.(*discoveryv1.EndpointSlice))}
-}
+const (
+	// heldBody is how much of its body an HTTP/2 request may send while it is held. A socket takes about
+	// as much of an HTTP/1 request. The default, 1 MiB, would let a few hundred calls use up the memory.
+	heldBody = 128 << 10
+	// idleConnection is far longer than clients keep a connection that they mean to use again.
+	idleConnection = 2 * time.Hour
+)
 
 // A door is a port of this replica that leads to one port of one Service. A connection does not
 // show which Service was called, and headers are the caller's word, so the port is what tells.
@@ -40,57 +32,67 @@ type door struct {
 	shut context.CancelFunc
 }
 
-// listen opens the given port if it can, since callers are already sent there. Otherwise it opens
-// one that no entry names, not even one that an earlier pod with this address left behind.
-func (a *activator) listen(ctx context.Context, published int32) (net.Listener, int32, error) {
-	open := func(port int32) (net.Listener, error) {
-		return a.Listen("tcp", net.JoinHostPort(a.Address, strconv.Itoa(int(port))))
+// fitDoors gives the front a door for each TCP port of its Service, and no other. Own has the ports
+// that this replica has published, and agreed those that all replicas try to have, by their names.
+func (a *activator) fitDoors(ctx context.Context, f *front, service *corev1.Service, own, agreed map[string]int32) error {
+	a.opening.Lock()
+	defer a.opening.Unlock()
+	if a.running.Err() != nil {
+		return nil // the replica is stopping, and its doors with it
 	}
-	if published != 0 {
-		if listener, err := open(published); err == nil {
-			return listener, published, nil
+	published := sync.OnceValues(func() (sets.Set[int32], error) { return a.publishedForOthers(ctx, service) })
+	surplus := maps.Clone(f.doors)
+	for _, port := range service.Spec.Ports {
+		if port.Protocol != corev1.ProtocolTCP {
+			continue
 		}
-	}
-	var entries discoveryv1.EndpointSliceList
-	err := a.client.List(ctx, &entries, client.MatchingFields{addressIndex: a.Address}, client.UnsafeDisableDeepCopy)
-	if err != nil {
-		return nil, 0, err
-	}
-	taken := sets.New[int32]()
-	for _, entry := range entries.Items {
-		for _, port := range entry.Ports {
-			taken.Insert(ptr.Deref(port.Port, 0))
+		delete(surplus, port.Port)
+		old, isOpen := f.doors[port.Port]
+		if isOpen && (agreed[port.Name] == 0 || agreed[port.Name] == old.port) {
+			continue
 		}
-	}
-	// A random start keeps a port that has just been closed from passing straight to another Service.
-	count := a.LastPort - a.FirstPort + 1
-	start := rand.Int32N(count)
-	for i := range count {
-		if port := a.FirstPort + (start+i)%count; !taken.Has(port) {
-			if listener, err := open(port); err == nil {
-				return listener, port, nil
+		user := portUser{service.Namespace, service.UID, port.Port}
+		candidates := a.ports.candidates(user, own[port.Name], agreed[port.Name])
+		if isOpen {
+			candidates = slices.Values([]int32{agreed[port.Name]})
+		}
+		switch listener, number, err := a.ports.open(user, candidates, published); {
+		case err == nil:
+			f.doors[port.Port] = a.openDoor(listener, number, a.proxyFor(service, f, port.Port))
+			if isOpen {
+				old.shut()
 			}
+		case !isOpen: // A door that cannot move stays, since nearly all proxies can use any port.
+			return err
 		}
 	}
-	return nil, 0, fmt.Errorf("no port from %d to %d can be opened; widen --first-port and --last-port", a.FirstPort, a.LastPort)
+	for number, d := range surplus {
+		d.shut()
+		delete(f.doors, number)
+	}
+	return nil
 }
 
-// openDoor serves handler until the door is shut or the replica stops.
-func (a *activator) openDoor(ctx context.Context, published int32, handler http.Handler) (door, error) {
-	listener, port, err := a.listen(ctx, published)
-	if err != nil {
-		return door{}, err
-	}
+func (a *activator) proxyFor(service *corev1.Service, f *front, port int32) *proxy {
+	key := client.ObjectKeyFromObject(service)
+	return newProxy(f.gate, a.cluster, port, a.log.WithValues("service", key), func(reason string) { countRefusal(key, reason) })
+}
+
+// openDoor serves p until the door is shut or the replica stops.
+func (a *activator) openDoor(listener net.Listener, port int32, p *proxy) door {
 	drainer := drain.New(a.DrainPeriod)
-	server := &http.Server{Handler: drainer.Track(handler), ReadHeaderTimeout: time.Minute, MaxHeaderBytes: 64 << 10, Protocols: new(http.Protocols)}
-	server.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: heldBody}
+	server := &http.Server{
+		Handler: drainer.Track(p), ReadHeaderTimeout: time.Minute, IdleTimeout: idleConnection, MaxHeaderBytes: 64 << 10,
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: heldBody, MaxReadFrameSize: 16 << 10}, Protocols: new(http.Protocols),
+	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	open, shut := context.WithCancel(a.running)
 	a.doors.Go(func() {
-		if err := drainer.Serve(open, server, listener); err != nil {
+		defer a.ports.closed(port)
+		if err := drainer.Serve(open, server, checkedListener{listener, p}); err != nil {
 			a.log.Error(err, "A port has failed", "port", port)
 		}
 	})
-	return door{port, shut}, nil
+	return door{port, shut}
 }

@@ -3,13 +3,13 @@ package activator
 import (
 	"context"
 	"maps"
-	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,6 +35,10 @@ type front struct {
 // Reconcile makes this replica serve a Service as its terms say, and then sends callers to it.
 // Each replica does so alone, so they need not agree on ports.
 func (a *activator) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	if !a.awaitCluster(ctx) {
+		return reconcile.Result{}, ctx.Err()
+	}
+	a.policiesStale.Store(true)
 	var service corev1.Service
 	if err := a.client.Get(ctx, req.NamespacedName, &service); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
@@ -52,18 +56,15 @@ func (a *activator) Reconcile(ctx context.Context, req reconcile.Request) (recon
 func (a *activator) serve(ctx context.Context, service *corev1.Service, terms activation.Terms) error {
 	key := client.ObjectKeyFromObject(service)
 	f := a.ensureFront(key, service.UID)
-	stable, err := a.podSlices(ctx, key.Namespace, terms.Pods)
-	if err != nil {
-		return err
-	}
-	canary, err := a.podSlices(ctx, key.Namespace, terms.Canary.Pods)
+	stable, canary, err := a.podsOf(ctx, key.Namespace, terms)
 	if err != nil {
 		return err
 	}
 	if _, diverted := service.Spec.Selector[activation.Label]; !diverted {
 		terms.Scale = activation.Scale{} // After a hand-back, requests go past the activator.
 	}
-	f.gate.name(service.Spec.Ports)
+	terms.PodLabels = plannedLabels(service, terms)
+	f.gate.name(activation.PodPorts(service))
 	f.gate.update(terms, stable, canary)
 
 	entries, err := activation.Slices(ctx, a.client, key, activation.RoleEntry)
@@ -74,14 +75,15 @@ func (a *activator) serve(ctx context.Context, service *corev1.Service, terms ac
 	if i := slices.IndexFunc(entries, func(e discoveryv1.EndpointSlice) bool { return e.Name == a.entryName(service) }); i >= 0 {
 		own = &entries[i]
 	}
-	if err := a.fitDoors(ctx, f, service, own); err != nil {
+	if err := a.fitDoors(ctx, f, service, activation.PortsOf(own), activation.PortsOf(activation.Oldest(entries))); err != nil {
 		return err
 	}
-	replicas, err := activation.Replicas(ctx, a.client, a.Namespace)
+	listing, err := activation.ReplicaSlices(ctx, a.client, a.Namespace)
+	replicas := activation.AddressesOf(listing...)
 	if err != nil || !replicas[a.Address] || a.running.Err() != nil {
 		return err
 	}
-	if err := a.publish(ctx, a.entry(service, f), own); err != nil {
+	if err := a.publish(ctx, a.entry(service, f, listing), own); err != nil {
 		return err
 	}
 	// Only now, so that the Service always leads somewhere.
@@ -96,10 +98,25 @@ func (a *activator) serve(ctx context.Context, service *corev1.Service, terms ac
 }
 
 func (a *activator) addressType() discoveryv1.AddressType {
-	if netip.MustParseAddr(a.Address).Is4() {
+	if a.address().Is4() {
 		return discoveryv1.AddressTypeIPv4
 	}
 	return discoveryv1.AddressTypeIPv6
+}
+
+// plannedLabels returns the labels of the pods to come. If the terms lack them, the Service's are nearly the same.
+func plannedLabels(service *corev1.Service, terms activation.Terms) labels.Set {
+	if len(terms.PodLabels) > 0 {
+		return terms.PodLabels
+	}
+	return labels.Merge(service.Labels, service.Spec.Selector)
+}
+
+func (a *activator) podsOf(ctx context.Context, namespace string, terms activation.Terms) (stable, canary []discoveryv1.EndpointSlice, err error) {
+	if stable, err = a.podSlices(ctx, namespace, terms.Pods); err == nil {
+		canary, err = a.podSlices(ctx, namespace, terms.Canary.Pods)
+	}
+	return stable, canary, err
 }
 
 func (a *activator) podSlices(ctx context.Context, namespace, service string) ([]discoveryv1.EndpointSlice, error) {
@@ -110,46 +127,30 @@ func (a *activator) podSlices(ctx context.Context, namespace, service string) ([
 	return slices.DeleteFunc(all, func(s discoveryv1.EndpointSlice) bool { return s.AddressType != a.addressType() }), err
 }
 
-// fitDoors gives the front a door for each TCP port of its Service, and no other.
-func (a *activator) fitDoors(ctx context.Context, f *front, service *corev1.Service, own *discoveryv1.EndpointSlice) error {
-	a.opening.Lock()
-	defer a.opening.Unlock()
-	if a.running.Err() != nil {
-		return nil // the replica is stopping, and its doors with it
-	}
-	published, surplus := map[string]int32{}, maps.Clone(f.doors)
-	for _, port := range own.Ports {
-		published[ptr.Deref(port.Name, "")] = ptr.Deref(port.Port, 0)
-	}
-	for _, port := range service.Spec.Ports {
-		if port.Protocol != corev1.ProtocolTCP {
-			continue
-		}
-		delete(surplus, port.Port)
-		if _, open := f.doors[port.Port]; open {
-			continue
-		}
-		refused := func(reason string) { refusals.WithLabelValues(service.Namespace, service.Name, reason).Inc() }
-		d, err := a.openDoor(ctx, published[port.Name], newProxy(f.gate, port.Port, a.log.WithValues("service", client.ObjectKeyFromObject(service)), refused))
-		if err != nil {
-			return err
-		}
-		f.doors[port.Port] = d
-	}
-	for number, d := range surplus {
-		d.shut()
-		delete(f.doors, number)
-	}
-	return nil
-}
-
 // entryName follows from the address, so a restarted container finds the ports that it had. It
 // begins with the Service's whole name, which is how ingress-nginx finds a Service's endpoints.
 func (a *activator) entryName(service *corev1.Service) string {
 	return service.Name + "-activator-" + digest.Bytes([]byte(string(service.UID) + a.Address))[:8]
 }
 
-func (a *activator) entry(service *corev1.Service, f *front) *discoveryv1.EndpointSlice {
+// endpoint names this replica's pod and node as the replicas' own Service does. Cloud load balancers
+// and Istio look the pod up, and leave out an endpoint that has only an address.
+func (a *activator) endpoint(replicas []discoveryv1.EndpointSlice) discoveryv1.Endpoint {
+	own := discoveryv1.Endpoint{
+		Addresses: []string{a.Address}, Conditions: discoveryv1.EndpointConditions{Ready: new(true), Serving: new(true), Terminating: new(false)},
+	}
+	for _, slice := range replicas {
+		for _, e := range slice.Endpoints {
+			if slices.Contains(e.Addresses, a.Address) && ptr.Deref(e.Conditions.Ready, true) {
+				listed := e.DeepCopy()
+				own.TargetRef, own.NodeName, own.Zone = listed.TargetRef, listed.NodeName, listed.Zone
+			}
+		}
+	}
+	return own
+}
+
+func (a *activator) entry(service *corev1.Service, f *front, replicas []discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 	entry := &discoveryv1.EndpointSlice{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: service.Namespace, Name: a.entryName(service),
@@ -157,9 +158,7 @@ func (a *activator) entry(service *corev1.Service, f *front) *discoveryv1.Endpoi
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: service.Name, UID: service.UID, Controller: new(true)}},
 		},
 		AddressType: a.addressType(),
-		Endpoints: []discoveryv1.Endpoint{{
-			Addresses: []string{a.Address}, Conditions: discoveryv1.EndpointConditions{Ready: new(true), Serving: new(true), Terminating: new(false)},
-		}},
+		Endpoints:   []discoveryv1.Endpoint{a.endpoint(replicas)},
 	}
 	for _, port := range service.Spec.Ports {
 		if d, open := f.doors[port.Port]; open && port.Protocol == corev1.ProtocolTCP {
@@ -197,7 +196,7 @@ func (a *activator) ensureFront(key client.ObjectKey, uid types.UID) *front {
 	defer a.mu.Unlock()
 	if a.fronts[key] == nil {
 		wake := func(scale activation.Scale) error { return a.wake(key, scale) }
-		a.fronts[key] = &front{uid: uid, gate: newGate(&a.Options, &a.held, wake), doors: map[int32]door{}}
+		a.fronts[key] = &front{uid: uid, gate: newGate(&a.Options, key.Namespace, a.budgets, wake), doors: map[int32]door{}}
 	}
 	return a.fronts[key]
 }

@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/netpolicy"
 )
 
 const (
@@ -25,9 +26,9 @@ const (
 
 // A gate admits the requests of one Service to its pods, and holds them while there is none.
 type gate struct {
-	opts *Options
-	// allHeld counts the requests that any gate holds.
-	allHeld *atomic.Int64
+	opts      *Options
+	namespace string
+	budgets   budgets
 	// wake makes sure that the target has a replica.
 	wake func(activation.Scale) error
 
@@ -35,8 +36,8 @@ type gate struct {
 	terms          activation.Terms
 	stable, canary pool
 	meter          meter
-	// names has the name of each of the Service's ports, which is what the pools know it by.
-	names map[int32]string
+	// ports are the Service's, by number. The pools know them by name.
+	ports map[int32]corev1.ServicePort
 	// owed is the canary's claim to the next request, in percent.
 	owed int64
 	held int
@@ -49,8 +50,8 @@ type gate struct {
 	trouble error
 }
 
-func newGate(opts *Options, allHeld *atomic.Int64, wake func(activation.Scale) error) *gate {
-	return &gate{opts: opts, allHeld: allHeld, wake: wake, meter: newMeter(time.Now()), names: map[int32]string{}, changed: make(chan struct{})}
+func newGate(opts *Options, namespace string, shared budgets, wake func(activation.Scale) error) *gate {
+	return &gate{opts: opts, namespace: namespace, budgets: shared, wake: wake, meter: newMeter(time.Now()), ports: map[int32]corev1.ServicePort{}, changed: make(chan struct{})}
 }
 
 func (g *gate) announce() {
@@ -64,7 +65,7 @@ func (g *gate) name(ports []corev1.ServicePort) {
 	defer g.mu.Unlock()
 	for _, port := range ports {
 		if port.Protocol == corev1.ProtocolTCP {
-			g.names[port.Port] = port.Name
+			g.ports[port.Port] = port
 		}
 	}
 }
@@ -92,13 +93,31 @@ func (g *gate) update(terms activation.Terms, stable, canary []discoveryv1.Endpo
 func (g *gate) retire() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.terms = activation.Terms{Fault: "the activator no longer serves it", Hopeless: true}
+	g.terms = activation.Terms{Fault: "the activator no longer serves it", Hopeless: true, PodLabels: g.terms.PodLabels}
 	g.unsealLocked()
+}
+
+// anyPod returns where one of the stable pods serves a port, or zero.
+func (g *gate) anyPod(port int32) (at netip.AddrPort) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if servers := g.stable.servers[g.ports[port].Name]; len(servers) > 0 {
+		at = servers[0].at
+	}
+	return at
+}
+
+// planned returns the labels of the pods that a wake-up starts, and their number for a port.
+func (g *gate) planned(port int32) (podLabels map[string]string, podPort int32) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.terms.PodLabels, g.ports[port].TargetPort.IntVal
 }
 
 // A ticket is one request's way through a gate.
 type ticket struct {
 	port   int32
+	caller netpolicy.Endpoint
 	canary bool
 	// server is where the request is in flight.
 	server *server
@@ -107,11 +126,11 @@ type ticket struct {
 }
 
 // enter counts a request as activity until leave.
-func (g *gate) enter(port int32) *ticket {
+func (g *gate) enter(port int32, caller netpolicy.Endpoint) *ticket {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.meter.add(1, time.Now())
-	t := &ticket{port: port}
+	t := &ticket{port: port, caller: caller}
 	if g.owed += g.terms.Canary.Percent; g.owed >= 100 {
 		g.owed, t.canary = g.owed%100, true
 	}
@@ -126,6 +145,15 @@ func (g *gate) leave(t *ticket) {
 		t.server.inFlight--
 		g.trouble = nil
 	}
+}
+
+// leaveCanary takes back a ticket's server, and reports whether a stable pod may stand in for it.
+func (g *gate) leaveCanary(t *ticket) (wasCanary bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	t.server.inFlight--
+	wasCanary, t.server, t.canary = t.canary, nil, false
+	return wasCanary
 }
 
 // bench takes back a ticket's server, which could not be reached.
@@ -161,17 +189,16 @@ func (g *gate) assign(ctx context.Context, t *ticket) error {
 	if g.take(t) {
 		return nil
 	}
-	total := g.allHeld.Add(1)
-	g.held++
-	defer func() {
-		g.allHeld.Add(-1)
-		g.held--
-	}()
 	// A request that is refused still starts the model for its next try.
 	g.startWaking()
-	if g.held > g.opts.MaxHeld || total > int64(g.opts.MaxHeldTotal) {
+	if g.held >= g.opts.MaxHeld || !g.budgets.held.take(g.namespace, 1) {
 		return &refusal{refusedFull, "too many requests are waiting for the model to start"}
 	}
+	g.held++
+	defer func() {
+		g.budgets.held.giveBack(g.namespace, 1)
+		g.held--
+	}()
 	return g.hold(ctx, t)
 }
 
@@ -219,10 +246,10 @@ func (g *gate) timedOut() error {
 // take never gives a canary more than its share, but lets the stable pods stand in for it.
 func (g *gate) take(t *ticket) bool {
 	if t.canary {
-		t.server = g.canary.pick(g.names[t.port])
+		t.server = g.canary.pick(g.ports[t.port].Name)
 	}
 	if t.server == nil && g.seal == nil {
-		t.server = g.stable.pick(g.names[t.port])
+		t.server = g.stable.pick(g.ports[t.port].Name)
 	}
 	if t.server != nil {
 		t.server.inFlight++

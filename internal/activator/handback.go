@@ -2,6 +2,7 @@ package activator
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -66,15 +68,29 @@ func (h HandBack) Run(ctx context.Context, cfg *rest.Config) error {
 	for _, front := range fronts {
 		errs = append(errs, h.closeEntries(ctx, patient, &front))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, h.deleteExtensions(ctx))...)
+}
+
+func (h HandBack) namespaces() []string {
+	if len(h.WatchNamespaces) == 0 {
+		return []string{metav1.NamespaceAll}
+	}
+	return h.WatchNamespaces
+}
+
+func (h HandBack) deleteExtensions(ctx context.Context) (err error) {
+	for _, namespace := range h.namespaces() {
+		var list networkingv1.NetworkPolicyList
+		err = errors.Join(err, h.client.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{extensionLabel: h.Namespace}))
+		for _, extension := range list.Items {
+			err = errors.Join(err, client.IgnoreNotFound(h.client.Delete(ctx, &extension)))
+		}
+	}
+	return err
 }
 
 func (h HandBack) fronts(ctx context.Context) (all []corev1.Service, _ error) {
-	namespaces := h.WatchNamespaces
-	if len(namespaces) == 0 {
-		namespaces = []string{metav1.NamespaceAll}
-	}
-	for _, namespace := range namespaces {
+	for _, namespace := range h.namespaces() {
 		var list corev1.ServiceList
 		if err := h.client.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{activation.Label: activation.RoleFront}); err != nil {
 			return nil, err
@@ -104,7 +120,8 @@ func (h HandBack) restore(ctx context.Context, front *corev1.Service) (err error
 	case terms.Scale.IsSet():
 		_, _, err = h.targets.resize(ctx, front.Namespace, terms.Scale, awake.fit)
 	}
-	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"selector": {%q: null}}}`, activation.Label))
+	ports, _ := json.Marshal(activation.PodPorts(front)) // they always marshal
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"selector": {%q: null}, "ports": %s}}`, activation.Label, ports))
 	return errors.Join(client.IgnoreNotFound(err), client.IgnoreNotFound(h.client.Patch(ctx, front.DeepCopy(), patch, client.FieldOwner(Name))))
 }
 

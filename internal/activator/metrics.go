@@ -16,15 +16,28 @@ var (
 	refusals = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "berth_activator_refused_requests_total", Help: "Requests that got 503, by reason: full, timeout or fault.",
 	}, []string{"namespace", "service", "reason"})
+	// These are apart from refusals, which have an alert, since a policy that refuses is doing its job.
+	forbidden = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "berth_activator_forbidden_total", Help: "Connections and requests that a NetworkPolicy refused.",
+	}, serviceLabels)
 
 	inFlightGauge = prometheus.NewDesc("berth_activator_requests_in_flight", "Requests that are held or being answered.", serviceLabels, nil)
 	heldGauge     = prometheus.NewDesc("berth_activator_held_requests", "Requests that wait for a pod.", serviceLabels, nil)
 )
 
+func countRefusal(key client.ObjectKey, reason string) {
+	if reason == refusedPolicy {
+		forbidden.WithLabelValues(key.Namespace, key.Name).Inc()
+	} else {
+		refusals.WithLabelValues(key.Namespace, key.Name, reason).Inc()
+	}
+}
+
 func forgetMetrics(key client.ObjectKey) {
 	service := prometheus.Labels{"namespace": key.Namespace, "service": key.Name}
 	wakeUps.DeletePartialMatch(service)
 	refusals.DeletePartialMatch(service)
+	forbidden.DeletePartialMatch(service)
 }
 
 // exportGauges has the gates read at each scrape, so that a request pays nothing for them.

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/component"
 	"github.com/berth-serving/berth/internal/drain"
 	"github.com/berth-serving/berth/internal/manager"
@@ -34,6 +35,8 @@ type Options struct {
 	IdleTimeout, WakeTimeout time.Duration
 	// MaxHeld bounds the requests that this replica holds for one Service, and MaxHeldTotal for all.
 	MaxHeld, MaxHeldTotal int
+	// MemoryLimit is the container's, in bytes. It bounds the connections and the requests under way.
+	MemoryLimit int64
 	// ScaleDownDelay is how long the load must have been lower before a pod is taken away.
 	ScaleDownDelay time.Duration
 	// DrainPeriod is how long proxies may take to hear of a change. A port that nothing should lead to
@@ -52,7 +55,7 @@ func DefaultOptions() Options {
 	return Options{
 		ProbeAddr: ":8081", PeerPort: 8082,
 		FirstPort: 20000, LastPort: 29999, // below the ports that Linux gives to outgoing connections
-		IdleTimeout: 5 * time.Minute, WakeTimeout: 5 * time.Minute, MaxHeld: 1000, MaxHeldTotal: 5000,
+		IdleTimeout: 5 * time.Minute, WakeTimeout: activation.DefaultWakeTimeout, MaxHeld: 1000, MaxHeldTotal: 5000, MemoryLimit: 1 << 30,
 		ScaleDownDelay: time.Minute, DrainPeriod: drain.DefaultQuiet,
 		Tick: time.Second, Listen: net.Listen, Dial: (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
 	}
@@ -72,5 +75,11 @@ func (o *Options) validate() error {
 	require(o.IdleTimeout > 0 && o.WakeTimeout > 0, "--idle-timeout and --wake-timeout must be positive, such as 5m")
 	require(o.ScaleDownDelay >= 0 && o.DrainPeriod >= 0, "--scale-down-delay and --drain-period must not be negative")
 	require(o.MaxHeld > 0 && o.MaxHeldTotal > 0, "--max-held and --max-held-total must be at least 1")
+	require(o.MemoryLimit >= 16<<20, "--memory-limit must be the container's limit in bytes, and at least 16 MiB")
 	return errors.Join(errs...)
 }
+
+func (o *Options) portCount() int32 { return o.LastPort - o.FirstPort + 1 }
+
+// address needs options that are valid.
+func (o *Options) address() netip.Addr { return netip.MustParseAddr(o.Address) }

@@ -1,9 +1,8 @@
 package activator
 
 import (
-	"net"
 	"net/http"
-	"strconv"
+	"net/netip"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
@@ -14,12 +13,19 @@ import (
 
 // A server is one port of one ready pod. Its gate's lock guards the counts.
 type server struct {
+	at netip.AddrPort
+	// address is at as a URL has it.
 	address   string
 	transport http.RoundTripper
 
 	inFlight int
 	// benched is true for a moment after a connection has failed.
 	benched bool
+}
+
+func podAddress(ip string, port int32) netip.AddrPort {
+	address, _ := netip.ParseAddr(ip) // an invalid one is no pod's
+	return netip.AddrPortFrom(address, uint16(port))
 }
 
 // A pool has the servers behind one Service, by the name of the port.
@@ -31,21 +37,21 @@ type pool struct {
 
 // next returns the pool that the slices describe. Servers that stay keep their connections.
 func (p pool) next(slices []discoveryv1.EndpointSlice, dial relay.Dialer) pool {
-	known := map[string]*server{}
+	known := map[netip.AddrPort]*server{}
 	for _, servers := range p.servers {
 		for _, s := range servers {
-			known[s.address] = s
+			known[s.at] = s
 		}
 	}
 	next := pool{servers: map[string][]*server{}, pods: len(activation.AddressesOf(slices...).Ready()), turn: p.turn}
 	for _, slice := range slices {
 		for _, ip := range activation.AddressesOf(slice).Ready() {
 			for _, port := range slice.Ports {
-				name, address := ptr.Deref(port.Name, ""), net.JoinHostPort(ip, strconv.Itoa(int(ptr.Deref(port.Port, 0))))
-				if known[address] == nil {
-					known[address] = &server{address: address, transport: relay.NewTransport(dial)}
+				name, at := ptr.Deref(port.Name, ""), podAddress(ip, ptr.Deref(port.Port, 0))
+				if known[at] == nil {
+					known[at] = &server{at: at, address: at.String(), transport: relay.NewTransport(dial)}
 				}
-				next.servers[name] = append(next.servers[name], known[address])
+				next.servers[name] = append(next.servers[name], known[at])
 			}
 		}
 	}

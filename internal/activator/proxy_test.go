@@ -20,10 +20,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/netpolicy"
 	"github.com/berth-serving/berth/internal/testenv"
 )
 
@@ -42,12 +44,24 @@ func newRig(t *testing.T, adjust ...func(*Options)) *rig {
 	for _, change := range adjust {
 		change(&opts)
 	}
-	r.gate = newGate(&opts, new(atomic.Int64), func(activation.Scale) error {
+	opts.Address = "127.0.0.1"
+	return r.open(&opts, "a", newBudgets(&opts))
+}
+
+// neighbour returns a rig in the same replica, for a Service of the given namespace.
+func (r *rig) neighbour(namespace string) *rig {
+	return (&rig{t: r.t}).open(r.opts, namespace, r.budgets)
+}
+
+func (r *rig) open(opts *Options, namespace string, shared budgets) *rig {
+	cluster := netpolicy.NewIndex()
+	cluster.Replace(nil, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Status: corev1.PodStatus{PodIPs: []corev1.PodIP{{IP: "127.0.0.1"}}}})
+	r.gate = newGate(opts, namespace, shared, func(activation.Scale) error {
 		r.woken.Add(1)
 		return nil
 	})
 	r.update(sleeper, pods(), nil)
-	r.url = "http://" + listen(t, newProxy(r.gate, 80, logr.Discard(), func(string) {})).String()
+	r.url = "http://" + listen(r.t, newProxy(r.gate, cluster, 80, logr.Discard(), func(string) {})).String()
 	return r
 }
 
@@ -125,7 +139,7 @@ func TestHeldRequestsKeepTheirBodies(t *testing.T) {
 	for body, got := range replies {
 		assert.True(t, ok("a"+body) == <-got, "a body of %d bytes", len(body))
 	}
-	assert.Zero(t, r.allHeld.Load())
+	assert.Empty(t, r.budgets.held.taken)
 }
 
 func TestRefusals(t *testing.T) {
@@ -224,7 +238,7 @@ func TestOnlyARequestThatNoPodSawIsSentAgain(t *testing.T) {
 	assert.EqualValues(t, 1, seen.Load())
 }
 
-func TestARequestThatCrashesPodsDoesNotGoThroughAllOfThem(t *testing.T) {
+func TestARequestThatCrashesAPodGoesToNoOther(t *testing.T) {
 	var crashed sync.Map
 	r := newRig(t, func(o *Options) {
 		dial := o.Dial
@@ -249,7 +263,70 @@ func TestARequestThatCrashesPodsDoesNotGoThroughAllOfThem(t *testing.T) {
 		require.Equal(t, ok(""), <-r.post(""), "which leaves a connection to each pod")
 	}
 	assert.Equal(t, http.StatusBadGateway, (<-r.post("poison")).status)
-	assert.LessOrEqual(t, crashes.Load(), int32(2))
+	assert.EqualValues(t, 1, crashes.Load())
+}
+
+func TestARequestThatAPodReadOnAPooledConnectionIsNotSentAgain(t *testing.T) {
+	var seen atomic.Int32
+	r := newRig(t)
+	r.update(sleeper, pods(listen(t, http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		if body, _ := io.ReadAll(req.Body); len(body) > 0 {
+			seen.Add(1)
+			panic(http.ErrAbortHandler)
+		}
+	}))), nil)
+	for _, size := range []int{1, 2 * smallBody} {
+		require.Equal(t, ok(""), <-r.post(""), "which leaves a connection")
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url, strings.NewReader(strings.Repeat("x", size)))
+		require.NoError(t, err)
+		assert.Equal(t, http.StatusBadGateway, send(http.DefaultClient, req).status)
+		assert.EqualValues(t, 1, seen.Swap(0))
+	}
+}
+
+func TestOneNamespaceCannotHoldAllRequests(t *testing.T) {
+	first := newRig(t, func(o *Options) { o.MaxHeld, o.MaxHeldTotal = 4, 8 })
+	for range 4 {
+		first.post("")
+	}
+	first.awaitHeld(4)
+	assert.Equal(t, http.StatusServiceUnavailable, (<-first.neighbour("a").post("")).status)
+	other := first.neighbour("b")
+	held := other.post("")
+	other.awaitHeld(1)
+	other.update(sleeper, pods(listen(t, named("b"))), nil)
+	assert.Equal(t, ok("b"), <-held)
+}
+
+func TestRequestsUnderWayKeepToTheMemoryLimit(t *testing.T) {
+	const fit = 8
+	r, end := newRig(t, func(o *Options) { o.MemoryLimit = (2*fit*requestCost + requestCost) / 3 * 8 }), make(chan struct{})
+	defer close(end)
+	r.update(sleeper, pods(listen(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-end }))), nil)
+	for range fit {
+		r.post("")
+	}
+	testenv.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, fit, r.read().inFlight) })
+	got := <-r.post("")
+	assert.Equal(t, reply{http.StatusServiceUnavailable, `{"error":"too many requests of this namespace are under way"}` + "\n", retryAfter}, got)
+
+	other := r.neighbour("b")
+	other.update(sleeper, pods(listen(t, named("b"))), nil)
+	assert.Equal(t, ok("b"), <-other.post(""))
+
+	r.post("")
+	end <- struct{}{}
+	testenv.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, fit, r.read().inFlight, "a request waits for room") })
+}
+
+func TestAServerCannotFillTheMemoryWithAHeader(t *testing.T) {
+	r := newRig(t)
+	r.update(sleeper, pods(listen(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Large", strings.Repeat("x", 100<<10))
+	}))), nil)
+	for _, size := range []int{1, 2 * smallBody} {
+		assert.Equal(t, http.StatusBadGateway, (<-r.post(strings.Repeat("x", size))).status)
+	}
 }
 
 func TestAReplyMayBeginBeforeTheRequestHasEnded(t *testing.T) {

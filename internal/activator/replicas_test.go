@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,15 +47,21 @@ type site struct {
 	network *network
 	caller  *http.Client
 	stop    map[string]func()
+	adjust  []func(*Options)
+	// tenant is a second namespace that the replicas serve.
+	tenant *site
 	// release lets the pod answer requests for /slow.
 	release func()
 }
 
-func newSite(t *testing.T, scale activation.Scale) *site {
+func newSite(t *testing.T, scale activation.Scale, adjust ...func(*Options)) *site {
 	t.Parallel()
-	s := &site{Harness: &harness.Harness{Cluster: cluster, T: t, Ctx: t.Context()}, network: newNetwork(), stop: map[string]func(){}}
+	s := &site{Harness: &harness.Harness{Cluster: cluster, T: t, Ctx: t.Context()}, network: newNetwork(), stop: map[string]func(){}, adjust: adjust}
 	s.Namespace = s.NewNamespace("test-" + rand.String(8))
-	s.caller = &http.Client{Transport: &http.Transport{DialContext: s.network.dialFrom(caller), DisableKeepAlives: true}}
+	s.caller = s.callFrom(caller)
+	s.tenant = &site{Harness: &harness.Harness{Cluster: cluster, T: t, Ctx: t.Context()}, network: s.network, caller: s.caller}
+	s.tenant.Namespace = s.NewNamespace(s.Namespace + "-tenant")
+	s.addPod("m", pod)
 	s.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: m}, spec: {replicas: 0, selector: {matchLabels: {app: m}},
 		template: {metadata: {labels: {app: m}}, spec: {containers: [{name: m, image: m}]}}}}`)
 	s.offer("m", s.Namespace, scale)
@@ -66,18 +73,32 @@ func newSite(t *testing.T, scale activation.Scale) *site {
 	return s
 }
 
+func (s *site) callFrom(address string) *http.Client {
+	return &http.Client{Transport: &http.Transport{DialContext: s.network.dialFrom(address), DisableKeepAlives: true}}
+}
+
+// addPod adds a pod whose label app is its name.
+func (s *site) addPod(name, address string) client.Object {
+	p := s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {app: %[1]s}}, spec: {containers: [{name: c, image: c}]}}`, name))
+	s.Report(p, fmt.Sprintf("{podIP: %s, podIPs: [{ip: %[1]s}]}", address))
+	return p
+}
+
 func (s *site) offer(name, installation string, scale activation.Scale) {
 	terms, err := json.Marshal(activation.Terms{Installation: installation, Pods: "m-pods", Scale: scale})
 	require.NoError(s.T, err)
 	s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, labels: {%q: front}, annotations: {%q: %q}},
-		spec: {selector: {app: m, %[2]q: diverted}, ports: [{port: 80}]}}`, name, activation.Label, activation.TermsAnnotation, terms))
+		spec: {selector: {app: m, %[2]q: diverted}, ports: [{port: 80, targetPort: 8080}]}}`, name, activation.Label, activation.TermsAnnotation, terms))
 }
 
 func (s *site) startReplica(address string) {
 	opts := DefaultOptions()
-	opts.Namespace, opts.Address, opts.WatchNamespaces, opts.Metrics.Addr, opts.ProbeAddr = s.Namespace, address, []string{s.Namespace}, "0", ""
+	opts.Namespace, opts.Address, opts.WatchNamespaces, opts.Metrics.Addr, opts.ProbeAddr = s.Namespace, address, []string{s.Namespace, s.tenant.Namespace}, "0", ""
 	opts.Tick, opts.ScaleDownDelay, opts.DrainPeriod = 20*time.Millisecond, 200*time.Millisecond, 0
 	opts.Listen, opts.Dial = s.network.listen, s.network.dialFrom(address)
+	for _, change := range s.adjust {
+		change(&opts)
+	}
 	ctx, cancel := context.WithCancel(s.Ctx)
 	done := make(chan error, 1)
 	go func() { done <- Run(ctx, cluster.AsManager(), opts) }()
@@ -226,6 +247,11 @@ func TestHandBackNeedsNoManager(t *testing.T) {
 	s.offer("foreign", "another-installation", activation.Scale{})
 	s.Endpoints("m", activation.RoleFront)
 	s.entries("m", leader, follower)
+	s.Apply(policy)
+	s.awaitExtensions(1)
+	terms, err := json.Marshal(activation.Terms{Installation: s.Namespace, Pods: "m-pods", Scale: idleFor(time.Hour), TargetPorts: map[int32]intstr.IntOrString{80: intstr.FromInt32(8080)}})
+	require.NoError(t, err)
+	s.Patch(harness.Await[corev1.Service](s, "m"), fmt.Sprintf("{metadata: {annotations: {%q: %q}}, spec: {ports: [{port: 80, targetPort: 20000}]}}", activation.TermsAnnotation, terms))
 	done := make(chan error, 1)
 	go func() {
 		done <- HandBack{Namespace: s.Namespace, Service: "activator", Patience: time.Minute}.Run(s.Ctx, cluster.Env.Config)
@@ -233,12 +259,14 @@ func TestHandBackNeedsNoManager(t *testing.T) {
 	s.awaitCount(1)
 	harness.Await(s, "m", func(c *assert.CollectT, front *corev1.Service) {
 		assert.Equal(c, map[string]string{"app": "m"}, front.Spec.Selector)
+		assert.EqualValues(c, 8080, front.Spec.Ports[0].TargetPort.IntVal)
 	})
 	s.entries("m", leader, follower) // until the Service leads to a pod
 	s.Endpoints("m", activation.RoleFront, pod)
 	require.NoError(t, <-done)
 	s.entries("m")
 	s.entries("foreign")
+	s.awaitExtensions(0)
 	assert.Contains(t, harness.Await[corev1.Service](s, "foreign").Spec.Selector, activation.Label)
 }
 
@@ -296,9 +324,9 @@ func TestAHeldCallSendsLittleOfItsBody(t *testing.T) {
 
 func TestBadOptionsAreNamed(t *testing.T) {
 	opts := DefaultOptions()
-	opts.MaxHeld, opts.FirstPort, opts.IdleTimeout = 0, 70000, -1
+	opts.MaxHeld, opts.FirstPort, opts.IdleTimeout, opts.MemoryLimit = 0, 70000, -1, 512
 	err := Run(t.Context(), nil, opts)
-	for _, name := range []string{"POD_IP", "POD_NAMESPACE", "--max-held", "--first-port", "--idle-timeout"} {
+	for _, name := range []string{"POD_IP", "POD_NAMESPACE", "--max-held", "--first-port", "--idle-timeout", "--memory-limit"} {
 		assert.ErrorContains(t, err, name)
 	}
 }

@@ -2,6 +2,7 @@ package activator
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -12,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/activation"
@@ -31,12 +34,40 @@ var resources = map[string]schema.GroupVersionResource{
 	activation.ScaledObject: {Group: "keda.sh", Version: "v1alpha1", Resource: "scaledobjects"},
 }
 
+// Forged terms can name any number of workloads. These bound what one namespace makes a replica ask
+// of the API server, where it would hold up the wake-ups of others.
+const (
+	scalesPerSecond = 100
+	scalesAtOnce    = 1000
+)
+
+var errTooManyScales = errors.New("the namespace's workloads are being scaled too often")
+
 // targets changes replica counts. It keeps no cache, so it needs no right to read a workload.
-type targets struct{ api dynamic.Interface }
+type targets struct {
+	api dynamic.Interface
+	// rates has a limiter for each namespace that was active lately. If it is nil there is no limit.
+	rates *lru.Cache
+}
 
 func newTargets(cfg *rest.Config) (targets, error) {
 	api, err := dynamic.NewForConfig(cfg)
-	return targets{api}, err
+	return targets{api: api}, err
+}
+
+func (t targets) checkRate(namespace string) error {
+	if t.rates == nil {
+		return nil
+	}
+	limiter, known := t.rates.Get(namespace)
+	if !known {
+		limiter = flowcontrol.NewTokenBucketPassiveRateLimiter(scalesPerSecond, scalesAtOnce)
+		t.rates.Add(namespace, limiter)
+	}
+	if !limiter.(flowcontrol.PassiveRateLimiter).TryAccept() {
+		return errTooManyScales
+	}
+	return nil
 }
 
 // A span is a range of replica counts.
@@ -53,6 +84,9 @@ func (t targets) resize(ctx context.Context, namespace string, scale activation.
 	resource, known := resources[scale.Target.Kind]
 	if !known {
 		return 0, 0, fmt.Errorf("this version of the activator cannot scale a %s", scale.Target.Kind)
+	}
+	if err := t.checkRate(namespace); err != nil {
+		return 0, 0, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -75,6 +109,9 @@ func (t targets) resize(ctx context.Context, namespace string, scale activation.
 
 // force asks KEDA for a pod, or withdraws that request. KEDA alone then sets the count.
 func (t targets) force(ctx context.Context, namespace string, scale activation.Scale, forced bool) error {
+	if err := t.checkRate(namespace); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	value := "null"
@@ -94,7 +131,7 @@ func (a *activator) wake(key client.ObjectKey, scale activation.Scale) (err erro
 	} else {
 		err = a.resize(context.Background(), key, scale, awake.fit)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errTooManyScales) {
 		a.log.Error(err, "Could not wake a workload", "service", key)
 	}
 	return err

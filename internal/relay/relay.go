@@ -8,8 +8,13 @@ import (
 	"net/http/httputil"
 	"strings"
 	"time"
+)
 
-	"github.com/berth-serving/berth/internal/shortcut"
+const (
+	// ReplyBuffer is how much of a gRPC reply is taken from the server before the caller has read it.
+	ReplyBuffer = 128 << 10
+	// maxReplyHeader keeps a server from filling the memory of a proxy that others share.
+	maxReplyHeader = 64 << 10
 )
 
 // A Dialer opens connections, as net.Dialer.DialContext does.
@@ -26,12 +31,16 @@ func NewTransport(dial Dialer) http.RoundTripper {
 		DialContext:         dial,
 		MaxIdleConnsPerHost: 1024,
 		// Gunicorn closes a connection after 2 s and Uvicorn after 5, which would race with a request.
-		IdleConnTimeout:    time.Second,
-		DisableCompression: true,
+		IdleConnTimeout:        time.Second,
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: maxReplyHeader,
 	}
-	h2c := &http.Transport{DialContext: dial, IdleConnTimeout: time.Minute, DisableCompression: true, Protocols: new(http.Protocols)}
+	h2c := &http.Transport{
+		DialContext: dial, IdleConnTimeout: time.Minute, DisableCompression: true, MaxResponseHeaderBytes: maxReplyHeader,
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: ReplyBuffer}, Protocols: new(http.Protocols),
+	}
 	h2c.Protocols.SetUnencryptedHTTP2(true)
-	return transport{shortcut.New(http1), h2c}
+	return transport{http1, h2c}
 }
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {

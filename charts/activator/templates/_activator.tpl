@@ -16,6 +16,9 @@ env:
   - name: POD_IP
     valueFrom:
       fieldRef: {fieldPath: status.podIP}
+  - name: MEMORY_LIMIT
+    valueFrom:
+      resourceFieldRef: {resource: limits.memory}
 resources: {{- toYaml .Values.resources | nindent 2 }}
 securityContext:
   runAsNonRoot: true

@@ -12,7 +12,9 @@ spec:
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
-    metadata: {{- include "berth.podMetadata" . | nindent 6 }}
+    {{- /* The NetworkPolicies that the activator writes admit only pods with this label. */}}
+    {{- $checks := dict "labels" (dict "berth.serving.kserve.io/checks-network-policies" "true") }}
+    metadata: {{- merge $checks (include "berth.podMetadata" . | fromYaml) | toYaml | nindent 6 }}
     spec:
       serviceAccountName: {{ include "berth.name" . }}
       terminationGracePeriodSeconds: {{ int .Values.terminationGracePeriodSeconds }}
@@ -24,6 +26,7 @@ spec:
             - --scale-down-delay={{ include "activator.time" .Values.scaleDownDelay }}
             - --max-held={{ int .Values.maxHeld }}
             - --max-held-total={{ int .Values.maxHeldTotal }}
+            - --memory-limit=$(MEMORY_LIMIT)
             {{- include "berth.args" . | trim | nindent 12 }}
           ports:
             - {name: metrics, containerPort: 8080}
@@ -48,6 +51,8 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels:
     berth.serving.kserve.io/activator: replicas
+    # The managers add this to the timeout of a route to a model that sleeps.
+    berth.serving.kserve.io/wake-timeout: {{ include "activator.time" .Values.wakeTimeout | quote }}
     {{- include "berth.labels" . | nindent 4 }}
 spec:
   clusterIP: None

@@ -7,6 +7,8 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - namespaces
+  - pods
   - services
   verbs:
   - list
@@ -41,3 +43,13 @@ rules:
   - scaledobjects
   verbs:
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - create
+  - delete
+  - list
+  - update
+  - watch

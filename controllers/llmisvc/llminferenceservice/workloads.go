@@ -90,6 +90,7 @@ func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 	if w == p.plan.Engines[0] {
 		state, p.sleeping = p.front.Observe(activation.Workload{
 			Target: r.Target, Wanted: max(r.Wanted, p.floor(w)), Revision: cmp.Or(ids[0], "inherited"), Ready: newest.Ready, State: state, DownSince: r.DownSince(),
+			PodLabels: r.template.Labels,
 		})
 		p.wakeDue = p.front.Recheck()
 	}

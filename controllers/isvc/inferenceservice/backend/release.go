@@ -16,6 +16,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
+	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/conditions"
 	"github.com/berth-serving/berth/internal/drain"
 	"github.com/berth-serving/berth/internal/modelpod"
@@ -84,6 +85,7 @@ func openRelease(ctx context.Context, s Scope, c *render.Component, all pods) (*
 	if !found {
 		r.service = corev1.Service{}
 	}
+	r.service.Spec.Ports = activation.PodPorts(&r.service)
 	if err != nil || c.IsStandalone() {
 		return r, err
 	}

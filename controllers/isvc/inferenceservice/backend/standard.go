@@ -114,6 +114,7 @@ func observeSleep(c *render.Component, stored *workload.Replicated, w *Workload)
 	}
 	found := activation.Workload{
 		Target: stored.Target, Wanted: stored.Wanted, Revision: c.RevisionName(w.Revision), Ready: w.Pods.Ready, State: w.State, DownSince: stored.DownSince(),
+		PodLabels: w.Revision.Template.Labels,
 	}
 	if c.Class() == v1beta1.AutoscalerKEDA {
 		found.Target = autoscalingv2.CrossVersionObjectReference{Kind: activation.ScaledObject, Name: c.Meta.Name}
