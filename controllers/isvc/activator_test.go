@@ -1,6 +1,7 @@
 package isvc_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
@@ -130,4 +132,64 @@ func TestTheCountHasOneOwner(t *testing.T) {
 	h.awaitCondition(serving.Sleeping, "False", serving.ReasonUnsupported, serving.UseActivatorAnnotation)
 	harness.Await[hpa](h, "m-predictor")
 	harness.Await(h, "m-predictor", selects("isvc.m-predictor"))
+}
+
+func TestRoutesWaitForAModelToWake(t *testing.T) {
+	h := start(t)
+	sleepy, transformer := predictor("minReplicas: 0"), "spec: {transformer: {minReplicas: 0, containers: [{name: kserve-container, image: t}]}}"
+	activator := h.StartActivator()
+	h.Apply(baseGraph, private, steps("{serviceName: m}"))
+	h.serve(sleepy)
+	harness.Await(h, "g", func(c *assert.CollectT, d *appsv1.Deployment) {
+		assert.Contains(c, d.Spec.Template.Spec.Containers[0].Args[1], `"serverWrite":360`)
+	})
+	h.Configure("openshift", `{"route": true}`)
+	harness.Await(h, "m", func(c *assert.CollectT, route *addons.Route) {
+		assert.Equal(c, "360s", route.Annotations["haproxy.router.openshift.io/timeout"])
+	})
+
+	h.Configure("ingress", fmt.Sprintf(`{"enableGatewayApi": true, "kserveIngressGateway": "%s/g"}`, h.Namespace))
+	awaitTimeout := func(name string, want gatewayv1.Duration) {
+		t.Helper()
+		harness.Await(h, name, func(c *assert.CollectT, route *gatewayv1.HTTPRoute) {
+			assert.Equal(c, want, *route.Spec.Rules[0].Timeouts.Request)
+		})
+	}
+	awaitTimeout("m", "360s")
+	h.Patch(activator, "metadata: {labels: {"+activation.WakeTimeoutLabel+": 10m}}")
+	awaitTimeout("m", "660s")
+	h.Apply(base, sleepy, transformer, annotate(serving.WakeTimeoutAnnotation, "100"))
+	awaitTimeout("m-transformer", "260s")
+	awaitTimeout("m-predictor", "160s")
+	h.Apply(base, sleepy, predictor("timeout: 7"))
+	awaitTimeout("m", "7s")
+	h.Apply(base)
+	awaitTimeout("m", "60s")
+}
+
+func TestADivertedServiceTargetsTheActivatorsPort(t *testing.T) {
+	h := start(t)
+	activator, sleepy := h.StartActivator(), predictor("minReplicas: 0")
+	target := func(want int32) func(*assert.CollectT, *corev1.Service) {
+		return func(c *assert.CollectT, s *corev1.Service) { assert.Equal(c, want, s.Spec.Ports[0].TargetPort.IntVal) }
+	}
+	h.Apply(base, sleepy)
+	h.run(harness.Await[appsv1.Deployment](h, "m-predictor"))
+	h.Enter("m-predictor")
+	h.Patch(harness.Await[discoveryv1.EndpointSlice](h, "m-predictor-entry"),
+		"{ports: [{name: m-predictor, port: 20001}], endpoints: [{addresses: [192.0.2.1], targetRef: {kind: Pod, name: activator}}]}")
+	harness.Await(h, "m-predictor", target(20001))
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+		assert.Equal(c, "m", terms.PodLabels["serving.kserve.io/inferenceservice"])
+	})
+
+	// A canary keeps the ports that the Service has.
+	h.Apply(base, sleepy, version("2"), percent(10))
+	harness.Await(h, "m-predictor-alt-pods", target(8080))
+	h.Settle()
+	harness.Await(h, "m-predictor-pods", target(8080))
+	harness.Await(h, "m-predictor", target(20001))
+	assert.Empty(t, harness.Writes(h.During(h.Restart)))
+	require.NoError(t, h.Admin.Delete(h.Ctx, activator))
+	harness.Await(h, "m-predictor", target(8080))
 }

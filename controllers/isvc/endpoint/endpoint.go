@@ -141,5 +141,6 @@ func Changed(e event.UpdateEvent) bool {
 	before, now := e.ObjectOld.(*v1beta1.InferenceService), e.ObjectNew.(*v1beta1.InferenceService)
 	return before.Generation != now.Generation || before.UID != now.UID || before.Status.URL != now.Status.URL || Address(before) != Address(now) ||
 		before.Status.Components[v1beta1.TransformerComponent].URL != now.Status.Components[v1beta1.TransformerComponent].URL ||
+		before.Annotations[serving.WakeTimeoutAnnotation] != now.Annotations[serving.WakeTimeoutAnnotation] ||
 		!equality.Semantic.DeepEqual(before.Status.Condition(serving.Ready), now.Status.Condition(serving.Ready))
 }

@@ -86,6 +86,9 @@ func (r *reconciler) sync(ctx context.Context, s loop.Scope, g *v1alpha1.Inferen
 	if resolved == nil {
 		return err
 	}
+	if err := allowForWaking(ctx, r.services, resolved); err != nil {
+		return err
+	}
 	return r.run(ctx, s, resolved, cfg, found)
 }
 

@@ -158,7 +158,7 @@ func newRoute(router *render.Component, g *v1alpha1.InferenceGraph) *addons.Rout
 	route.Name = names.Label(g.Name, "-route")
 	// The default of 30 s would cut a reply off before the router's own limit.
 	const timeout = "haproxy.router.openshift.io/timeout"
-	if seconds := ptr.Deref(ptr.Deref(g.Spec.RouterTimeouts, v1alpha1.RouterTimeouts{}).ServerWrite, 60); seconds > 0 {
+	if seconds := ptr.Deref(ptr.Deref(g.Spec.RouterTimeouts, v1alpha1.RouterTimeouts{}).ServerWrite, defaultWriteSeconds); seconds > 0 {
 		route.Annotations[timeout] = cmp.Or(route.Annotations[timeout], fmt.Sprintf("%ds", seconds+1))
 	}
 	return route

@@ -45,6 +45,7 @@ func (services) Reconcile(ctx context.Context, s Scope, c *render.Component, w W
 	if err := w.front.Apply(ctx, desired, stable, canary); err != nil {
 		return Endpoint{}, err
 	}
+	c.WakeTimeout = w.front.WakeTimeout()
 	r.announce(s)
 	return Endpoint{URL: c.ClusterURL(desired), Service: desired}, nil
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -106,9 +107,24 @@ func (c *Component) rule(match gatewayv1.PathMatchType, path string, port int32)
 		BackendRefs: c.backends(port),
 	}
 	if !c.Plan.Settings.Ingress.DisableHTTPRouteTimeout {
-		rule.Timeouts = &gatewayv1.HTTPRouteTimeouts{Request: new(duration(ptr.Deref(c.TimeoutSeconds, defaultTimeoutSeconds)))}
+		rule.Timeouts = &gatewayv1.HTTPRouteTimeouts{Request: new(duration(c.routeTimeout()))}
 	}
 	return rule
+}
+
+// routeTimeout returns the seconds after which a route gives up on a request to the component.
+func (c *Component) routeTimeout() int64 {
+	return ptr.Deref(c.TimeoutSeconds, defaultTimeoutSeconds+c.wakeSeconds())
+}
+
+// wakeSeconds is the longest that a request waits for pods to wake. A transformer or an explainer
+// wakes first, and then calls the predictor.
+func (c *Component) wakeSeconds() int64 {
+	wait := c.WakeTimeout
+	if predictor := c.Plan.Component(v1beta1.PredictorComponent); predictor != nil && predictor != c {
+		wait += predictor.WakeTimeout
+	}
+	return int64(math.Ceil(wait.Seconds()))
 }
 
 // duration keeps to Gateway API's limit of five digits for each unit.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,6 +60,8 @@ type Component struct {
 	Alternate bool
 	// Split, if set, has the HTTPRoutes go past the component's Service.
 	Split *Split
+	// WakeTimeout is how long the activator may hold a request while the component wakes.
+	WakeTimeout time.Duration
 
 	// ownerLabel is set on a standalone component.
 	ownerLabel string

@@ -11,6 +11,8 @@ import (
 	"github.com/berth-serving/berth/internal/names"
 )
 
+const routeTimeoutAnnotation = "haproxy.router.openshift.io/timeout"
+
 // Routes returns an OpenShift Route for each of the service's hosts and each component.
 func (p *Plan) Routes(hosts Hosts, services Services) (routes []*addons.Route) {
 	add := func(name, host string, to *Component) {
@@ -22,8 +24,8 @@ func (p *Plan) Routes(hosts Hosts, services Services) (routes []*addons.Route) {
 		if p.Settings.Ingress.URLScheme == "https" {
 			route.Spec.TLS = &addons.RouteTLS{Termination: "edge", Insecure: "Redirect"}
 		}
-		if to.TimeoutSeconds != nil {
-			route.Annotations["haproxy.router.openshift.io/timeout"] = fmt.Sprintf("%ds", *to.TimeoutSeconds)
+		if to.TimeoutSeconds != nil || (to.wakeSeconds() > 0 && route.Annotations[routeTimeoutAnnotation] == "") {
+			route.Annotations[routeTimeoutAnnotation] = fmt.Sprintf("%ds", to.routeTimeout())
 		}
 		routes = append(routes, route)
 	}
