@@ -194,10 +194,21 @@ func TestModelAdmission(t *testing.T) {
 		"spec: {inferenceService: ''}":                 "spec.inferenceService",
 		"spec: {model: {storageUri: /var/secrets}}":    "spec.model.storageUri",
 		"spec: {model: {storageUri: 'pvc://claim/a'}}": "spec.model.storageUri",
+		"spec: {model: {memory: 500m}}":                "did you mean 500M?",
 		"spec: {model: {memory: 2Gi}}":                 "cannot be changed from 1Gi",
 	} {
 		err := h.Admin.Apply(h.Ctx, client.ApplyConfigurationFromUnstructured(h.Parse(baseModel, patch)), client.FieldOwner("user"))
 		assert.ErrorContains(t, err, want)
 	}
 	h.Apply(baseModel, "spec: {model: {memory: 1024Mi}}")
+}
+
+func TestAStoredModelWithTheWrongUnitCanBeCorrected(t *testing.T) {
+	h := start(t)
+	h.serve(multiModel)
+	model := h.Apply(baseModel, "metadata: {labels: {"+testenv.SkipAdmission+": 'true'}}", "spec: {model: {memory: 500m}}")
+	h.awaitModel("a", serving.Ready, "False", "InvalidSpec", "did you mean 500M?")
+	h.Patch(model, "metadata: {labels: {"+testenv.SkipAdmission+": null}}")
+	h.Patch(model, "spec: {model: {memory: 500M}}")
+	h.awaitList("a")
 }

@@ -164,10 +164,10 @@ func TestVolumesFollowTheirGroup(t *testing.T) {
 	h.awaitVolumes(map[string]string{"m-gpu-download": "/nvme/staging/" + key})
 	pv := harness.Await[corev1.PersistentVolume](h, "m-gpu-download")
 	assert.Equal(t, corev1.PersistentVolumeReclaimRetain, pv.Spec.PersistentVolumeReclaimPolicy)
-	assert.Equal(t, h.Namespace+"/m-gpu", pv.Spec.ClaimRef.Namespace+"/"+pv.Spec.ClaimRef.Name, "no other claim can bind it")
+	assert.Equal(t, h.Namespace+"/m-gpu.staging.berth", pv.Spec.ClaimRef.Namespace+"/"+pv.Spec.ClaimRef.Name, "no other claim can bind it")
 
 	h.Report(pv, "phase: Bound") // The binder has lost its race, and left the claim pending.
-	harness.Await(h, "m-gpu", func(c *assert.CollectT, claim *corev1.PersistentVolumeClaim) {
+	harness.Await(h, "m-gpu.staging.berth", func(c *assert.CollectT, claim *corev1.PersistentVolumeClaim) {
 		assert.Equal(c, "Bound", claim.Annotations["berth.serving.kserve.io/volume-phase"])
 	})
 }

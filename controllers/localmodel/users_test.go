@@ -18,6 +18,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/modelcache"
 	"github.com/berth-serving/berth/internal/testenv"
+	"github.com/berth-serving/berth/internal/testenv/harness"
 	"github.com/berth-serving/berth/internal/testenv/tool"
 )
 
@@ -63,8 +64,10 @@ func TestUsersGetAClaimAndHoldTheCache(t *testing.T) {
 	})
 	require.NoError(t, h.Admin.Delete(h.Ctx, llm))
 	require.NoError(t, h.Admin.Delete(h.Ctx, cache), "a service that is gone holds nothing, whatever status says")
-	delete(inUse, "m-gpu-download")
-	h.awaitVolumes(inUse)
+	harness.Await(h, "m-gpu", func(c *assert.CollectT, claim *corev1.PersistentVolumeClaim) {
+		assert.NotNil(c, claim.DeletionTimestamp, "no cache guards the claim, so no new pod may have it")
+	})
+	assert.Nil(t, harness.Await[corev1.PersistentVolume](h, "m-gpu-"+h.Namespace).DeletionTimestamp)
 	h.awaitLabels("a")
 	h.awaitEntries("a", "m")
 

@@ -3,6 +3,8 @@
 package modelcache
 
 import (
+	"regexp"
+
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/digest"
 	"github.com/berth-serving/berth/internal/names"
@@ -36,6 +38,11 @@ func CopyOf(namespace, uri string) Copy {
 	}
 	return Copy(key)
 }
+
+var copyName = regexp.MustCompile(`^[0-9a-f]{16}(-[a-z0-9-]{1,63})?$`)
+
+// IsValid reports whether CopyOf could have returned c.
+func (c Copy) IsValid() bool { return copyName.MatchString(string(c)) }
 
 // ID is the folder's name, cut to fit a label.
 func (c Copy) ID() string { return names.Label(string(c), "") }

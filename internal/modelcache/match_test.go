@@ -3,6 +3,7 @@ package modelcache
 import (
 	"io/fs"
 	"strings"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -68,4 +69,22 @@ func TestCopies(t *testing.T) {
 	one, two := CopyOf(strings.Repeat("n", 62)+"1", "abc"), CopyOf(strings.Repeat("n", 62)+"2", "abc")
 	assert.Empty(t, validation.IsQualifiedName(one.NodeLabel()))
 	assert.NotEqual(t, one.NodeLabel(), two.NodeLabel())
+}
+
+func FuzzBelow(f *testing.F) {
+	f.Add("s3://b/m", "S3://b/m/v1/")
+	f.Add("hf://o/n", "hf://o/n/../other")
+	f.Add(" https://h/a?sig=1", "https://h/a?sig=1/x.tar.gz")
+	f.Fuzz(func(t *testing.T, source, uri string) {
+		subPath, below := Below(source, uri)
+		if subPath != "" && (!below || !filepath.IsLocal(subPath)) {
+			t.Fatalf("%q leads out of the copy", subPath)
+		}
+		if _, below := Below(source, source); !below {
+			t.Fatal("a cache does not hold its own source")
+		}
+		if !CopyOf("team", source).IsValid() {
+			t.Fatal("the agent would never delete this copy")
+		}
+	})
 }

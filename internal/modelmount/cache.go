@@ -62,6 +62,14 @@ func Downloader(pod *corev1.PodTemplateSpec, namespace, volume string, r Request
 	if chosen := j.result.Container; chosen != nil {
 		c.Name = cmp.Or(chosen.Spec.Container.Name, c.Name)
 	}
+	// Whatever the image, the Job runs as the agent's user, who has no use for privileges.
+	restricted := unprivileged()
+	if own := c.SecurityContext; own == nil {
+		c.SecurityContext = restricted
+	} else {
+		own.AllowPrivilegeEscalation = cmp.Or(own.AllowPrivilegeEscalation, restricted.AllowPrivilegeEscalation)
+		own.Capabilities = cmp.Or(own.Capabilities, restricted.Capabilities)
+	}
 	pod.Spec.InitContainers, pod.Spec.Containers = nil, []corev1.Container{c}
 	return j.result, nil
 }

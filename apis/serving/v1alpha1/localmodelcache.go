@@ -72,6 +72,7 @@ type LocalModelCacheSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="sourceModelUri cannot be changed; create another cache"
 	SourceModelURI string `json:"sourceModelUri"`
 	// modelSize is the disk space that the model needs on each node. A larger model is refused.
+	// +kubebuilder:validation:XValidation:rule="type(self) == int || (size(self) <= 64 && !self.matches('[eE][+-]?[0-9]{3}'))",message="must be a size such as 16Gi, in at most 64 characters and with an exponent of at most two digits"
 	ModelSize resource.Quantity `json:"modelSize"`
 	// nodeGroups name the LocalModelNodeGroups whose nodes hold a copy.
 	// +kubebuilder:validation:MinItems=1

@@ -69,6 +69,7 @@ type ModelSpec struct {
 	// framework is the model's format, such as sklearn.
 	Framework string `json:"framework"`
 	// memory is what the model needs. All models of a host must fit its memory limit.
+	// +kubebuilder:validation:XValidation:rule="type(self) == int || (size(self) <= 64 && !self.matches('[eE][+-]?[0-9]{3}'))",message="must be a size such as 16Gi, in at most 64 characters and with an exponent of at most two digits"
 	Memory resource.Quantity `json:"memory"`
 }
 

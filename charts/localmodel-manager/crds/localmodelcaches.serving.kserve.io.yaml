@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "1"
+    berth.serving.kserve.io/schema-revision: "2"
   name: localmodelcaches.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -58,6 +58,10 @@ spec:
                   node. A larger model is refused.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a size such as 16Gi, in at most 64 characters and
+                    with an exponent of at most two digits
+                  rule: type(self) == int || (size(self) <= 64 && !self.matches('[eE][+-]?[0-9]{3}'))
               nodeGroups:
                 description: nodeGroups name the LocalModelNodeGroups whose nodes
                   hold a copy.

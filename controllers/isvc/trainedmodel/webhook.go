@@ -27,7 +27,7 @@ var (
 func Validator() *admission.Webhook {
 	return admit.Validator(func(_ context.Context, old, m *v1alpha1.TrainedModel) (admit.Verdict, error) {
 		errs := validate(m)
-		if memory := m.Spec.Model.Memory; old != nil && !memory.Equal(old.Spec.Model.Memory) {
+		if memory := m.Spec.Model.Memory; old != nil && !memory.Equal(old.Spec.Model.Memory) && len(checkUnit(old)) == 0 {
 			errs = append(errs, field.Invalid(field.NewPath("spec", "model", "memory"), memory.String(),
 				fmt.Sprintf("cannot be changed from %s; delete the model and create it again", &old.Spec.Model.Memory)))
 		}
@@ -53,7 +53,12 @@ func validate(m *v1alpha1.TrainedModel) (errs field.ErrorList) {
 	if model.Memory.Sign() < 0 {
 		errs = append(errs, field.Invalid(at.Child("memory"), model.Memory.String(), "must not be negative"))
 	}
-	return errs
+	return append(errs, checkUnit(m)...)
+}
+
+// checkUnit finds a memory that was mistyped, and that may therefore be changed.
+func checkUnit(m *v1alpha1.TrainedModel) field.ErrorList {
+	return admit.Bytes(field.NewPath("spec", "model", "memory"), m.Spec.Model.Memory)
 }
 
 // hostOf returns the name of a model's service.

@@ -63,6 +63,8 @@ type Agent struct {
 	writtenAt time.Time
 	// expiries say when the Jobs that have ended go by themselves.
 	expiries map[string]time.Time
+	// running is the checksums being taken, if any. Ended is that run in the one pass that takes it in.
+	running, ended *checksumRun
 }
 
 // New returns an agent that has not yet looked at its disk.
@@ -96,7 +98,7 @@ func (a *Agent) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.R
 	}
 
 	period := cmp.Or(time.Duration(max(node.Spec.CheckPeriodSeconds, 0))*time.Second, defaultCheckPeriod)
-	thorough := a.disturbed.Swap(false) || a.Clock.Since(a.checkedAt) >= period
+	thorough := a.disturbed.Swap(false) || a.Clock.Since(a.checkedAt) >= period || a.running.isDone()
 	if thorough {
 		a.checkedAt = a.Clock.Now()
 	}
@@ -163,8 +165,11 @@ func (a *Agent) sync(ctx context.Context, wants []want, last v1alpha1.LocalModel
 		}
 		a.adopt(ctx, wants, last.ModelStatus)
 	}
-	if thorough {
+	if a.ended = nil; thorough {
 		a.Watch(a.disk.path(modelcache.ModelsDir))
+		if a.running.isDone() {
+			a.running, a.ended = nil, a.running
+		}
 	}
 	room := a.disk.free()
 	for _, w := range wants {
@@ -176,7 +181,7 @@ func (a *Agent) sync(ctx context.Context, wants []want, last v1alpha1.LocalModel
 		before := last.Copies[string(w.copy)]
 		c, err := before, unusable
 		if trusted := !thorough && c.State == v1alpha1.ModelDownloaded && w.accepts(c.Revision); err == nil && !trusted {
-			c, err = a.advance(w, before, jobs, &room)
+			c, err = a.advance(ctx, w, before, jobs, &room)
 		}
 		if err != nil {
 			c = v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloadError, Reason: reasonDiskError, Message: conditions.Clip(err.Error())}
@@ -192,8 +197,8 @@ func (a *Agent) sync(ctx context.Context, wants []want, last v1alpha1.LocalModel
 	return status
 }
 
-func (a *Agent) advance(w want, last v1alpha1.LocalModelCopy, jobs []batchv1.Job, room *int64) (v1alpha1.LocalModelCopy, error) {
-	whole, damage, err := a.inspect(w, last)
+func (a *Agent) advance(ctx context.Context, w want, last v1alpha1.LocalModelCopy, jobs []batchv1.Job, room *int64) (v1alpha1.LocalModelCopy, error) {
+	whole, damage, err := a.inspect(ctx, w, last)
 	switch {
 	case err != nil:
 		return last, err
@@ -250,6 +255,9 @@ func (a *Agent) report(ctx context.Context, node *v1alpha1.LocalModelNode, statu
 
 func (a *Agent) untilNextPass(status v1alpha1.LocalModelNodeStatus, period time.Duration) time.Duration {
 	wait := period - a.Clock.Since(a.checkedAt)
+	if a.running != nil || a.disturbed.Load() {
+		wait = min(wait, reportInterval)
+	}
 	for _, c := range status.Copies {
 		if c.State == v1alpha1.ModelDownloading {
 			wait = min(wait, reportInterval)

@@ -199,7 +199,7 @@ func TestDownloadsShareTheFreeSpace(t *testing.T) {
 
 func TestKServesFolders(t *testing.T) {
 	r := newRig(t)
-	partial := modelcache.CopyOf("", "s3://b/partial")
+	partial, unreferenced := modelcache.CopyOf("", "s3://b/partial"), modelcache.CopyOf("", "s3://b/gone")
 	r.entries = append(r.entries,
 		v1alpha1.LocalModelInfo{ModelName: "m", Namespace: "one", SourceModelURI: uri},
 		v1alpha1.LocalModelInfo{ModelName: "m", Namespace: "two", SourceModelURI: uri},
@@ -207,9 +207,10 @@ func TestKServesFolders(t *testing.T) {
 	r.status.ModelStatus = map[string]v1alpha1.ModelStatus{
 		"m": v1alpha1.ModelDownloaded, "one/m": v1alpha1.ModelDownloaded, "two/m": v1alpha1.ModelDownloaded, "partial": v1alpha1.ModelDownloading,
 	}
-	for _, c := range []modelcache.Copy{folder, partial, "unreferenced"} {
+	for _, c := range []modelcache.Copy{folder, partial, unreferenced, "someone-elses"} {
 		r.write(r.disk.published(c), model)
 	}
+	r.write(r.disk.path(trashDir), map[string]string{"keep": "an administrator's"})
 	r.write(r.disk.path("models"), map[string]string{"README": "a plain file"})
 
 	assert.Equal(t, v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Adopted: true, Bytes: 13}, r.pass())
@@ -218,7 +219,9 @@ func TestKServesFolders(t *testing.T) {
 		assert.Equal(t, v1alpha1.ModelDownloaded, r.status.ModelStatus[modelcache.StatusKey(namespace, "m")])
 	}
 	assert.NoDirExists(t, r.disk.published(partial))
-	assert.NoDirExists(t, r.disk.published("unreferenced"))
+	assert.NoDirExists(t, r.disk.published(unreferenced))
+	assert.Equal(t, model, read(r.disk.published("someone-elses")))
+	assert.FileExists(t, r.disk.path(trashDir, "keep"))
 	assert.FileExists(t, r.disk.path("models", "README"))
 
 	require.NoError(t, os.Remove(r.disk.published(folder+"-one")+"/config.json"))

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -21,6 +22,9 @@ const (
 
 // ownDirs end with the trash, so that one sweep also empties what it put there.
 var ownDirs = []string{modelcache.ModelsDir, modelcache.StagingDir, manifestsDir, trashDir}
+
+// discarded matches the names that discard gives.
+var discarded = regexp.MustCompile(`^[A-Z2-7]{26,}$`)
 
 // A disk is the cache's folder on a node. A copy enters and leaves models/ only by a rename.
 type disk string
@@ -87,16 +91,17 @@ func (d disk) discard(names ...string) (err error) {
 	return err
 }
 
-// sweep deletes all that belongs to no wanted copy. Like KServe, it leaves plain files in models/.
+// sweep deletes all that belongs to an unwanted copy. What is not named like a copy is someone else's, and stays.
 func (d disk) sweep(wanted func(modelcache.Copy) bool) (err error) {
 	for _, dir := range ownDirs {
 		entries, failed := os.ReadDir(d.path(dir))
 		err = errors.Join(err, failed)
 		for _, entry := range entries {
-			switch name := d.path(dir, entry.Name()); {
-			case dir == trashDir:
+			base, _, _ := strings.Cut(entry.Name(), ".json")
+			switch name, c := d.path(dir, entry.Name()), modelcache.Copy(base); {
+			case dir == trashDir && (c.IsValid() || discarded.MatchString(entry.Name())):
 				err = errors.Join(err, removeAll(name))
-			case !wanted(modelcache.Copy(strings.TrimSuffix(entry.Name(), ".json"))) && (entry.IsDir() || dir == manifestsDir):
+			case dir != trashDir && c.IsValid() && !wanted(c) && (entry.IsDir() || dir == manifestsDir):
 				err = errors.Join(err, d.discard(name))
 			}
 		}

@@ -133,5 +133,6 @@ func (a *Agent) publish(w want, last v1alpha1.LocalModelCopy) (v1alpha1.LocalMod
 		return a.fail(last, reasonDiskError, err.Error()), nil
 	}
 	a.Watch(a.disk.published(w.copy))
+	a.Disturb() // The next pass starts on its checksums.
 	return wholeCopy(m), nil
 }

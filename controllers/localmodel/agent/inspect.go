@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 
@@ -10,7 +11,7 @@ import (
 
 // inspect returns the manifest of a whole copy. A copy that is not whole leaves models/, and damage
 // says why.
-func (a *Agent) inspect(w want, last v1alpha1.LocalModelCopy) (whole *manifest, damage string, err error) {
+func (a *Agent) inspect(ctx context.Context, w want, last v1alpha1.LocalModelCopy) (whole *manifest, damage string, err error) {
 	dir, record := a.disk.published(w.copy), a.disk.manifest(w.copy)
 	m, err := readManifest(record)
 	if err != nil {
@@ -36,7 +37,11 @@ func (a *Agent) inspect(w want, last v1alpha1.LocalModelCopy) (whole *manifest, 
 	case !w.accepts(m.Revision):
 		return nil, fmt.Sprintf("it had revision %s", m.Revision), a.disk.discard(dir, record)
 	default:
-		if damage, err = m.damage(dir); damage == "" {
+		var touched bool
+		if damage, touched, err = m.damage(dir); damage == "" && err == nil {
+			damage, err = a.checkContent(ctx, w.copy, m, touched)
+		}
+		if damage == "" || err != nil {
 			return m, "", err
 		}
 		if m.Job == "" { // Its revision is unknown, and its files may be linked into another tenant's folder.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/berth-serving/berth/internal/cachejob"
@@ -20,20 +21,25 @@ const (
 )
 
 // A manifest records what a copy held when it was published. The download has checked the content
-// against the source's checksums, so it is enough to see that no file was touched since.
+// against the source. The agent's own checksums are added in the background, so that no pod waits for them.
 type manifest struct {
 	Version  int    `json:"version"`
 	Revision string `json:"revision,omitempty"`
 	// Job made the copy. It is empty for one that was adopted from KServe.
 	Job   string `json:"job,omitempty"`
 	Files []file `json:"files"`
+	// Checked is when all files were last read, in seconds.
+	Checked int64 `json:"checked,omitempty"`
 }
 
 type file struct {
 	Path string `json:"path"`
 	Size int64  `json:"size"`
 	// Modified is in seconds, which every file system and backup keeps.
-	Modified int64 `json:"modified"`
+	Modified int64  `json:"modified"`
+	SHA256   string `json:"sha256,omitempty"`
+	// Changed is the file's changeTime when it was last read.
+	Changed int64 `json:"changed,omitempty"`
 }
 
 // survey lists a folder, without what a download left there for itself. It follows no link.
@@ -56,7 +62,7 @@ func survey(dir string) (*manifest, error) {
 		}
 		info, err := entry.Info()
 		if err == nil {
-			m.Files = append(m.Files, file{name, info.Size(), info.ModTime().Unix()})
+			m.Files = append(m.Files, file{Path: name, Size: info.Size(), Modified: info.ModTime().Unix()})
 		}
 		return err
 	})
@@ -69,22 +75,24 @@ func (m *manifest) bytes() (sum int64) {
 	return sum
 }
 
-// damage says how dir differs from the manifest, or returns "". Further files do no harm. An error
-// means that nothing is known.
-func (m *manifest) damage(dir string) (string, error) {
+// damage says how dir differs from the manifest, or returns "". Touched is true if some file has to
+// be read to know more. An error means that nothing is known.
+func (m *manifest) damage(dir string) (_ string, touched bool, _ error) {
 	for _, f := range m.Files {
 		switch info, err := os.Lstat(filepath.Join(dir, f.Path)); {
 		case isAbsent(err):
-			return f.Path + " was removed", nil
+			return f.Path + " was removed", false, nil
 		case err != nil:
-			return "", err
+			return "", false, err
 		case info.Size() != f.Size:
-			return fmt.Sprintf("%s has %d of its %d bytes", f.Path, info.Size(), f.Size), nil
+			return fmt.Sprintf("%s has %d of its %d bytes", f.Path, info.Size(), f.Size), false, nil
 		case info.ModTime().Unix() != f.Modified:
-			return f.Path + " was modified", nil
+			return f.Path + " was modified", false, nil
+		case changeTime(info) != f.Changed:
+			touched = true
 		}
 	}
-	return "", nil
+	return "", touched, nil
 }
 
 // readManifest returns nil if there is none that this version can trust.
@@ -96,7 +104,8 @@ func readManifest(name string) (*manifest, error) {
 		return nil, err
 	}
 	var m manifest
-	if valid := json.Unmarshal(data, &m) == nil && m.Version == manifestVersion && len(m.Files) > 0; !valid {
+	outside := func(f file) bool { return !filepath.IsLocal(f.Path) }
+	if valid := json.Unmarshal(data, &m) == nil && m.Version == manifestVersion && len(m.Files) > 0 && !slices.ContainsFunc(m.Files, outside); !valid {
 		return nil, nil
 	}
 	return &m, nil

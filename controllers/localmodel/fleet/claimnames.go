@@ -58,7 +58,7 @@ func (s *share) collides(other *share) bool {
 }
 
 func (p *pass) isTaken(ctx context.Context, sh *share) (bool, error) {
-	for _, name := range slices.Compact([]string{sh.ClaimName, sh.downloadClaim()}) {
+	for _, name := range []string{sh.ClaimName, sh.downloadClaim()} {
 		var claims corev1.PersistentVolumeClaimList
 		if err := p.live.List(ctx, &claims, client.InNamespace(sh.cache.GetNamespace()), client.MatchingFields{"metadata.name": name}); err != nil {
 			return false, fmt.Errorf("looking for claims named %s: %w", name, err)
@@ -72,9 +72,6 @@ func (p *pass) isTaken(ctx context.Context, sh *share) (bool, error) {
 	return false, nil
 }
 
-func (s *share) downloadClaim() string {
-	if namespace := s.cache.GetNamespace(); namespace != "" {
-		return s.ClaimName + "-" + namespace + "-download"
-	}
-	return s.ClaimName
-}
+// downloadClaim has an ending by which the chart's admission policy keeps it for the manager's Jobs.
+// A pod that had the folder mounted could go on writing to it after it was published.
+func (s *share) downloadClaim() string { return s.ClaimName + ".staging.berth" }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -33,6 +34,8 @@ type reconciler struct {
 
 	restUntil time.Time
 	refusals  refusals
+	// cleared has the cache of each serving volume that no pod mounts for writing.
+	cleared map[string]types.UID
 }
 
 // A pass is one reconcile: the snapshot, what is decided from it, and the writes that follow.
@@ -41,6 +44,9 @@ type pass struct {
 	*writer
 	live     client.Reader
 	gatherer modelmount.Gatherer
+	cleared  map[string]types.UID
+	// writers has what listWriters has found in this pass, by namespace.
+	writers map[string]map[string]string
 	// recheck is set if something waits for time to pass.
 	recheck bool
 }
@@ -60,7 +66,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	references := r.References.Open(everything.NamespacedName)
 	defer references.Close()
 	p := &pass{
-		snapshot: s, writer: r.newWriter(ctx), live: r.live,
+		snapshot: s, writer: r.newWriter(ctx), live: r.live, cleared: r.cleared, writers: map[string]map[string]string{},
 		gatherer: modelmount.Gatherer{Cache: r.Client, Objects: references, Settings: s.cfg},
 	}
 	if err := p.nameClaims(ctx); err != nil {
@@ -71,7 +77,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	p.pinRevisions()
 
 	p.syncNodes()
-	p.syncVolumes()
+	p.syncVolumes(ctx)
 	p.syncJobs(ctx)
 	p.wait()
 	r.publish(p)

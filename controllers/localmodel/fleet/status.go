@@ -14,6 +14,8 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
+	"github.com/berth-serving/berth/controllers/localmodel/validate"
+	"github.com/berth-serving/berth/internal/apply"
 	"github.com/berth-serving/berth/internal/bytesize"
 	"github.com/berth-serving/berth/internal/conditions"
 	"github.com/berth-serving/berth/internal/failure"
@@ -69,6 +71,8 @@ func (s *snapshot) groupStatus(g *group) v1alpha1.LocalModelNodeGroupStatus {
 	state := conditions.True("", "")
 	if g.fault != nil {
 		state = conditions.FromError(g.fault)
+	} else if errs := validate.GroupSizes(&g.Spec); len(errs) > 0 {
+		state = conditions.FromError(failure.Stall(reasonInvalidGroup, "%v", errs.ToAggregate()))
 	} else if len(g.nodes) == 0 {
 		state = conditions.False(reasonNoNodes, "no node matches spec.persistentVolumeSpec.nodeAffinity")
 	}
@@ -91,6 +95,9 @@ func (p *pass) cacheStatus(c *cache) v1alpha1.LocalModelCacheStatus {
 		if err := sh.short; err != nil || sh.Reserved == nil {
 			space = worse(space, conditions.FromError(cmp.Or(err, sh.fault())))
 		}
+	}
+	if errs := validate.CacheSize(c.Spec); len(errs) > 0 { // A copy that exists goes on serving.
+		space = conditions.FromError(failure.Stall(apply.ReasonRejected, "%v", errs.ToAggregate()))
 	}
 	if c.invalid != nil {
 		space, status.NodeGroups = conditions.FromError(c.invalid), c.Status.NodeGroups
@@ -146,6 +153,8 @@ func (p *pass) volumesState(c *cache) conditions.State {
 	}
 	for _, v := range c.volumes {
 		switch err := p.refusal(v.key()); {
+		case v.exposed != nil:
+			state = worse(state, conditions.FromError(v.exposed))
 		case v.outdated:
 			state = worse(state, conditions.Progressing("VolumeInUse", fmt.Sprintf("claim %s is made again for the edit of group %s once no pod uses it", v.claim, v.Name)))
 		case v.usable:

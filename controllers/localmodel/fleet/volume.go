@@ -33,16 +33,18 @@ type volume struct {
 
 	// usable is true once the claim exists, and outdated if pods keep it from following its group.
 	usable, outdated bool
+	// exposed says why the copy is not safe from writes through a serving volume.
+	exposed error
 }
 
 // downloadVolume is in a namespace cache's own namespace, where its credentials are.
 func (s *share) downloadVolume(jobNamespace string) *volume {
 	v := &volume{
-		share: s, name: s.downloadClaim(), dir: path.Join(modelcache.StagingDir, string(s.cache.copy)),
+		share: s, name: s.ClaimName + "-download", dir: path.Join(modelcache.StagingDir, string(s.cache.copy)),
 		claim: client.ObjectKey{Namespace: cmp.Or(s.cache.GetNamespace(), jobNamespace), Name: s.downloadClaim()},
 	}
-	if s.cache.GetNamespace() == "" {
-		v.name += "-download"
+	if namespace := s.cache.GetNamespace(); namespace != "" {
+		v.name = s.ClaimName + "-" + namespace + "-download"
 	}
 	return v
 }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/digest"
@@ -17,7 +19,7 @@ import (
 const nudgeAnnotation = "berth.serving.kserve.io/volume-phase"
 
 // syncVolumes makes the volumes that downloads and users need, and deletes all others.
-func (p *pass) syncVolumes() {
+func (p *pass) syncVolumes(ctx context.Context) {
 	volumes, claims := map[string]*corev1.PersistentVolume{}, map[string]*corev1.PersistentVolumeClaim{}
 	for i := range p.volumes {
 		pv := &p.volumes[i]
@@ -27,20 +29,24 @@ func (p *pass) syncVolumes() {
 		claim := &p.claims[i]
 		claims[volumeKey(claim.Labels[shareLabel], client.ObjectKeyFromObject(claim))] = claim
 	}
+	planned := sets.New[string]()
 	for _, c := range p.caches {
 		c.planVolumes(p.cfg.LocalModel.JobNamespace)
 		for _, v := range c.volumes {
 			key := v.key()
-			if v.fault() == nil {
+			if planned.Insert(key); v.fault() == nil && p.mayExpose(ctx, v, volumes[key]) {
 				p.syncVolume(v, volumes[key], claims[key])
 			}
 			delete(volumes, key)
 			delete(claims, key)
 		}
 	}
+	maps.DeleteFunc(p.cleared, func(key string, _ types.UID) bool { return !planned.Has(key) })
 	// A claim that is being deleted keeps new pods from starting, so it stays while there are any.
+	// One that no cache guards must do just that, and the pods that run keep it until they end.
 	for _, claim := range claims {
-		if _, needed := p.mounted[client.ObjectKeyFromObject(claim)]; !needed && claim.Labels[shareLabel] != "" {
+		key := client.ObjectKeyFromObject(claim)
+		if _, needed := p.mounted[key]; (!needed || !p.isGuarded(key)) && claim.Labels[shareLabel] != "" {
 			p.remove(claim)
 		}
 	}
@@ -49,6 +55,19 @@ func (p *pass) syncVolumes() {
 			p.remove(pv)
 		}
 	}
+}
+
+// mayExpose holds back a new serving volume until no pod can mount it for writing. One that exists
+// stays, since models may run from it.
+func (p *pass) mayExpose(ctx context.Context, v *volume, stored *corev1.PersistentVolume) bool {
+	if v == v.download {
+		return true
+	}
+	if !v.cache.guards(v.claim.Name) {
+		return stored != nil // The next pass finds the name in status.
+	}
+	v.exposed = p.checkWriters(ctx, v)
+	return v.exposed == nil || stored != nil
 }
 
 func claimOf(pv *corev1.PersistentVolume) client.ObjectKey {

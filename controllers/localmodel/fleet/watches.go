@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -60,7 +61,7 @@ func CacheOptions() map[client.Object]ctrlcache.ByObject {
 func Setup(ctx context.Context, mgr *manager.Manager) error {
 	r := &reconciler{
 		Loop: loop.New(mgr, "LocalModelCache"), live: mgr.GetAPIReader(), statuses: apply.New(mgr, mgr.Name),
-		events: mgr.GetEventRecorder(mgr.Name), workers: mgr.ControllerOptions().MaxConcurrentReconciles,
+		events: mgr.GetEventRecorder(mgr.Name), workers: mgr.ControllerOptions().MaxConcurrentReconciles, cleared: map[string]types.UID{},
 	}
 	wake := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{everything} })
 	b := builder.ControllerManagedBy(mgr).Named("localmodel").

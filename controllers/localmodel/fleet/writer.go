@@ -116,11 +116,15 @@ func (w *writer) create(id string, obj client.Object, taken func(context.Context
 			fault = failure.Wait(recheckInterval, apply.ReasonNameTaken, "%v and is not this cache's; delete it", err)
 		}
 		log.FromContext(ctx).Info("A creation was refused", "cause", err.Error())
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.refused[id], w.newlyRefused = refusal{fault, time.Now().Add(recheckInterval)}, true
+		w.refuse(id, fault)
 		return nil
 	})
+}
+
+func (w *writer) refuse(id string, fault error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.refused[id], w.newlyRefused = refusal{fault, time.Now().Add(recheckInterval)}, true
 }
 
 // cacheLags is create's answer for a name that only this controller uses.

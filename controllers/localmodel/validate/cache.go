@@ -94,9 +94,15 @@ func Spec(spec *v1alpha1.LocalModelCacheSpec) (errs field.ErrorList) {
 	return errs
 }
 
+// CacheSize is apart from Spec, since a stored cache that fails it may have a whole copy in use.
+func CacheSize(spec *v1alpha1.LocalModelCacheSpec) field.ErrorList {
+	return admit.Bytes(field.NewPath("spec", "modelSize"), spec.ModelSize)
+}
+
 func check(ctx context.Context, live client.Reader, c modelcache.Cache) (v admit.Verdict, err error) {
-	if v.Errors = Spec(c.Spec); len(v.Errors) > 0 {
-		return v, nil
+	v.Errors = CacheSize(c.Spec)
+	if errs := Spec(c.Spec); len(errs) > 0 {
+		return admit.Verdict{Errors: append(v.Errors, errs...)}, nil
 	}
 	if s := c.Spec.Storage; s != nil && s.Key == nil {
 		v.Warnings = append(v.Warnings, "spec.storage has no effect without spec.storage.key")

@@ -17,9 +17,10 @@ import (
 	"github.com/berth-serving/berth/internal/admit"
 )
 
-// Group returns the webhook of LocalModelNodeGroup. KServe takes any group, so a fault only warns.
+// Group returns the webhook of LocalModelNodeGroup. KServe takes any group, so all but a mistyped size only warns.
 func Group() *admission.Webhook {
 	return admit.Validator(func(_ context.Context, _, g *v1alpha1.LocalModelNodeGroup) (v admit.Verdict, _ error) {
+		v.Errors = GroupSizes(&g.Spec)
 		_, err := NodeSelector(&g.Spec)
 		for _, fault := range []error{err, Volume(&g.Spec)} {
 			if fault != nil {
@@ -31,6 +32,17 @@ func Group() *admission.Webhook {
 		}
 		return v, nil
 	})
+}
+
+// GroupSizes checks each of a group's numbers of bytes.
+func GroupSizes(spec *v1alpha1.LocalModelNodeGroupSpec) field.ErrorList {
+	at, claim := field.NewPath("spec"), spec.PersistentVolumeClaimSpec.Resources
+	return slices.Concat(
+		admit.Bytes(at.Child("storageLimit"), spec.StorageLimit),
+		admit.Bytes(at.Child("persistentVolumeSpec", "capacity", "storage"), *spec.PersistentVolumeSpec.Capacity.Storage()),
+		admit.Bytes(at.Child("persistentVolumeClaimSpec", "resources", "requests", "storage"), *claim.Requests.Storage()),
+		admit.Bytes(at.Child("persistentVolumeClaimSpec", "resources", "limits", "storage"), *claim.Limits.Storage()),
+	)
 }
 
 // NodeSelector returns what selects a group's nodes.

@@ -39,5 +39,39 @@ func disk(dir string) http.Handler {
 		}
 		list(w, r)
 	})
+	mux.HandleFunc("POST /read/{path...}", func(w http.ResponseWriter, r *http.Request) {
+		content, _ := fs.ReadFile(os.DirFS(dir), r.PathValue("path")) // An absent file reads as empty.
+		_ = json.NewEncoder(w).Encode(content)
+	})
+	// This answers with its error, if any.
+	mux.HandleFunc("POST /corrupt/{path...}", func(w http.ResponseWriter, r *http.Request) {
+		var failure string
+		if err := corrupt(dir, r.PathValue("path")); err != nil {
+			failure = err.Error()
+		}
+		_ = json.NewEncoder(w).Encode(failure)
+	})
 	return mux
+}
+
+// corrupt changes a file's first byte, and keeps its size and time.
+func corrupt(dir, name string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	before, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if _, err := file.WriteString("!"); err != nil {
+		return err
+	}
+	return root.Chtimes(name, before.ModTime(), before.ModTime())
 }
