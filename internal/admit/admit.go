@@ -113,6 +113,14 @@ func webhook[T any, P Object[T]](handle func(context.Context, admission.Request,
 				return invalid(req, errs)
 			}
 		}
+		if fault := decode.CheckSize(c.obj); fault != nil && c.specChanged {
+			return invalid(req, field.ErrorList{fault})
+		} else if fault != nil {
+			return admission.Allowed("") // Its controller refuses it, and it must stay possible to stop it.
+		}
+		if c.old != nil && decode.CheckSize(c.old) != nil {
+			c.old = nil // Comparing with it would cost what the limit is there to prevent.
+		}
 		return handle(ctx, req, c)
 	})}
 }

@@ -16,8 +16,11 @@ import (
 // maxErrors bounds the work and the message for a hopeless document.
 const maxErrors = 20
 
-// Exact decodes data into target, and reports whether all of it fits.
+// Exact decodes data into target, and reports whether all of it is known to fit.
 func Exact(data []byte, target any) bool {
+	if suspectString.Match(data) {
+		return false
+	}
 	unknown, err := strictjson.UnmarshalStrict(data, target, strictjson.DisallowUnknownFields)
 	return err == nil && len(unknown) == 0
 }
@@ -33,7 +36,7 @@ func Strict(data []byte, target any, path *field.Path) field.ErrorList {
 // Lenient decodes what it can of data into target. It ignores unknown keys, and leaves out and
 // reports each value of the wrong type.
 func Lenient(data []byte, target any, path *field.Path) field.ErrorList {
-	if json.Unmarshal(data, target) == nil {
+	if !suspectString.Match(data) && json.Unmarshal(data, target) == nil {
 		return nil
 	}
 	return salvage(data, target, path, &walker{})
@@ -94,7 +97,7 @@ func (w *walker) fits(node any, t reflect.Type, path *field.Path) bool {
 			}
 		}
 	}
-	if convert(node, reflect.New(t).Interface()) == nil {
+	if !isCostlyQuantity(node, t) && convert(node, reflect.New(t).Interface()) == nil {
 		return true
 	}
 	// The value is left out of the message, since it may be a credential.

@@ -2,6 +2,8 @@ package decode_test
 
 import (
 	"encoding/json"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -72,4 +74,27 @@ func TestFaultsAgreeWithTheStandardDecoder(t *testing.T) {
 		require.NoError(t, err)
 		require.Empty(t, decode.Strict(clean, &corev1.PodSpec{}, spec))
 	})
+}
+
+func TestAQuantityThatWouldTakeHoursIsRefused(t *testing.T) {
+	for _, quantity := range []string{"1e-999999999", " 1E+2000000000", "\u00a0.5e999999999", strings.Repeat("9", 1<<20)} {
+		data := []byte(`{"hostname": "1e999999999", "overhead": {"cpu": "` + quantity + `", "memory": "1e9"}}`)
+		const want = "spec.overhead[cpu]: Invalid value: must be a quantity such as 500m or 2Gi"
+		assert.EqualError(t, decode.Strict(data, &corev1.PodSpec{}, spec).ToAggregate(), want)
+		var pod corev1.PodSpec
+		assert.EqualError(t, decode.Lenient(data, &pod, spec).ToAggregate(), want)
+		assert.Equal(t, "1e999999999", pod.Hostname, "a string may look like one")
+		assert.EqualValues(t, 1e9, pod.Overhead.Memory().Value())
+	}
+}
+
+func TestCheckSize(t *testing.T) {
+	pod := func(containers, variables int) *corev1.Pod {
+		c := corev1.Container{Env: make([]corev1.EnvVar, variables)}
+		return &corev1.Pod{Spec: corev1.PodSpec{Containers: slices.Repeat([]corev1.Container{c}, containers)}}
+	}
+	assert.Nil(t, decode.CheckSize(pod(3, 1000)))
+	assert.Nil(t, decode.CheckSize(pod(50, 200)))
+	assert.EqualError(t, decode.CheckSize(pod(1, 1001)), "spec.containers[0].env: Too many: 1001: must have at most 1000 items")
+	assert.ErrorContains(t, decode.CheckSize(pod(5, 1000)), "spec.containers[3].env: Forbidden: there are too many long lists")
 }

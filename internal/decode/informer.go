@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	jsonserializer "k8s.io/apimachinery/pkg/runtime/serializer/json"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 )
@@ -19,10 +20,14 @@ import (
 // a user cannot set it, and a damaged copy cannot be written back by mistake.
 const faultAnnotation = "berth.serving.kserve.io/decode/fault"
 
-// Fault returns the mistakes that were left out when obj was read into the cache, or nil.
+// Fault says why a stored object cannot be worked with, or returns nil. Either mistakes were left
+// out when it was read into the cache, or its spec is too large.
 func Fault(obj metav1.Object) error {
 	if message, found := obj.GetAnnotations()[faultAnnotation]; found {
 		return errors.New(message)
+	}
+	if fault := CheckSize(obj); fault != nil {
+		return fault
 	}
 	return nil
 }
@@ -72,12 +77,17 @@ type lenientDecoder struct {
 }
 
 func (d lenientDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
-	obj, gvk, err := d.Decoder.Decode(data, defaults, into)
-	if err == nil || gvk == nil {
-		return obj, gvk, err
+	if !suspectString.Match(data) {
+		if obj, gvk, err := d.Decoder.Decode(data, defaults, into); err == nil || gvk == nil {
+			return obj, gvk, err
+		}
 	}
-	obj, newErr := d.scheme.New(*gvk)
-	if newErr != nil {
+	gvk, err := jsonserializer.DefaultMetaFactory.Interpret(data)
+	if err != nil {
+		return nil, nil, err
+	}
+	obj, err := d.scheme.New(*gvk)
+	if err != nil {
 		return nil, gvk, err
 	}
 	if meta.IsListType(obj) {
@@ -85,7 +95,7 @@ func (d lenientDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, i
 	}
 	object, ok := obj.(metav1.Object)
 	if !ok {
-		return nil, gvk, err
+		return d.Decoder.Decode(data, defaults, into) // a Status, which has no quantities
 	}
 	if faults := Lenient(data, obj, nil); len(faults) > 0 {
 		annotations := object.GetAnnotations()

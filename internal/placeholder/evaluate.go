@@ -9,9 +9,6 @@ import (
 	"text/template/parse"
 )
 
-// maxSteps bounds the nodes that one run evaluates, since nested loops multiply.
-const maxSteps = 20_000
-
 var errMissingKey = errors.New("there is no key")
 
 // IsMissingKey reports whether a template failed for want of a label, an annotation or the like.
@@ -24,7 +21,7 @@ type evaluation struct {
 	functions Functions
 	// variables is a stack, with $ at the bottom.
 	variables []variable
-	steps     int
+	budget    *Budget
 	out       strings.Builder
 }
 
@@ -34,18 +31,18 @@ type variable struct {
 }
 
 func (e *evaluation) list(list *parse.ListNode, dot any) error {
-	if e.steps++; e.steps > maxSteps {
-		return fmt.Errorf("a template may take at most %d steps", maxSteps)
-	}
 	if list == nil {
 		return nil
+	}
+	if err := e.budget.spend(1 + len(list.Nodes)); err != nil {
+		return err
 	}
 	defer e.leave(len(e.variables))
 	for _, node := range list.Nodes {
 		if err := e.node(node, dot); err != nil {
 			return err
 		}
-		if e.steps++; e.out.Len() > maxSize {
+		if e.out.Len() > maxSize {
 			return errTooLarge
 		}
 	}
@@ -62,9 +59,11 @@ func (e *evaluation) node(node parse.Node, dot any) error {
 		return nil
 	case *parse.ActionNode:
 		value, err := e.pipe(n.Pipe, dot)
-		if len(n.Pipe.Decl) == 0 {
-			fmt.Fprint(&e.out, plainValue(value))
+		if err != nil || len(n.Pipe.Decl) > 0 {
+			return err
 		}
+		printed, err := text(value)
+		e.out.WriteString(printed)
 		return err
 	case *parse.IfNode:
 		return e.branch(&n.BranchNode, dot)
@@ -98,7 +97,7 @@ func (e *evaluation) loop(n *parse.RangeNode, dot any) error {
 	if err != nil {
 		return err
 	}
-	keys, err := keysOf(value)
+	keys, err := e.keysOf(value)
 	if err != nil {
 		return err
 	} else if len(keys) == 0 {
@@ -135,7 +134,9 @@ func (e *evaluation) pipe(pipe *parse.PipeNode, dot any) (value any, err error) 
 }
 
 func (e *evaluation) command(command *parse.CommandNode, dot any, piped []any) (_ any, err error) {
-	e.steps += len(command.Args)
+	if err := e.budget.spend(len(command.Args)); err != nil {
+		return nil, err
+	}
 	function, isCall := command.Args[0].(*parse.IdentifierNode)
 	if !isCall {
 		if len(command.Args)+len(piped) > 1 {
@@ -149,7 +150,7 @@ func (e *evaluation) command(command *parse.CommandNode, dot any, piped []any) (
 			return nil, err
 		}
 	}
-	return e.functions.call(function.Ident, append(args, piped...))
+	return e.call(function.Ident, append(args, piped...))
 }
 
 func (e *evaluation) operand(node parse.Node, dot any) (any, error) {
@@ -159,6 +160,9 @@ func (e *evaluation) operand(node parse.Node, dot any) (any, error) {
 	case *parse.FieldNode:
 		return e.lookUp(dot, n.Ident)
 	case *parse.VariableNode:
+		if err := e.budget.read(len(e.variables) * len(n.Ident[0])); err != nil {
+			return nil, err
+		}
 		for _, v := range slices.Backward(e.variables) {
 			if v.name == n.Ident[0] {
 				return e.lookUp(v.value, n.Ident[1:])
@@ -181,6 +185,9 @@ func (e *evaluation) operand(node parse.Node, dot any) (any, error) {
 // lookUp follows field names and keys. Below an unset pointer every field is unset too.
 func (e *evaluation) lookUp(value any, names []string) (any, error) {
 	for _, name := range names {
+		if err := e.budget.read(bytesPerStep + len(name)); err != nil {
+			return nil, err
+		}
 		v := reflect.ValueOf(value)
 		if v.Kind() == reflect.Pointer && v.IsNil() {
 			v = reflect.New(v.Type().Elem())
@@ -196,7 +203,11 @@ func (e *evaluation) lookUp(value any, names []string) (any, error) {
 			if !found || !field.IsExported() {
 				return nil, fmt.Errorf("there is no field %s; use one of %s", name, fieldNames(v.Type()))
 			}
-			value = v.FieldByIndex(field.Index).Interface()
+			member, err := v.FieldByIndexErr(field.Index)
+			if err != nil {
+				return nil, fmt.Errorf("the field %s is unset", name)
+			}
+			value = member.Interface()
 		default:
 			return nil, fmt.Errorf("there is no field %s in a plain value", name)
 		}

@@ -7,6 +7,9 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // maxPrintf bounds printf's format and result, in bytes, so that nested calls cannot multiply.
@@ -20,7 +23,7 @@ type Functions map[string]func(a, b string) string
 // orders lists the outcomes of a comparison that make each function true.
 var orders = map[string][]int{"lt": {-1}, "le": {-1, 0}, "gt": {1}, "ge": {0, 1}}
 
-func (f Functions) call(name string, args []any) (any, error) {
+func (e *evaluation) call(name string, args []any) (any, error) {
 	switch n := len(args); {
 	case name == "and" && n > 0:
 		return firstOrLast(args, func(v any) bool { return !isTrue(v) }), nil
@@ -28,30 +31,51 @@ func (f Functions) call(name string, args []any) (any, error) {
 		return firstOrLast(args, isTrue), nil
 	case name == "not" && n == 1:
 		return !isTrue(args[0]), nil
-	case (name == "eq" && n > 1) || (name == "ne" && n == 2):
-		equal := slices.ContainsFunc(args[1:], func(v any) bool { return text(v) == text(args[0]) })
-		return equal == (name == "eq"), nil
 	case name == "len" && n == 1:
-		keys, err := keysOf(args[0])
-		return len(keys), err
+		return length(args[0])
+	case name == "index" && n == 2:
+		if _, err := e.texts(args[1:]); err != nil {
+			return nil, err
+		}
+		return index(args[0], args[1]), nil
+	case orders[name] != nil && n == 2:
+		return slices.Contains(orders[name], cmp.Compare(number(args[0]), number(args[1]))), nil
+	}
+	return e.callOnText(name, args)
+}
+
+// callOnText runs the functions whose work grows with the size of their arguments.
+func (e *evaluation) callOnText(name string, args []any) (any, error) {
+	texts, err := e.texts(args)
+	switch n := len(args); {
+	case err != nil:
+		return nil, err
+	case (name == "eq" && n > 1) || (name == "ne" && n == 2):
+		return slices.Contains(texts[1:], texts[0]) == (name == "eq"), nil
 	case name == "printf" && n > 0:
-		return printf(text(args[0]), args[1:])
-	case n == 2:
-		return f.callWithTwo(name, args[0], args[1])
+		// Each verb may print the longest argument, since a verb can pick one by its index.
+		longest := slices.MaxFunc(texts, func(a, b string) int { return len(a) - len(b) })
+		if err := e.budget.read(strings.Count(texts[0], "%") * len(longest)); err != nil {
+			return nil, err
+		}
+		return printf(texts[0], args[1:])
+	case e.functions[name] != nil && n == 2:
+		return e.functions[name](texts[0], texts[1]), nil
 	}
 	return nil, notCallable(name, len(args))
 }
 
-func (f Functions) callWithTwo(name string, a, b any) (any, error) {
-	switch {
-	case name == "index":
-		return index(a, b), nil
-	case orders[name] != nil:
-		return slices.Contains(orders[name], cmp.Compare(number(a), number(b))), nil
-	case f[name] != nil:
-		return f[name](text(a), text(b)), nil
+// texts returns values as they would be printed, and charges for their length.
+func (e *evaluation) texts(values []any) ([]string, error) {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		var err error
+		texts[i], err = text(value)
+		if err := cmp.Or(err, e.budget.read(len(texts[i]))); err != nil {
+			return nil, err
+		}
 	}
-	return nil, notCallable(name, 2)
+	return texts, nil
 }
 
 func notCallable(name string, args int) error {
@@ -84,7 +108,18 @@ func plainValue(value any) any {
 	return ""
 }
 
-func text(value any) string { return fmt.Sprint(plainValue(value)) }
+// text refuses a group of fields. Go would print the addresses in it, which differ from run to run.
+func text(value any) (string, error) {
+	value = plainValue(value)
+	t := reflect.TypeOf(value)
+	if t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
+		t = t.Elem()
+	}
+	if zero := reflect.Zero(t); t.Kind() != reflect.String && t.Kind() != reflect.Bool && !zero.CanInt() && t != reflect.TypeFor[metav1.Time]() {
+		return "", errors.New("a group of fields cannot be used as text; name one of its fields")
+	}
+	return fmt.Sprint(value), nil
+}
 
 // number returns zero for anything but an integer.
 func number(value any) int64 {
@@ -94,21 +129,33 @@ func number(value any) int64 {
 	return 0
 }
 
+func length(value any) (int, error) {
+	if v := reflect.ValueOf(value); v.Kind() == reflect.Slice || v.Kind() == reflect.Map {
+		return v.Len(), nil
+	}
+	return 0, errors.New("range and len need a list or a map")
+}
+
 // keysOf returns the indexes of a list, or the sorted keys of a map.
-func keysOf(value any) (keys []any, _ error) {
-	switch v := reflect.ValueOf(value); v.Kind() {
-	case reflect.Slice:
-		for i := range v.Len() {
+func (e *evaluation) keysOf(value any) (keys []any, _ error) {
+	n, err := length(value)
+	if err := cmp.Or(err, e.budget.spend(n)); err != nil {
+		return nil, err
+	}
+	v := reflect.ValueOf(value)
+	if v.Kind() == reflect.Slice {
+		for i := range n {
 			keys = append(keys, i)
 		}
-	case reflect.Map:
-		for _, key := range v.MapKeys() {
-			keys = append(keys, key.String())
-		}
-		slices.SortFunc(keys, func(a, b any) int { return cmp.Compare(a.(string), b.(string)) })
-	default:
-		return nil, errors.New("range and len need a list or a map")
+		return keys, nil
 	}
+	for _, key := range v.MapKeys() {
+		if err := e.budget.read(len(key.String())); err != nil {
+			return nil, err
+		}
+		keys = append(keys, key.String())
+	}
+	slices.SortFunc(keys, func(a, b any) int { return cmp.Compare(a.(string), b.(string)) })
 	return keys, nil
 }
 
@@ -117,7 +164,7 @@ func index(value, key any) any {
 	var item reflect.Value
 	switch v, i := reflect.ValueOf(value), int(number(key)); {
 	case v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String:
-		item = v.MapIndex(reflect.ValueOf(text(key)).Convert(v.Type().Key()))
+		item = v.MapIndex(reflect.ValueOf(fmt.Sprint(plainValue(key))).Convert(v.Type().Key()))
 	case v.Kind() == reflect.Slice && i >= 0 && i < v.Len():
 		item = v.Index(i)
 	}

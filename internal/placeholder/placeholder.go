@@ -6,16 +6,10 @@
 package placeholder
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 	"text/template/parse"
 )
-
-// maxSize is the most that a template may hold or produce, in bytes.
-const maxSize = 128 << 10
-
-var errTooLarge = fmt.Errorf("a template and its result may have at most %d bytes", maxSize)
 
 // Values are what a template may refer to.
 type Values struct {
@@ -26,14 +20,14 @@ type Values struct {
 
 // Expand runs text as a Go template. A missing label or annotation is empty, and values are
 // inserted as they are.
-func Expand(text string, values Values) (string, error) {
-	return (&evaluation{}).run(text, values)
+func (b *Budget) Expand(text string, values Values) (string, error) {
+	return (&evaluation{budget: b}).run(text, values)
 }
 
 // ExpandFull runs text as a Go template over the exported fields of data. Beside what Expand
 // allows, it may use range and variables, and a missing key is an error.
-func ExpandFull(text string, data any, functions Functions) (string, error) {
-	return (&evaluation{full: true, functions: functions}).run(text, data)
+func (b *Budget) ExpandFull(text string, data any, functions Functions) (string, error) {
+	return (&evaluation{budget: b, full: true, functions: functions}).run(text, data)
 }
 
 func (e *evaluation) run(text string, data any) (string, error) {
@@ -42,6 +36,9 @@ func (e *evaluation) run(text string, data any) (string, error) {
 	}
 	if len(text) > maxSize {
 		return "", errTooLarge
+	}
+	if err := e.budget.read(len(text)); err != nil {
+		return "", err
 	}
 	tree := parse.New("")
 	tree.Mode = parse.SkipFuncCheck
@@ -52,14 +49,14 @@ func (e *evaluation) run(text string, data any) (string, error) {
 	if err := e.list(tree.Root, data); err != nil {
 		return "", err
 	}
-	return e.out.String(), nil
+	return e.out.String(), e.budget.produce(e.out.Len())
 }
 
 var plain = regexp.MustCompile(`\{\{\s*\.(Name|Namespace|(?:Labels|Annotations)\.\w+)\s*\}\}|\{\{\s*index \.(?:Labels|Annotations) "[\w./-]+"\s*\}\}`)
 
 // ExpandPlain replaces only references to the four metadata fields. Any other braces stay text,
 // so a chat template passes through unharmed.
-func ExpandPlain(text string, values Values) (string, error) {
+func (b *Budget) ExpandPlain(text string, values Values) (string, error) {
 	if !strings.Contains(text, "{{") {
 		return text, nil
 	}
@@ -67,9 +64,9 @@ func ExpandPlain(text string, values Values) (string, error) {
 	size := 0
 	text = plain.ReplaceAllStringFunc(text, func(reference string) (value string) {
 		if failed == nil {
-			value, failed = Expand(reference, values)
+			value, failed = b.Expand(reference, values)
 		}
-		if size += len(value); size > maxSize {
+		if size += len(value); failed == nil && size > maxSize {
 			failed = errTooLarge
 		}
 		return value

@@ -29,8 +29,8 @@ func TestExpandStringsReachesEveryString(t *testing.T) {
 		before, err := json.Marshal(given)
 		require.NoError(t, err)
 
-		got, err := podspec.ExpandStrings(given, func(s string) (string, error) { return strings.ReplaceAll(s, "{{", "[["), nil })
-		require.NoError(t, err)
+		got, err := podspec.ExpandStrings(given, nil, func(s string) (string, error) { return strings.ReplaceAll(s, "{{", "[["), nil })
+		require.Nil(t, err)
 		expanded, _ := json.Marshal(got)
 		assert.JSONEq(t, strings.ReplaceAll(string(before), "{{", "[["), string(expanded))
 		after, _ := json.Marshal(given)
@@ -39,6 +39,6 @@ func TestExpandStringsReachesEveryString(t *testing.T) {
 }
 
 func TestExpandStringsReportsTheFirstError(t *testing.T) {
-	_, err := podspec.ExpandStrings(corev1.Container{Args: []string{"plain", "{{a", "{{b"}}, func(s string) (string, error) { return "", errors.New(s) })
-	assert.EqualError(t, err, "{{a")
+	_, err := podspec.ExpandStrings(corev1.Container{Args: []string{"plain", "{{a", "{{b"}}, nil, func(s string) (string, error) { return "", errors.New(s) })
+	assert.EqualError(t, err, "args[1]: Invalid value: {{a")
 }

@@ -64,7 +64,7 @@ func (i *Ingress) complete(defaults *Settings, at *field.Path) (errs field.Error
 	}
 	// Whether the host is valid may depend on a service's labels, so only the template is tried here.
 	sample := placeholder.Values{Name: "name", Namespace: "namespace"}
-	if _, err := placeholder.Expand(i.DomainTemplate, sample); err != nil {
+	if _, err := new(placeholder.Budget).Expand(i.DomainTemplate, sample); err != nil {
 		errs = append(errs, field.Invalid(at.Child("domainTemplate"), i.DomainTemplate, err.Error()))
 	}
 	if _, err := i.Path(sample); err != nil {
@@ -82,7 +82,7 @@ func (i *Ingress) GatewayKey() types.NamespacedName {
 // Host returns the public host of the object that values describe, within domain.
 func (i *Ingress) Host(values placeholder.Values, domain string) (string, error) {
 	values.IngressDomain = domain
-	host, err := placeholder.Expand(i.DomainTemplate, values)
+	host, err := new(placeholder.Budget).Expand(i.DomainTemplate, values)
 	if err != nil {
 		return "", err
 	}
@@ -99,7 +99,7 @@ func (i *Ingress) Path(values placeholder.Values) (string, error) {
 	if i.PathTemplate == "" {
 		return "", nil
 	}
-	rendered, err := placeholder.Expand(i.PathTemplate, values)
+	rendered, err := new(placeholder.Budget).Expand(i.PathTemplate, values)
 	if rendered = strings.TrimRight(rendered, "/"); err == nil && !barePath.MatchString(rendered) {
 		err = fmt.Errorf("%q is not a path such as /serving/name", rendered)
 	}

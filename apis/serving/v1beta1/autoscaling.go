@@ -5,6 +5,8 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/berth-serving/berth/apis/serving"
 )
 
 // AutoscalerClass is a value of the autoscalerClass annotation.
@@ -182,5 +184,5 @@ func (q *MetricQuantity) UnmarshalJSON(data []byte) error {
 
 // Quantity parses q.
 func (q MetricQuantity) Quantity() (resource.Quantity, error) {
-	return resource.ParseQuantity(string(q))
+	return serving.ParseQuantity(string(q))
 }

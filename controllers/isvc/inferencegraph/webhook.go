@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -86,7 +85,7 @@ func maxBody(g *v1alpha1.InferenceGraph) (int64, error) {
 	if text == "" {
 		return 0, nil
 	}
-	limit, err := resource.ParseQuantity(text)
+	limit, err := serving.ParseQuantity(text)
 	if err != nil || limit.CmpInt64(1<<10) < 0 || limit.CmpInt64(4<<30) > 0 {
 		return 0, errors.New("must be a quantity from 1Ki to 4Gi")
 	}

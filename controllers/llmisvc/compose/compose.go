@@ -133,11 +133,17 @@ func Without(obj client.Object) []string {
 }
 
 func mergeAll(layers []Layer, svc *v1alpha2.LLMInferenceService) (*Spec, error) {
-	merged := &Spec{}
+	merged, size := &Spec{}, decode.Size{}
 	for _, layer := range append(slices.Clone(layers), Layer{Spec: &svc.Spec, Without: Without(svc)}) {
 		removeContainers(merged, layer.Without)
 		var err error
-		if merged, err = Merge(merged, layer.Spec); err != nil {
+		if merged, err = Merge(merged, layer.Spec); err == nil {
+			// Each merge goes through all that is inherited so far, so each counts.
+			if fault := size.Add(merged); fault != nil {
+				err = fault
+			}
+		}
+		if err != nil {
 			what := "the service"
 			if layer.Name != "" {
 				what = "LLMInferenceServiceConfig " + layer.Name

@@ -2,8 +2,11 @@ package compose_test
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -248,4 +251,49 @@ func TestAnAdaptersURIIsATemplate(t *testing.T) {
 	result, err := llmtest.Composer(t).Compose(t.Context(), llmtest.Service(t, spec), false)
 	require.NoError(t, err)
 	assert.Equal(t, "s3://b/ns", result.Spec.Model.LoRA.Adapters[0].URI)
+}
+
+func TestTheWorkOfAllTemplatesIsBounded(t *testing.T) {
+	config := llmtest.Config(t, "busy", "template: {containers: [{name: main}]}")
+	const loops = "{{ range .Spec.Template.Containers }}{{ range .Args }}{{ if eq . $.Name }}x{{ end }}{{ end }}{{ end }}"
+	config.Spec.Template.Containers[0].Args = slices.Repeat([]string{loops}, 500)
+	_, err := llmtest.Composer(t, config).Compose(t.Context(), llmtest.Service(t, "baseRefs: [{name: busy}]"), false)
+	assert.ErrorContains(t, err, "spec.template.containers[0].args[")
+	assert.ErrorContains(t, err, "steps together")
+}
+
+func TestTheWorkOfAllMergesIsBounded(t *testing.T) {
+	config := llmtest.Config(t, "long", "template: {containers: [{name: main}]}")
+	for i := range 800 {
+		config.Spec.Template.Containers[0].Env = append(config.Spec.Template.Containers[0].Env, corev1.EnvVar{Name: fmt.Sprint("V", i)})
+	}
+	compose := func(refs int) error {
+		svc := llmtest.Service(t, "baseRefs: ["+strings.Repeat("{name: long},", refs)+"]")
+		_, err := llmtest.Composer(t, config).Compose(t.Context(), svc, false)
+		return err
+	}
+	assert.NoError(t, compose(1))
+	assert.ErrorContains(t, compose(32), "too many long lists")
+}
+
+// FuzzTemplates checks the search for actions: it never panics, and leaves alone a text that refers to nothing.
+func FuzzTemplates(f *testing.F) {
+	for _, seed := range []string{
+		"{{ .Name }}", "{{- if .Spec.Parallelism.Tensor -}} -t {{- end }}", "{{ `{{ a }}` }}", `{"a":{{{ .Name }}}}`,
+		"{{ message['content'] | trim }}", "{{ ChildName .Name `-x` }}", "{{ range $k, $v := .Labels }}{{ $v }}{{ end }}",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		got, err := expandArg(t, text)
+		if !utf8.ValidString(text) {
+			return // The API server stores no such text.
+		}
+		if !strings.ContainsAny(text, ".`C") && len(text) < 20_000 {
+			require.NoError(t, err)
+			require.Equal(t, text, got)
+		}
+		again, _ := expandArg(t, text)
+		require.Equal(t, got, again)
+	})
 }

@@ -19,11 +19,8 @@ import (
 	"github.com/berth-serving/berth/internal/podspec"
 )
 
-// Limits on the templates of one merged spec.
-const (
-	maxBraces = 10_000
-	maxOutput = 1 << 20
-)
+// maxBraces bounds the search for actions in one merged spec.
+const maxBraces = 10_000
 
 var functions = placeholder.Functions{"ChildName": names.Child}
 
@@ -31,8 +28,9 @@ var functions = placeholder.Functions{"ChildName": names.Child}
 type expansion struct {
 	values
 	// trial is for a config without a service: it is strict about fields, and knows no labels.
-	trial          bool
-	braces, output int
+	trial  bool
+	braces int
+	budget placeholder.Budget
 }
 
 // A fault is a template that failed, and the path to it so far.
@@ -57,18 +55,18 @@ func (e *expansion) text(s *string) *fault {
 	if braces == 0 {
 		return nil
 	}
-	if e.braces += braces; e.braces > maxBraces || e.output > maxOutput {
-		return &fault{err: fmt.Errorf("a spec may have at most %d pairs of braces, which may produce %d bytes", maxBraces, maxOutput)}
+	if e.braces += braces; e.braces > maxBraces {
+		return &fault{err: fmt.Errorf("a spec may have at most %d pairs of braces; put a long chat template in a ConfigMap", maxBraces)}
 	}
 	template, isTemplate := asTemplate(*s, e.trial)
 	if !isTemplate {
 		return nil
 	}
-	result, err := placeholder.ExpandFull(template, &e.values, functions)
+	result, err := e.budget.ExpandFull(template, &e.values, functions)
 	if err != nil && (!e.trial || !placeholder.IsMissingKey(err)) {
 		return &fault{err: err}
 	}
-	*s, e.output = result, e.output+len(result)
+	*s = result
 	return nil
 }
 

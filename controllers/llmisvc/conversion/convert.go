@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 )
@@ -107,7 +107,7 @@ func spellQuantities(spec object) {
 				container, _ := item.(object)
 				for _, amounts := range []object{child(container, "resources", "limits"), child(container, "resources", "requests")} {
 					for name, amount := range amounts {
-						if quantity, err := resource.ParseQuantity(fmt.Sprint(amount)); err == nil {
+						if quantity, err := serving.ParseQuantity(fmt.Sprint(amount)); err == nil {
 							amounts[name] = quantity.String()
 						}
 					}

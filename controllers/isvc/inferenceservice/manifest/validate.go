@@ -57,6 +57,7 @@ func Validate(old, svc *v1beta1.InferenceService, cfg *settings.Settings) admit.
 		c.warnOfIdleFields(part)
 	}
 	c.checkWorker()
+	c.checkPlaceholders()
 	c.warnOfIdleMetadata()
 	return c.Verdict
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
@@ -72,19 +73,20 @@ func (c *Component) mergePod(base v1alpha1.ServingRuntimePodSpec, over corev1.Po
 // mergeContainer fills in placeholders before the merge, so a value is never read as a template.
 func (c *Component) mergeContainer(base, over corev1.Container) (_ corev1.Container, err error) {
 	name := cmp.Or(base.Name, over.Name)
-	if name == v1beta1.ServerContainer || name == v1beta1.TransformerContainer {
+	if manifest.HasPlaceholders(name) {
+		var fault *field.Error
 		values := c.placeholderValues()
-		base, err = podspec.ExpandStrings(base, func(s string) (string, error) { return placeholder.Expand(s, values) })
-		if err != nil {
-			return base, failure.Stall(servingruntime.ReasonInvalid, "container %s of %s has a bad placeholder: %v", name, c.runtime, err)
+		base, fault = podspec.ExpandStrings(base, nil, func(s string) (string, error) { return c.budget.Expand(s, values) })
+		if fault != nil {
+			return base, failure.Stall(servingruntime.ReasonInvalid, "container %s of %s has a bad placeholder: %v", name, c.runtime, fault)
 		}
-		over, err = podspec.ExpandStrings(over, func(s string) (string, error) { return placeholder.ExpandPlain(s, values) })
+		over, fault = podspec.ExpandStrings(over, nil, func(s string) (string, error) { return c.budget.ExpandPlain(s, values) })
+		if fault != nil {
+			return base, failure.Stall(ReasonInvalidSpec, "container %s of %s has a bad placeholder: %v", name, c.Path(), fault)
+		}
 	}
-	if err == nil {
-		over.Args = slices.Concat(base.Args, over.Args)
-		base, err = podspec.MergeContainer(base, over)
-	}
-	if err != nil {
+	over.Args = slices.Concat(base.Args, over.Args)
+	if base, err = podspec.MergeContainer(base, over); err != nil {
 		return base, failure.Stall(ReasonInvalidSpec, "container %s of %s cannot be merged with %s: %v", name, c.Path(), c.runtime, err)
 	}
 	return base, nil

@@ -18,6 +18,7 @@ import (
 	"github.com/berth-serving/berth/internal/modelmount"
 	"github.com/berth-serving/berth/internal/modelpod"
 	"github.com/berth-serving/berth/internal/names"
+	"github.com/berth-serving/berth/internal/placeholder"
 	"github.com/berth-serving/berth/internal/podspec"
 	"github.com/berth-serving/berth/internal/settings"
 )
@@ -67,6 +68,8 @@ type Component struct {
 	ownerLabel string
 	runtime    servingruntime.Runtime
 	inputs     modelmount.Inputs
+	// budget is for all of the component's placeholders. Only a predictor has any.
+	budget placeholder.Budget
 }
 
 // A ComponentError is a failure that concerns one component.
