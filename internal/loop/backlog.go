@@ -28,12 +28,13 @@ const (
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // A backlog holds the resources that a shared object's change concerns, and lets a few at a time
-// into the queue. The zero value is empty.
+// into the queue. Namespaces take turns. The zero value is empty.
 type backlog struct {
 	mu    sync.Mutex
 	queue workqueue.TypedInterface[reconcile.Request]
-	// order may have requests that are no longer waiting.
-	order           []reconcile.Request
+	// turns has each namespace in order once. Order may have requests that are no longer waiting.
+	turns           []string
+	order           map[string][]reconcile.Request
 	waiting, queued sets.Set[reconcile.Request]
 	// running counts passes, and the rests after them.
 	running int
@@ -60,12 +61,15 @@ func (b *backlog) add(q workqueue.TypedInterface[reconcile.Request], requests []
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.queue = q; b.waiting == nil {
-		b.waiting, b.queued = sets.New[reconcile.Request](), sets.New[reconcile.Request]()
+		b.waiting, b.queued, b.order = sets.New[reconcile.Request](), sets.New[reconcile.Request](), map[string][]reconcile.Request{}
 	}
 	for _, req := range requests {
 		if !b.waiting.Has(req) && !b.queued.Has(req) {
 			b.waiting.Insert(req)
-			b.order = append(b.order, req)
+			if len(b.order[req.Namespace]) == 0 {
+				b.turns = append(b.turns, req.Namespace)
+			}
+			b.order[req.Namespace] = append(b.order[req.Namespace], req)
 		}
 	}
 	b.release()
@@ -73,13 +77,24 @@ func (b *backlog) add(q workqueue.TypedInterface[reconcile.Request], requests []
 
 // release is called with the lock held.
 func (b *backlog) release() {
-	for ; len(b.order) > 0 && b.queued.Len()+b.running < backlogWidth; b.order = b.order[1:] {
-		if next := b.order[0]; b.waiting.Has(next) {
+	for len(b.turns) > 0 && b.queued.Len()+b.running < backlogWidth {
+		if next := b.pop(); b.waiting.Has(next) {
 			b.waiting.Delete(next)
 			b.queued.Insert(next)
 			b.queue.Add(next)
 		}
 	}
+}
+
+// pop returns the first request of the namespace whose turn it is. It is called with the lock held.
+func (b *backlog) pop() reconcile.Request {
+	namespace := b.turns[0]
+	requests := b.order[namespace]
+	b.turns = b.turns[1:]
+	if delete(b.order, namespace); len(requests) > 1 {
+		b.turns, b.order[namespace] = append(b.turns, namespace), requests[1:]
+	}
+	return requests[0]
 }
 
 // begin must come before a pass reads anything. Whatever brought that pass, it sees the change, so the resource waits no longer.

@@ -18,7 +18,7 @@ import (
 
 func TestABacklogLosesNoChangeAndKeepsTheQueueShort(t *testing.T) {
 	request := rapid.Map(rapid.IntRange(0, 9), func(i int) reconcile.Request {
-		return reconcile.Request{NamespacedName: client.ObjectKey{Name: fmt.Sprint(i)}}
+		return reconcile.Request{NamespacedName: client.ObjectKey{Namespace: fmt.Sprint(i % 3), Name: fmt.Sprint(i)}}
 	})
 	property.Check(t, func(t *rapid.T) {
 		var b backlog

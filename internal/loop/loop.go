@@ -59,7 +59,9 @@ func New(mgr *manager.Manager, kind string) *Loop {
 
 // Build completes the controller, with the kinds of children that every cluster serves.
 func (l *Loop) Build(ctx context.Context, b *builder.Builder, r reconcile.Reconciler, children ...client.Object) (err error) {
-	l.controller, err = b.WithOptions(l.manager.ControllerOptions()).WatchesRawSource(l.Kinds.Source()).Build(r)
+	options := l.manager.ControllerOptions()
+	shares := &workerShares{workers: options.MaxConcurrentReconciles, next: r, namespaces: map[string]*namespaceShare{}}
+	l.controller, err = b.WithOptions(options).WatchesRawSource(l.Kinds.Source()).WatchesRawSource(source.Func(shares.setQueue)).Build(shares)
 	for i := 0; err == nil && i < len(children); i++ {
 		err = l.Own(ctx, children[i])
 	}
