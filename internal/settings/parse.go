@@ -2,6 +2,7 @@ package settings
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -74,12 +75,12 @@ func parseSection(text string, target any, defaults *Settings, path *field.Path)
 	if err != nil {
 		return fmt.Errorf("%s: not valid JSON: %w", path, err)
 	}
-	errs := decode.Lenient(data, target, path)
-	if s, ok := target.(section); ok && len(errs) == 0 {
-		errs = s.complete(defaults, path)
+	// encoding/json takes a field's name in any letter case, and KServe's settings may rely on that.
+	if err := json.Unmarshal(data, target); err != nil {
+		return cmp.Or[error](decode.Lenient(data, target, path).ToAggregate(), fmt.Errorf("%s: %w", path, err))
 	}
-	if len(errs) > 0 {
-		return errs.ToAggregate()
+	if s, ok := target.(section); ok {
+		return s.complete(defaults, path).ToAggregate()
 	}
 	return nil
 }

@@ -82,3 +82,16 @@ func TestOneKeyNeverAffectsAnother(t *testing.T) {
 		require.Equal(t, want, got)
 	})
 }
+
+func TestFieldsMayBeInAnyLetterCase(t *testing.T) {
+	got, faults := settings.Parse(installation, map[string]string{
+		"ingress": `{"IngressDomain": "corp.org", "ENABLEGATEWAYAPI": true}`, "credentials": `{"S3": {"S3Endpoint": "s3.corp.org"}}`,
+	})
+	require.Empty(t, faults)
+	assert.Equal(t, "corp.org", got.Ingress.Domain)
+	assert.True(t, bool(got.Ingress.EnableGatewayAPI))
+	assert.EqualValues(t, "s3.corp.org", got.Credentials.S3.Endpoint)
+
+	_, faults = settings.Parse(installation, map[string]string{"ingress": `{"IngressDomain": ["corp.org"]}`})
+	assert.ErrorContains(t, faults["ingress"], "ingressDomain")
+}
