@@ -44,6 +44,7 @@ func (o *Options) bind(flags *pflag.FlagSet, def Definition) {
 	flags.StringVar(&o.ManageCertificate, "manage-webhook-cert", "",
 		"Make and renew the webhook certificate, for the Service and webhook configurations of this `name`.")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "Reconcile only while holding the lease. Every replica serves webhooks.")
+	flags.StringSliceVar(&o.KServeNamespaces, "kserve-namespaces", nil, "Do not lead while KServe's manager does in one of these namespaces.")
 	flags.IntVar(&o.Workers, "workers", 16, "Resources of one kind that are reconciled at once.")
 	flags.StringVar(&o.Installation.InitializerImage, "storage-initializer-image",
 		"ghcr.io/berth-serving/storage-initializer:"+version.Version, "Default image of the container that downloads models.")

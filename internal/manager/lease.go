@@ -23,14 +23,17 @@ import (
 const holderPrefix = "berth"
 
 // A lease has the name of KServe's, so in one namespace the two exclude each other. It is also not
-// taken while KServe holds its own in any other namespace.
+// taken while KServe holds its own in a namespace that the administrator names. A Lease anywhere
+// else proves nothing, since a tenant may have written it.
 type lease struct {
 	*resourcelock.LeaseLock
-	held     bool
-	reported sync.Once
+	// elsewhere are the other namespaces in which KServe may run.
+	elsewhere []string
+	held      bool
+	reported  sync.Once
 }
 
-func newLease(cfg *rest.Config, namespace, name string) (*lease, error) {
+func newLease(cfg *rest.Config, namespace, name string, elsewhere []string) (*lease, error) {
 	cfg = rest.CopyConfig(cfg)
 	cfg.Timeout = 5 * time.Second // half the time for a renewal, so that one slow request does not cost the lead
 	client, err := coordination.NewForConfig(cfg)
@@ -38,7 +41,7 @@ func newLease(cfg *rest.Config, namespace, name string) (*lease, error) {
 		return nil, err
 	}
 	host, err := os.Hostname()
-	return &lease{LeaseLock: &resourcelock.LeaseLock{
+	return &lease{elsewhere: elsewhere, LeaseLock: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: name},
 		Client:     client,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s-%s_%s", holderPrefix, strings.TrimPrefix(host, holderPrefix+"-"), uuid.NewUUID())},
@@ -78,14 +81,12 @@ func (l *lease) write(ctx context.Context, record resourcelock.LeaderElectionRec
 }
 
 func (l *lease) checkOtherNamespaces(ctx context.Context) error {
-	all, err := l.Client.Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + l.LeaseMeta.Name})
-	if apierrors.IsForbidden(err) {
-		return nil // a manager that is limited to namespaces may not look
-	} else if err != nil {
-		return err
-	}
-	for _, other := range all.Items {
-		if other.Namespace != l.LeaseMeta.Namespace && isKServe(ptr.Deref(other.Spec.HolderIdentity, "")) && isCurrent(other.Spec) {
+	for _, namespace := range l.elsewhere {
+		other, err := l.Client.Leases(strings.TrimSpace(namespace)).Get(ctx, l.LeaseMeta.Name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		if err == nil && other.Namespace != l.LeaseMeta.Namespace && HeldByKServe(other.Spec) {
 			return fmt.Errorf("KServe's manager runs in the namespace %s; to take over from it, install Berth there, where its settings are", other.Namespace)
 		}
 	}

@@ -69,12 +69,14 @@ type Options struct {
 	// ManageCertificate is the name that a certs.Keeper works under, or empty for none.
 	ManageCertificate string
 	// UpgradeCRDs and ConvertLike are as in crds.Keeper.
-	UpgradeCRDs  bool
-	ConvertLike  string
-	LeaderElect  bool
-	Workers      int
-	Namespaces   Namespaces
-	Installation settings.Installation
+	UpgradeCRDs bool
+	ConvertLike string
+	LeaderElect bool
+	// KServeNamespaces are where else to look for KServe's lease.
+	KServeNamespaces []string
+	Workers          int
+	Namespaces       Namespaces
+	Installation     settings.Installation
 	// Repeatable lets one process create the same manager again, as a test of a restart does.
 	Repeatable bool
 }
@@ -87,7 +89,9 @@ type Manager struct {
 	Settings *settings.Store
 	// Namespaces is what its caches, and so its controllers, are limited to.
 	Namespaces Namespaces
-	workers    int
+	// Offline is true for a manager that only rehearses, with the rights of a user who may not see other namespaces.
+	Offline bool
+	workers int
 }
 
 // ControllerOptions returns the options that Berth's controllers run with.
@@ -111,7 +115,7 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 	}
 	options, err := managerOptions(cfg, def, opts)
 	if err == nil && opts.LeaderElect {
-		options.LeaderElectionResourceLockInterface, err = newLease(cfg, opts.Installation.Namespace, def.Lease)
+		options.LeaderElectionResourceLockInterface, err = newLease(cfg, opts.Installation.Namespace, def.Lease, opts.KServeNamespaces)
 	}
 	if err != nil {
 		return nil, err

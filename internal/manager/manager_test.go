@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -119,13 +120,13 @@ func (p *process) leads() bool {
 
 func TestBerthWaitsForKServesLease(t *testing.T) {
 	const leases = "GET /apis/coordination.k8s.io/v1/"
-	for namespace, attempt := range map[string]string{"default": leases + "namespaces/default/leases/lock", "kube-public": leases + "leases"} {
+	for namespace, attempt := range map[string]string{"default": leases + "namespaces/default/leases/lock", "kube-public": leases + "namespaces/kube-public/leases/lock"} {
 		t.Run("in "+namespace, func(t *testing.T) {
 			held := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "lock"}, Spec: coordinationv1.LeaseSpec{
 				HolderIdentity: new("kserve-controller-manager-0_1"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro()),
 			}}
 			require.NoError(t, shared.Admin.Create(t.Context(), held))
-			p := run(t, manager.Options{LeaderElect: true})
+			p := run(t, manager.Options{LeaderElect: true, KServeNamespaces: []string{"absent", "kube-public"}})
 			p.awaitRequests(t, attempt, 2)
 			require.False(t, p.leads())
 
@@ -137,6 +138,18 @@ func TestBerthWaitsForKServesLease(t *testing.T) {
 			require.NoError(t, client.IgnoreNotFound(shared.Admin.Delete(t.Context(), held)))
 		})
 	}
+}
+
+func TestATenantsLeaseDoesNotKeepBerthFromLeading(t *testing.T) {
+	forged := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-public", Name: "lock"}, Spec: coordinationv1.LeaseSpec{
+		HolderIdentity: new("kserve-controller-manager-0_1"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NewMicroTime(time.Now().AddDate(1, 0, 0))),
+	}}
+	require.NoError(t, shared.Admin.Create(t.Context(), forged))
+	p := run(t, manager.Options{LeaderElect: true})
+	testenv.Eventually(t, func(c *assert.CollectT) { assert.True(c, p.leads()) })
+	p.stop()
+	require.NoError(t, shared.Admin.Delete(t.Context(), forged))
+	require.NoError(t, shared.Admin.DeleteAllOf(t.Context(), forged, client.InNamespace("default")))
 }
 
 func TestMetricsNeedATokenWithTheRight(t *testing.T) {

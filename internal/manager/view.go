@@ -5,6 +5,8 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -44,3 +46,19 @@ type view struct {
 func (v view) GetCache() cache.Cache                { return v.own.GetCache() }
 func (v view) GetClient() client.Client             { return v.own.GetClient() }
 func (v view) GetFieldIndexer() client.FieldIndexer { return v.own.GetFieldIndexer() }
+
+// LabelledCache adds a cache of other programs' objects: those that the label selector picks, after transform.
+func (m *Manager) LabelledCache(selector string, transform toolscache.TransformFunc) (cache.Cache, error) {
+	parsed, err := labels.Parse(selector)
+	if err != nil {
+		return nil, err
+	}
+	c, err := cache.New(m.GetConfig(), cache.Options{
+		HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper(),
+		DefaultNamespaces: m.Namespaces.CacheConfig(), DefaultLabelSelector: parsed, DefaultTransform: transform,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c, m.Add(c)
+}
