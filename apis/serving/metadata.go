@@ -1,5 +1,7 @@
 package serving
 
+import "strings"
+
 // Labels and annotations with the same meaning on several kinds.
 const (
 	// DeploymentModeAnnotation chooses Standard, Knative or ModelMesh when a resource is created.
@@ -8,13 +10,20 @@ const (
 	AutoscalerClassAnnotation = "serving.kserve.io/autoscalerClass"
 	// StopAnnotation, when "true", removes a resource's workloads and routes and keeps the resource.
 	StopAnnotation = "serving.kserve.io/stop"
-	// VisibilityLabel, when ClusterLocal, keeps a resource off the Ingress or Gateway.
+	// VisibilityLabel, when ClusterLocal, keeps a resource off every public route.
 	VisibilityLabel = "networking.kserve.io/visibility"
-	// KnativeVisibilityLabel is VisibilityLabel for Knative mode.
+	// KnativeVisibilityLabel is Knative's name for VisibilityLabel. Either works in every mode.
 	KnativeVisibilityLabel = "networking.knative.dev/visibility"
 	// ClusterLocal is the value of the two visibility labels that has an effect.
 	ClusterLocal = "cluster-local"
+	// LLMChildSelector selects the children of all LLMInferenceServices.
+	LLMChildSelector = "app.kubernetes.io/part-of=llminferenceservice"
 	// BuiltInLabel marks the cluster-scoped objects that Berth's own charts ship. Its value is
 	// the object's name, so that a copy under another name does not count.
 	BuiltInLabel = "berth.serving.kserve.io/built-in"
 )
+
+// IsClusterLocal reports whether either visibility label keeps a resource inside the cluster.
+func IsClusterLocal(labels map[string]string) bool {
+	return strings.EqualFold(labels[VisibilityLabel], ClusterLocal) || strings.EqualFold(labels[KnativeVisibilityLabel], ClusterLocal)
+}

@@ -26,6 +26,7 @@ spec:
         privileged: false
         allowPrivilegeEscalation: false
         capabilities: {drop: [ALL]}
+        seccompProfile: {type: RuntimeDefault}
       volumeMounts:
         - {name: devshm, mountPath: /dev/shm}
   volumes:

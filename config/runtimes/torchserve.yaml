@@ -30,3 +30,4 @@ spec:
         privileged: false
         allowPrivilegeEscalation: false
         capabilities: {drop: [ALL]}
+        seccompProfile: {type: RuntimeDefault}

@@ -91,9 +91,8 @@ func TestANewCacheRestartsNothing(t *testing.T) {
 	h := start(t)
 	h.Apply(accountWithSecret)
 	h.Apply(s3Secret)
-	h.Apply(`{apiVersion: serving.kserve.io/v1alpha1, kind: ClusterStorageContainer, metadata: {name: own},
-		spec: {container: {name: storage-initializer, image: "own:1"}, supportedUriFormats: [{prefix: "s3://"}]}}`)
-	h.Settle()
+	h.AwaitCached(h.Apply(`{apiVersion: serving.kserve.io/v1alpha1, kind: ClusterStorageContainer, metadata: {name: own},
+		spec: {container: {name: storage-initializer, image: "own:1"}, supportedUriFormats: [{prefix: "s3://"}]}}`))
 	h.serve(predictor("serviceAccountName: models"))
 	running := h.RollOut(harness.Await(h, "m-predictor", initializerImage("own:1"), endpoint("one.example")))
 	h.awaitReady("True", "")

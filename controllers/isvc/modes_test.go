@@ -183,3 +183,25 @@ func TestOpenShiftRoutes(t *testing.T) {
 	assert.Equal(t, "https://"+route.Spec.Host, h.awaitReady("True", "").Status.URL)
 	harness.AwaitGone[networkingv1.Ingress](h, "m")
 }
+
+func TestKnativeGetsTheDownloadInItsTemplateWhereItAllowsThat(t *testing.T) {
+	h := start(t)
+	h.Apply(base, knative)
+	h.publish(harness.Await[addons.KnativeService](h, "m-predictor"), "one")
+	h.awaitCondition(v1beta1.NeedsManager, "True", "ModelMountedByWebhook", "predictor", "config-features")
+
+	h.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: config-features}, data: {kubernetes.podspec-init-containers: Enabled}}")
+	h.awaitCondition(v1beta1.TemplatePending, "True", "DefaultsChanged", "spec.initContainers")
+	h.Apply(base, knative, annotate(v1beta1.ReleaseAnnotation, "1"))
+	k := harness.Await(h, "m-predictor", func(c *assert.CollectT, k *addons.KnativeService) {
+		assert.Len(c, k.Spec.Template.Spec.InitContainers, 1)
+	})
+	harness.Await(h, "m", func(c *assert.CollectT, svc *v1beta1.InferenceService) {
+		assert.Nil(c, svc.Status.Condition(v1beta1.NeedsManager))
+	})
+	pod := h.RunPod(corev1.PodTemplateSpec{ObjectMeta: k.Spec.Template.ObjectMeta, Spec: k.Spec.Template.Spec.PodSpec}, "{}")
+	assert.Len(t, pod.Spec.InitContainers, 1, "the webhook adds no second one")
+
+	h.Apply(base, knative, predictor("model: {storageUri: 'pvc://models/m'}"))
+	h.awaitCondition(v1beta1.NeedsManager, "True", "ModelMountedByWebhook")
+}

@@ -28,6 +28,7 @@ type CollectorSpec struct {
 	Mode            string                      `json:"mode"`
 	ManagementState string                      `json:"managementState"`
 	Resources       corev1.ResourceRequirements `json:"resources"`
+	SecurityContext *corev1.SecurityContext     `json:"securityContext,omitempty"`
 	// Config is the collector's configuration file, whose components each have their own schema.
 	Config runtime.RawExtension `json:"config"`
 	// TargetAllocator is sent empty, so that the CRD's defaults for it are stored as they are for

@@ -180,6 +180,11 @@ func (in *CollectorList) DeepCopyObject() runtime.Object {
 func (in *CollectorSpec) DeepCopyInto(out *CollectorSpec) {
 	*out = *in
 	in.Resources.DeepCopyInto(&out.Resources)
+	if in.SecurityContext != nil {
+		in, out := &in.SecurityContext, &out.SecurityContext
+		*out = new(corev1.SecurityContext)
+		(*in).DeepCopyInto(*out)
+	}
 	in.Config.DeepCopyInto(&out.Config)
 	out.TargetAllocator = in.TargetAllocator
 }

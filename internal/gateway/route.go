@@ -1,4 +1,4 @@
-// Package gateway reads what Gateways report about themselves and their routes.
+// Package gateway reads what Gateways and ingress controllers report about their routes.
 package gateway
 
 import (
@@ -26,8 +26,7 @@ const (
 func RouteState(route *gatewayv1.HTTPRoute, gateway client.ObjectKey, serving bool) conditions.State {
 	state := conditions.Pending(reasonNoParentStatus, fmt.Sprintf("waiting for Gateway %s to accept HTTPRoute %s", gateway, route.Name))
 	for _, parent := range route.Status.Parents {
-		namespace := ptr.Deref(parent.ParentRef.Namespace, gatewayv1.Namespace(route.Namespace))
-		if string(namespace) != gateway.Namespace || string(parent.ParentRef.Name) != gateway.Name {
+		if !isAbout(parent, route, gateway) {
 			continue
 		}
 		for _, t := range []gatewayv1.RouteConditionType{gatewayv1.RouteConditionAccepted, gatewayv1.RouteConditionResolvedRefs} {
@@ -46,6 +45,18 @@ func RouteState(route *gatewayv1.HTTPRoute, gateway client.ObjectKey, serving bo
 		}
 	}
 	return state
+}
+
+func isAbout(status gatewayv1.RouteParentStatus, route *gatewayv1.HTTPRoute, gateway client.ObjectKey) bool {
+	namespace := ptr.Deref(status.ParentRef.Namespace, gatewayv1.Namespace(route.Namespace))
+	return string(namespace) == gateway.Namespace && string(status.ParentRef.Name) == gateway.Name
+}
+
+// Accepts reports whether a Gateway has accepted the route.
+func Accepts(route *gatewayv1.HTTPRoute, gateway client.ObjectKey) bool {
+	return slices.ContainsFunc(route.Status.Parents, func(status gatewayv1.RouteParentStatus) bool {
+		return isAbout(status, route, gateway) && meta.IsStatusConditionTrue(status.Conditions, string(gatewayv1.RouteConditionAccepted))
+	})
 }
 
 // IsCurrent reports whether all that is said of a route is about its present spec.

@@ -104,6 +104,9 @@ func (q Query) runsWithout(c Cache) bool {
 // Mark writes into pod's metadata which cache it should use, if any. Call it before modelmount
 // gathers the pod's inputs.
 func (f *Finder) Mark(ctx context.Context, q Query, pod *corev1.PodTemplateSpec, cfg *settings.Settings) error {
+	// Only this function may say that a pod uses a cache.
+	delete(pod.Annotations, MountAnnotation)
+	delete(pod.Labels, Label)
 	annotations, namespace := q.Service.GetAnnotations(), q.Service.GetNamespace()
 	_, disabled := annotations[DisableAnnotation]
 	if !bool(cfg.LocalModel.Enabled) || disabled || q.URI == "" || needsOwnCopy(pod, q.MountPath) {

@@ -55,11 +55,14 @@ func (j *injection) download(sources []v1beta1.StorageURI) error {
 		return err
 	}
 	// A container of this name in the owner's spec has the last word.
-	if own := podspec.Container(j.pod.Spec.InitContainers, c.Name); own != nil {
-		*own, err = podspec.MergeContainer(c, *own)
+	if own := podspec.Container(j.pod.Spec.InitContainers, c.Name); own == nil {
+		j.pod.Spec.InitContainers = append(j.pod.Spec.InitContainers, c)
+	} else if *own, err = podspec.MergeContainer(c, *own); err != nil {
 		return err
 	}
-	j.pod.Spec.InitContainers = append(j.pod.Spec.InitContainers, c)
+	if added := podspec.Container(j.pod.Spec.InitContainers, c.Name); added.Image == j.settings.StorageInitializer.Image {
+		j.confine(added)
+	}
 	return nil
 }
 
@@ -99,7 +102,7 @@ func (j *injection) initializer(sources []v1beta1.StorageURI, mount corev1.Volum
 		Resources:                cfg.Requirements(),
 		VolumeMounts:             []corev1.VolumeMount{mount},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		SecurityContext:          unprivileged(),
+		SecurityContext:          podspec.Unprivileged(),
 	}
 	for _, s := range sources {
 		c.Args = append(c.Args, podspec.Literal(s.URI), podspec.Literal(s.MountPath))
@@ -125,13 +128,4 @@ func (j *injection) initializer(sources []v1beta1.StorageURI, mount corev1.Volum
 		podspec.RunAs(&c, uid)
 	}
 	return c, nil
-}
-
-// unprivileged is what the restricted Pod Security level asks of each container. The rest of it
-// can be set for the whole pod.
-func unprivileged() *corev1.SecurityContext {
-	return &corev1.SecurityContext{
-		AllowPrivilegeEscalation: new(false),
-		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-	}
 }

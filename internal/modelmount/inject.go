@@ -153,3 +153,8 @@ func CommonParent(sources []v1beta1.StorageURI) string {
 func emptyDir(name string) corev1.Volume {
 	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}
 }
+
+// confine makes a container that Berth adds as restricted as the model server is.
+func (j *injection) confine(c *corev1.Container) {
+	j.eachTarget(func(server *corev1.Container) { podspec.Confine(&j.pod.Spec, c, server.SecurityContext) })
+}

@@ -52,9 +52,10 @@ func (j *injection) mountImage(source v1beta1.StorageURI) error {
 			Args:                     []string{"sh", "-c", podspec.Literal(script), name, podspec.Literal(argument)},
 			Resources:                cfg.Modelcar().Requirements(),
 			TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-			SecurityContext:          unprivileged(),
+			SecurityContext:          podspec.Unprivileged(),
 		}
 		sameUser(&c)
+		j.confine(&c)
 		return c
 	}
 

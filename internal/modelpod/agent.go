@@ -36,9 +36,7 @@ func (s Sidecar) Inject(pod *corev1.PodTemplateSpec, namespace string, access Si
 	}
 	c := corev1.Container{
 		Name: agent.Container, Image: cfg.Agent.Image, Resources: cfg.Agent.Requirements(),
-		SecurityContext: cmp.Or(pod.Spec.Containers[0].SecurityContext.DeepCopy(), &corev1.SecurityContext{
-			AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		}),
+		SecurityContext: cmp.Or(pod.Spec.Containers[0].SecurityContext.DeepCopy(), podspec.Unprivileged()),
 		Ports: []corev1.ContainerPort{
 			{Name: "agent-port", ContainerPort: agent.Port, Protocol: corev1.ProtocolTCP},
 			{Name: "agent-metrics", ContainerPort: agent.AdminPort, Protocol: corev1.ProtocolTCP},

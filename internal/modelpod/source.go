@@ -13,6 +13,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/modelcache"
 	"github.com/berth-serving/berth/internal/modelmount"
+	"github.com/berth-serving/berth/internal/podspec"
 	"github.com/berth-serving/berth/internal/settings"
 )
 
@@ -29,6 +30,9 @@ const (
 
 // imageAnnotation pins the initializer's image, since a Knative pod is injected each time it starts.
 const imageAnnotation = "berth.serving.kserve.io/initializer-image"
+
+// mountedAnnotation is on a Knative template that has its model's volumes and containers.
+const mountedAnnotation = "berth.serving.kserve.io/model-mounted"
 
 // Defer writes a single source into pod's annotations, for the pod webhook to mount.
 func Defer(pod *corev1.PodTemplateSpec, r modelmount.Request, cfg *settings.Settings) {
@@ -76,4 +80,16 @@ func Deferred(pod *corev1.PodTemplateSpec, cfg *settings.Settings) (modelmount.R
 		return r, nil, fmt.Errorf("the annotation %s must be a JSON object of strings", storageParamsAnnotation)
 	}
 	return r, &pinned, nil
+}
+
+// MarkMounted tells the pod webhook that pod has its model already.
+func MarkMounted(pod *corev1.PodTemplateSpec) {
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, mountedAnnotation, "true")
+}
+
+// NeedsWebhook reports whether pods of this template get their model only from the pod webhook.
+func NeedsWebhook(pod *corev1.PodTemplateSpec) bool {
+	_, complete := pod.Labels[TemplateLabel]
+	hasSource := pod.Annotations[SourceAnnotation] != "" || pod.Annotations[storageAnnotation] == "true"
+	return hasSource && !complete && pod.Annotations[mountedAnnotation] == "" && podspec.Container(pod.Spec.InitContainers, modelmount.InitializerName) == nil
 }

@@ -1,22 +1,28 @@
 package placeholder
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 const (
 	// maxSize is the most that one template may hold or produce, in bytes.
 	maxSize = 128 << 10
 	// maxOutput is the most that all templates of one object may produce, in bytes.
 	maxOutput = 1 << 20
-	// maxSteps bounds the work for all templates of one object. Berth's largest presets take under 2,000.
+	// maxSteps bounds the work for all templates of one object.
 	maxSteps = 200_000
 	// bytesPerStep is how much text may be parsed, compared or copied for the price of one step.
 	bytesPerStep = 8
 )
 
+// ErrLimit is in the error of a template that is too large or too much work.
+var ErrLimit = errors.New("past a limit")
+
 var (
-	errTooLarge      = fmt.Errorf("a template and its result may have at most %d bytes", maxSize)
-	errTooMuchOutput = fmt.Errorf("all templates of an object may produce at most %d bytes together; put large values in a ConfigMap", maxOutput)
-	errTooMuchWork   = fmt.Errorf("all templates of an object may take at most %d steps together; use fewer loops, or loop over less", maxSteps)
+	errTooLarge      = fmt.Errorf("%w: a template and its result may have at most %d bytes", ErrLimit, maxSize)
+	errTooMuchOutput = fmt.Errorf("%w: all templates of an object may produce at most %d bytes together; put large values in a ConfigMap", ErrLimit, maxOutput)
+	errTooMuchWork   = fmt.Errorf("%w: all templates of an object may take at most %d steps together; use fewer loops, or loop over less", ErrLimit, maxSteps)
 )
 
 // A Budget is shared by all templates of one object, so that many small ones cannot cost more than

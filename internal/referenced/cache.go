@@ -51,14 +51,14 @@ type entry struct {
 }
 
 // New returns an empty cache. Each kind that is read needs a Source. If namespaces are given,
-// objects in any other count as absent, except for Gateways, which namespaces share.
+// objects in any other count as absent, except for Gateways and classes, which namespaces share.
 func New(c cluster.Cluster, namespaces ...string) *Cache {
 	return &Cache{cluster: c, namespaces: namespaces, entries: map[objectID]*entry{}, uses: map[client.ObjectKey]sets.Set[objectID]{}}
 }
 
 // scope returns the namespaces in which a kind is read, or nil for all.
 func (c *Cache) scope(kind schema.GroupVersionKind) []string {
-	if kind.Kind == "Gateway" || kind.Kind == "GatewayClass" {
+	if kind.Kind == "Gateway" || kind.Kind == "GatewayClass" || kind.Kind == "IngressClass" {
 		return nil
 	}
 	return c.namespaces

@@ -5,6 +5,7 @@ package revision
 import (
 	"encoding/json"
 	"maps"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,9 +25,8 @@ const (
 	// InheritedAnnotation is on a workload for as long as it runs the template that KServe wrote.
 	InheritedAnnotation = "berth.serving.kserve.io/inherited"
 
-	// hashVersion prefixes the hashes. Change it with the shape of any controller's inputs: a hash
-	// of another version is then replaced without a restart.
-	hashVersion = "1:"
+	// firstHashVersion is that of inputs whose shape has never changed.
+	firstHashVersion = 1
 )
 
 // A Revision is a pod template and the record of where it came from.
@@ -38,6 +38,8 @@ type Revision struct {
 	Record map[string]string
 
 	key string
+	// waiting is the newer template of a Held revision.
+	waiting *corev1.PodTemplateSpec
 }
 
 // IsInherited reports whether KServe wrote the template. Any change to it, even a label, restarts the pods.
@@ -80,6 +82,10 @@ type Inputs struct {
 	// Credentials has names, keys and settings, and never a secret value.
 	Credentials any
 
+	// HashVersion must be raised, from its default of 1, when those three change their shape. A
+	// hash of another version is then replaced without a restart.
+	HashVersion int
+
 	// Pinned holds back changes to Runtime too.
 	Pinned bool
 	// Automatic rolls out new defaults, unless Pinned.
@@ -102,7 +108,9 @@ func Choose(fresh corev1.PodTemplateSpec, running *Running, in Inputs) (Revision
 		return next, err
 	}
 	kept, was := Revision{Record: maps.Clone(next.Record), key: next.key}, running.Annotations
-	changed := func(key string) bool { return strings.HasPrefix(was[key], hashVersion) && was[key] != next.Record[key] }
+	changed := func(key string) bool {
+		return strings.HasPrefix(was[key], in.hashPrefix()) && was[key] != next.Record[key]
+	}
 	recorded, inherited, err := running.recorded(in.Slot, &fresh)
 	if err != nil || !decodeTemplate(recorded, &kept.Template) {
 		return next, err
@@ -123,12 +131,17 @@ func Choose(fresh corev1.PodTemplateSpec, running *Running, in Inputs) (Revision
 	if in.releases(changed, running.Broken) {
 		return next, nil
 	}
+	kept.waiting = &fresh
 	for _, key := range []string{runtimeAnnotation, credentialsAnnotation} {
 		if changed(key) {
 			kept.Record[key] = was[key]
 		}
 	}
 	return kept, nil
+}
+
+func (in Inputs) hashPrefix() string {
+	return strconv.Itoa(max(in.HashVersion, firstHashVersion)) + ":"
 }
 
 // releases reports whether a template of Berth's own gives way to a newer one.
@@ -162,7 +175,7 @@ func (in Inputs) revision(template corev1.PodTemplateSpec) (Revision, error) {
 		if err != nil {
 			return r, err
 		}
-		r.Record[key] = hashVersion + hash
+		r.Record[key] = in.hashPrefix() + hash
 	}
 	return r, nil
 }

@@ -11,6 +11,10 @@ type LLM struct {
 	// Service is the key llmInferenceService, which is Berth's own.
 	Service struct {
 		DisableMonitors Switch `json:"disableMonitors"`
+		// MonitorPickers gives each endpoint picker a ServiceMonitor, and its namespace a token for /metrics.
+		MonitorPickers Switch `json:"monitorPickers"`
+		// DisableAuthDelegation withholds from endpoint pickers the right to review tokens and access.
+		DisableAuthDelegation Switch `json:"disableAuthDelegation"`
 	}
 	// Scheduler is the key scheduler.
 	Scheduler struct {

@@ -99,6 +99,11 @@ func (w *Replicated) ExpectOne() {
 // Serves reports whether any replica is available.
 func (w *Replicated) Serves() bool { return w.status.AvailableReplicas > 0 }
 
+// IsRefused reports whether nothing serves, and admission or a quota lets no pod be created.
+func (w *Replicated) IsRefused() bool {
+	return !w.Serves() && w.condition(appsv1.DeploymentReplicaFailure).Status == corev1.ConditionTrue
+}
+
 // DownSince returns when the workload ceased to have the pods that it needs, or zero if it has them.
 func (w *Replicated) DownSince() time.Time {
 	if c := w.condition(appsv1.DeploymentAvailable); c.Status == corev1.ConditionFalse {

@@ -65,6 +65,10 @@ func (e *exam) checkResources(ctx context.Context) error {
 			e.add(inUse, Problem, c.Reason+": "+c.Message, "", id.String())
 		}
 		for _, c := range outcome.Status.Conditions {
+			if c.Type == v1beta1.NeedsManager {
+				e.add(inUse, Note, "After an uninstall of isvc-manager, new pods of these would start without their model",
+					"Before you uninstall it, follow the message of their condition NeedsManager.", id.String())
+			}
 			if c.Status == metav1.ConditionFalse && (c.Type == v1beta1.MonitoringReady || (c.Type == serving.Sleeping && c.Reason == serving.ReasonNoActivator)) {
 				e.add(inUse, Warning, c.Reason+": "+c.Message, "", id.String())
 			}
@@ -78,7 +82,7 @@ func (e *exam) checkResources(ctx context.Context) error {
 			return err
 		}
 	}
-	if !slices.ContainsFunc(e.Findings[before:], func(f *Finding) bool { return f.Area == inUse }) {
+	if !slices.ContainsFunc(e.Findings[before:], func(f *Finding) bool { return f.Area == inUse && f.Level != Note }) {
 		e.add(inUse, OK, fmt.Sprintf("Services, graphs and TrainedModels that have all they need: %d", len(ids)), "")
 	}
 	return nil

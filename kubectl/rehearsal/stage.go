@@ -63,7 +63,7 @@ func newStage(ctx context.Context, on *store, kind kinds.Kind, installed cluster
 		s.client.exceptions[gvk] = rule.Label
 	}
 	s.settings = settings.NewStore(in, s.client, s.GetEventRecorder(def.Name))
-	mgr := &manager.Manager{Manager: s, Name: def.Name, Settings: s.settings}
+	mgr := &manager.Manager{Manager: s, Name: def.Name, Settings: s.settings, Offline: true}
 	if err := def.Setup(ctx, mgr); err != nil {
 		return nil, err
 	}

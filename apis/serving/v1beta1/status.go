@@ -24,6 +24,8 @@ const (
 	AutoscalerReady serving.ConditionType = "AutoscalerReady"
 	// MonitoringReady is present, and False, while a PodMonitor is wanted and cannot be made.
 	MonitoringReady serving.ConditionType = "MonitoringReady"
+	// NeedsManager is present while new pods get their model only from isvc-manager's pod webhook.
+	NeedsManager serving.ConditionType = "NeedsManager"
 	// CanaryReady is present while a component in Standard mode keeps an older revision than its spec.
 	CanaryReady serving.ConditionType = "CanaryReady"
 	// RoutesReady sums up the components' Knative routes.

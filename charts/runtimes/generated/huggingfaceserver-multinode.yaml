@@ -45,6 +45,12 @@ spec:
       resources:
         requests: {cpu: "2", memory: 6Gi}
         limits: {cpu: "4", memory: 12Gi}
+      securityContext:
+        runAsNonRoot: true
+        privileged: false
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
+        seccompProfile: {type: RuntimeDefault}
       volumeMounts:
         - {name: shm, mountPath: /dev/shm}
   volumes:
@@ -71,6 +77,12 @@ spec:
         resources:
           requests: {cpu: "2", memory: 6Gi}
           limits: {cpu: "4", memory: 12Gi}
+        securityContext:
+          runAsNonRoot: true
+          privileged: false
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+          seccompProfile: {type: RuntimeDefault}
         volumeMounts:
           - {name: shm, mountPath: /dev/shm}
     volumes:

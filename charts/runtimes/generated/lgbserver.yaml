@@ -27,3 +27,4 @@ spec:
         privileged: false
         allowPrivilegeEscalation: false
         capabilities: {drop: [ALL]}
+        seccompProfile: {type: RuntimeDefault}

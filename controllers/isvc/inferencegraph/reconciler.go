@@ -7,6 +7,7 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -56,18 +57,24 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	})
 }
 
-// sync brings the children in line with g, and notes in found how far it got. A graph that cannot
-// be resolved keeps the nodes that its router has.
+// sync brings the children in line with g, and notes in found how far it got. Closing access waits for nothing.
 func (r *reconciler) sync(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGraph, found *outcome) error {
 	if found.stopped {
 		return s.Pass.Prune(ctx)
 	}
-	if isClusterLocal(g) {
-		// This must not wait for whatever else is wrong with the graph.
-		if err := s.Pass.Remove(ctx, &addons.Route{}, ""); err != nil {
-			return err
-		}
+	if removed, err := removeOpenKnativeRouter(ctx, s, g); removed || err != nil {
+		return err // The deletion brings the next pass.
 	}
+	err := r.resolveAndRun(ctx, s, g, found)
+	// A lost race is run again at once, and is no reason to delete a router.
+	if (err != nil || found.workload == nil) && !apierrors.IsConflict(err) {
+		err = failure.Worse(err, closeAccess(ctx, s, g))
+	}
+	return err
+}
+
+// resolveAndRun lets a graph whose services cannot be resolved keep the nodes that its router has.
+func (r *reconciler) resolveAndRun(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGraph, found *outcome) error {
 	cfg, err := r.Settings.Get(ctx)
 	if err != nil {
 		return err
@@ -99,6 +106,9 @@ func (r *reconciler) run(ctx context.Context, s loop.Scope, g *v1alpha1.Inferenc
 	if err != nil {
 		return err
 	}
+	if router.CutOver, err = mustCutOver(ctx, s, g); err != nil {
+		return err
+	}
 	b, err := backend.For(found.mode, cfg)
 	if err != nil {
 		return err
@@ -111,7 +121,7 @@ func (r *reconciler) run(ctx context.Context, s loop.Scope, g *v1alpha1.Inferenc
 	switch {
 	case found.mode != v1beta1.Standard:
 		found.url = running.Workload.Status.URL
-	case isClusterLocal(g):
+	case serving.IsClusterLocal(g.Labels):
 		found.url = running.Endpoint.URL
 	case openShift:
 		err = applyRoute(ctx, s, router, g, found)

@@ -37,10 +37,6 @@ func enabled(g *v1alpha1.InferenceGraph, annotation string) bool {
 	return strings.EqualFold(strings.TrimSpace(g.Annotations[annotation]), "true")
 }
 
-func isClusterLocal(g *v1alpha1.InferenceGraph) bool {
-	return g.Labels[serving.VisibilityLabel] == serving.ClusterLocal
-}
-
 // modeOf returns the mode of a valid graph. A new default does not move one that runs.
 func modeOf(g *v1alpha1.InferenceGraph, cfg *settings.Settings) v1beta1.DeploymentMode {
 	name := cmp.Or(strings.TrimSpace(g.Annotations[serving.DeploymentModeAnnotation]), string(g.Status.DeploymentMode), string(cfg.Deploy.DefaultMode))
@@ -78,7 +74,7 @@ func newRouter(g *v1alpha1.InferenceGraph, mode v1beta1.DeploymentMode, cfg *set
 	for _, name := range cfg.Router.PullSecrets {
 		pod.ImagePullSecrets = append(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
 	}
-	if enabled(g, v1alpha1.AuthAnnotation) {
+	if requiresToken(g) {
 		addGuard(&pod, g)
 	}
 	certificate := names.Label(g.Name, "-serving-cert")
@@ -115,12 +111,9 @@ func routerContainer(g *v1alpha1.InferenceGraph, cfg settings.Router) (corev1.Co
 			ProbeHandler:        corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/readyz", Port: intstr.FromInt32(graph.Port), Scheme: corev1.URISchemeHTTP}},
 			InitialDelaySeconds: 5, PeriodSeconds: 5, TimeoutSeconds: 2, SuccessThreshold: 1, FailureThreshold: 3,
 		},
-		SecurityContext: &corev1.SecurityContext{
-			RunAsNonRoot: new(true), Privileged: new(false), ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false),
-			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		},
+		SecurityContext: podspec.Restricted(),
 	}
+	c.SecurityContext.Privileged, c.SecurityContext.ReadOnlyRootFilesystem = new(false), new(true)
 	if len(c.Resources.Requests)+len(c.Resources.Limits) == 0 {
 		c.Resources = cfg.Requirements()
 	}
@@ -136,7 +129,7 @@ func routerContainer(g *v1alpha1.InferenceGraph, cfg settings.Router) (corev1.Co
 // addGuard uses flags, so that a router that cannot check tokens does not start.
 func addGuard(pod *corev1.PodSpec, g *v1alpha1.InferenceGraph) {
 	c := &pod.Containers[0]
-	c.Args = append(c.Args, "--enable-auth", "--inferencegraph-name", g.Name)
+	c.Args = append(c.Args, authFlag, "--inferencegraph-name", g.Name)
 	podspec.DefaultEnv(c, "POD_NAMESPACE", g.Namespace)
 	mount(pod, "cluster-authority", graph.AuthorityDir, corev1.VolumeSource{
 		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"}},

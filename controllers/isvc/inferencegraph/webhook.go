@@ -101,15 +101,7 @@ func idleFields(g *v1alpha1.InferenceGraph, mode v1beta1.DeploymentMode) (warnin
 	standard := mode == v1beta1.Standard
 	idle(standard && g.Spec.TimeoutSeconds != nil, "spec.timeout", "it is for Knative mode; use routerTimeouts")
 	idle(g.Annotations[v1beta1.WorkloadAnnotation] != "", annotationsPath.Key(v1beta1.WorkloadAnnotation), "a router is always a Deployment")
-	for _, key := range []string{serving.StopAnnotation, v1alpha1.AuthAnnotation} {
-		value := strings.TrimSpace(g.Annotations[key])
-		idle(value != "" && !enabled(g, key) && !strings.EqualFold(value, "false"), annotationsPath.Key(key), `only "true" turns it on`)
-	}
-	effective, other := serving.VisibilityLabel, serving.KnativeVisibilityLabel
-	if !standard {
-		effective, other = other, effective
-	}
-	idle(g.Labels[other] == serving.ClusterLocal && g.Labels[effective] != serving.ClusterLocal,
-		field.NewPath("metadata", "labels").Key(other), fmt.Sprintf("in %s mode, use %s", mode, effective))
+	stop := strings.TrimSpace(g.Annotations[serving.StopAnnotation])
+	idle(stop != "" && !enabled(g, serving.StopAnnotation) && !strings.EqualFold(stop, "false"), annotationsPath.Key(serving.StopAnnotation), `only "true" turns it on`)
 	return warnings
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/apply"
+	"github.com/berth-serving/berth/internal/hostclaim"
 	"github.com/berth-serving/berth/internal/loop"
 	"github.com/berth-serving/berth/internal/modelcache"
 )
@@ -37,6 +38,7 @@ type reconciler struct {
 	*loop.Loop
 	caches    *modelcache.Finder
 	activator *activation.Link
+	hosts     *hostclaim.Claims
 }
 
 // Reconcile resolves, renders, applies, prunes and observes, and then writes status once.

@@ -18,8 +18,10 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
 	"github.com/berth-serving/berth/internal/conditions"
+	"github.com/berth-serving/berth/internal/hostclaim"
 	"github.com/berth-serving/berth/internal/modelcache"
 	"github.com/berth-serving/berth/internal/modelmount"
+	"github.com/berth-serving/berth/internal/modelpod"
 	"github.com/berth-serving/berth/internal/revision"
 )
 
@@ -43,6 +45,8 @@ type outcome struct {
 	components backend.Components
 	failed     map[v1beta1.ComponentType]error
 
+	// hosts is nil unless the pass got as far as the routes.
+	hosts    *hostclaim.Verdict
 	routing  backend.Routing
 	unrouted error
 }
@@ -61,6 +65,10 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 		modelcache.Record(&status.Status, svc, modelcache.MountOf(&predictor.Workload.Revision.Template))
 	}
 
+	if o.hosts != nil {
+		hostclaim.Record(&status.Status, o.hosts.Granted)
+	}
+
 	var set conditions.Set
 	if o.stopped {
 		set.Inform(serving.Stopped, conditions.True("", ""))
@@ -70,6 +78,7 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 	} else {
 		set.Inform(serving.Stopped, conditions.False("", ""))
 		o.describeTemplates(&set)
+		o.describeWebhookUse(&set)
 		o.describeCredentials(&set)
 		o.describeDetails(&set)
 		o.describeAddresses(&status)
@@ -185,7 +194,7 @@ func (o *outcome) describeTemplates(set *conditions.Set) {
 	reason, inherited := "DefaultsChanged", false
 	for t, c := range o.components {
 		if fresh := o.plan.Component(t); c.Workload.Revision.Held && fresh.Mounted.AccessError == nil {
-			waiting = append(waiting, string(t))
+			waiting = append(waiting, c.Workload.Revision.Describe(string(t)))
 			if c.Workload.Revision.Template.Annotations[modelcache.MountAnnotation] != fresh.Bare.Annotations[modelcache.MountAnnotation] {
 				reason = "ModelCacheChanged"
 			}
@@ -200,6 +209,25 @@ func (o *outcome) describeTemplates(set *conditions.Set) {
 			"a newer pod template waits for the %s; to roll it out, give the annotation %s a new value",
 			strings.Join(waiting, " and "), v1beta1.ReleaseAnnotation)))
 	}
+}
+
+// describeWebhookUse names the components whose new pods would have no model after an uninstall.
+func (o *outcome) describeWebhookUse(set *conditions.Set) {
+	var names []string
+	for _, t := range slices.Sorted(maps.Keys(o.components)) {
+		if w := o.components[t].Workload; modelpod.NeedsWebhook(&w.Revision.Template) {
+			names = append(names, string(t))
+		}
+	}
+	if len(names) == 0 {
+		return
+	}
+	cure := "give the annotation " + v1beta1.ReleaseAnnotation + " a new value"
+	if o.mode != v1beta1.Standard {
+		cure = "enable init containers, or claims for a claim or a cache, in Knative's ConfigMap config-features, and then " + cure
+	}
+	set.Inform(v1beta1.NeedsManager, conditions.True("ModelMountedByWebhook",
+		fmt.Sprintf("new pods of the %s get their model only while isvc-manager is installed; before an uninstall, %s", strings.Join(names, " and "), cure)))
 }
 
 // describeDetails reports, for each further condition, the component that is worst off.

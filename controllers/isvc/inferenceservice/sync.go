@@ -3,6 +3,7 @@ package inferenceservice
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
@@ -25,40 +26,70 @@ func (r *reconciler) sync(ctx context.Context, s backend.Scope, svc *v1beta1.Inf
 	if found.stopped || found.isMeshOnly(svc) {
 		return s.Pass.Prune(ctx) // whether or not the service can be resolved
 	}
-	if found.mode == v1beta1.Standard && svc.Labels[serving.VisibilityLabel] == serving.ClusterLocal {
-		// This must not wait for whatever else is wrong with the service.
-		if err := backend.RemoveRoutes(ctx, s.Pass); err != nil {
-			found.unresolved = err
-			return err
-		}
+	if found.plan, found.unresolved = plan, err; err == nil {
+		err = r.runComponents(ctx, s, b, found)
 	}
-	if found.plan, found.unresolved = plan, err; err != nil {
+	if err == nil {
+		err = r.route(ctx, s, b, found)
+	}
+	if !serving.IsClusterLocal(svc.Labels) || (err == nil && found.routing.State.IsTrue()) {
 		return err
 	}
+	return failure.Worse(err, closeAccess(ctx, s, svc))
+}
 
+// closeAccess takes a cluster-local service off its public routes, in a pass that did not get that far.
+func closeAccess(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceService) error {
+	var names []string
+	for _, t := range []v1beta1.ComponentType{v1beta1.PredictorComponent, v1beta1.TransformerComponent, v1beta1.ExplainerComponent} {
+		names = append(names, render.Name(svc, t))
+	}
+	return errors.Join(backend.RemoveRoutes(ctx, s), backend.HideKnativeServices(ctx, s, names...), backend.RemovePublicVirtualService(ctx, s))
+}
+
+// runComponents runs each component. One's failure does not hold up the others.
+func (r *reconciler) runComponents(ctx context.Context, s backend.Scope, b backend.Backend, found *outcome) (err error) {
 	found.components, found.failed = backend.Components{}, map[v1beta1.ComponentType]error{}
-	for _, c := range plan.Components {
+	for _, c := range found.plan.Components {
 		running, failed := b.Run(ctx, s, c)
 		if failed != nil {
 			found.failed[c.Type], err = failed, failure.Worse(err, failed)
 			continue
 		}
 		w := &running.Workload
-		w.State = r.caches.Explain(ctx, svc, modelcache.MountOf(&w.Revision.Template), w.State)
+		w.State = r.caches.Explain(ctx, found.plan.Service, modelcache.MountOf(&w.Revision.Template), w.State)
 		found.components[c.Type] = running
 	}
-	if err != nil {
-		return err
-	}
+	return err
+}
+
+// route gives the running components their routes, and then prunes.
+func (r *reconciler) route(ctx context.Context, s backend.Scope, b backend.Backend, found *outcome) error {
+	plan := found.plan
 	if !found.components[plan.Entry().Type].Workload.State.IsTrue() {
 		plan.AwaitTransformer()
 	}
-	found.routing, found.unrouted = b.Ingress.Reconcile(ctx, s, plan, found.components)
+	if found.unrouted = r.claimHosts(ctx, s, found); found.unrouted == nil {
+		found.routing, found.unrouted = b.Ingress.Reconcile(ctx, s, plan, found.components)
+		found.unrouted = cmp.Or(found.unrouted, found.hosts.Clash)
+	}
 	if found.unrouted != nil || !found.routing.State.IsTrue() {
 		// The routes that exist may be all that works, but a dropped component or autoscaler must still go.
 		backend.SpareRoutes(s.Pass, plan)
 	}
 	return cmp.Or(s.Pass.Prune(ctx), found.unrouted)
+}
+
+func (r *reconciler) claimHosts(ctx context.Context, s backend.Scope, found *outcome) error {
+	wanted, err := found.plan.PublicNames()
+	if err != nil {
+		return err
+	}
+	verdict, err := r.hosts.Claim(ctx, s.Owner, wanted)
+	if err == nil {
+		found.hosts, found.plan.Taken = &verdict, verdict.Taken
+	}
+	return err
 }
 
 // resolve reads everything that the service's children depend on, and plans them.

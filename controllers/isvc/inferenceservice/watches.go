@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
@@ -25,6 +26,7 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
 	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
+	"github.com/berth-serving/berth/internal/hostclaim"
 	"github.com/berth-serving/berth/internal/loop"
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/modelcache"
@@ -39,6 +41,7 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=networking.k8s.io,resources=ingressclasses,verbs=get;list;watch
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=httproutes,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=gateways,verbs=get;list;watch
 // +kubebuilder:rbac:groups=argoproj.io,resources=rollouts,verbs=get;list;watch;create;patch;delete
@@ -74,6 +77,7 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 		Watches(&corev1.ConfigMap{}, r.InTurn(r.allServices)). // the cache holds only the settings
 		WatchesRawSource(r.References.Source(&corev1.ServiceAccount{})).
 		WatchesRawSource(r.References.Source(&corev1.Secret{})).
+		WatchesRawSource(r.References.Source(&networkingv1.IngressClass{})).
 		WatchesRawSource(r.References.Source(&corev1.ConfigMap{}))
 	if err := r.Build(ctx, b, r, &appsv1.Deployment{}, &corev1.Service{}, &autoscalingv2.HorizontalPodAutoscaler{}, &networkingv1.Ingress{}); err != nil {
 		return err
@@ -82,8 +86,25 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 	if r.activator, err = activation.NewLink(ctx, mgr, r.Loop, "InferenceService", r.allServices); err != nil {
 		return err
 	}
+	if err := r.watchHosts(ctx, mgr); err != nil {
+		return err
+	}
 	r.caches, err = modelcache.NewFinder(ctx, mgr, r.Kinds, r.Watch)
 	return errors.Join(err, r.ownOptional(ctx), mgr.Add(reporter.Census(mgr.GetCache())))
+}
+
+func (r *reconciler) watchHosts(ctx context.Context, mgr *manager.Manager) (err error) {
+	if r.hosts, err = hostclaim.New(mgr, r.Loop, "InferenceService", serving.LLMChildSelector); err != nil {
+		return err
+	}
+	return errors.Join(
+		r.hosts.WatchOwn(ctx, &v1beta1.InferenceService{}, &v1beta1.InferenceServiceList{}),
+		r.hosts.WatchOwn(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
+		r.hosts.WatchOthers(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
+		r.Kinds.Add(ctx, &addons.Route{}, "OpenShift", func(ctx context.Context) error {
+			return errors.Join(r.Own(ctx, &addons.Route{}), r.hosts.WatchOwn(ctx, &addons.Route{}, &addons.RouteList{}))
+		}),
+	)
 }
 
 func (r *reconciler) ownOptional(ctx context.Context) error {
@@ -92,7 +113,6 @@ func (r *reconciler) ownOptional(ctx context.Context) error {
 		"Istio":                      &addons.VirtualService{},
 		"KEDA":                       &addons.ScaledObject{},
 		"Knative Serving":            &addons.KnativeService{},
-		"OpenShift":                  &addons.Route{},
 		"the OpenTelemetry Operator": &addons.Collector{},
 		"the Prometheus Operator":    &addons.PodMonitor{},
 	} {
@@ -104,7 +124,7 @@ func (r *reconciler) ownOptional(ctx context.Context) error {
 		if err := r.Watch(r.References.Source(&gatewayv1.Gateway{})); err != nil {
 			return err
 		}
-		return r.Own(ctx, &gatewayv1.HTTPRoute{})
+		return errors.Join(r.Own(ctx, &gatewayv1.HTTPRoute{}), r.hosts.WatchOwn(ctx, &gatewayv1.HTTPRoute{}, &gatewayv1.HTTPRouteList{}))
 	})
 }
 

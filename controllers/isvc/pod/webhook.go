@@ -17,7 +17,6 @@ import (
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/modelmount"
 	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/podspec"
 	"github.com/berth-serving/berth/internal/settings"
 )
 
@@ -40,8 +39,11 @@ func Mutator(mgr *manager.Manager) *admission.Webhook {
 }
 
 func mountModel(ctx context.Context, mgr *manager.Manager, namespace string, pod *corev1.PodTemplateSpec, cfg *settings.Settings) error {
+	if !modelpod.NeedsWebhook(pod) {
+		return nil
+	}
 	files, cfg, err := modelpod.Deferred(pod, cfg)
-	if err != nil || podspec.Container(pod.Spec.InitContainers, modelmount.InitializerName) != nil {
+	if err != nil {
 		return err
 	}
 	// Credentials are read live, since only the leader keeps track of them.

@@ -70,6 +70,11 @@ func (h *Harness) NewNamespace(name string) string {
 	return name
 }
 
+// In returns a harness for the objects of another namespace. Start and stop the manager through h.
+func (h *Harness) In(namespace string) *Harness {
+	return &Harness{Cluster: h.Cluster, T: h.T, Ctx: h.Ctx, Namespace: namespace}
+}
+
 // StartManager starts the manager, and waits until it leads and serves its webhooks.
 func (h *Harness) StartManager() {
 	cfg, hooks := rest.CopyConfig(h.asManager), h.Env.WebhookInstallOptions

@@ -91,3 +91,13 @@ func HasCondition(c *assert.CollectT, obj client.Object, stored *serving.Status,
 		assert.Contains(c, got.Message, part)
 	}
 }
+
+// EnforceRestricted has the API server admit only pods of the restricted Pod Security level in the test's namespace.
+func (h *Harness) EnforceRestricted() {
+	h.T.Helper()
+	h.Patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: h.Namespace}}, "metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}")
+	testenv.Eventually(h.T, func(c *assert.CollectT) {
+		plain := h.Parse("{apiVersion: v1, kind: Pod, metadata: {name: plain}, spec: {containers: [{name: c, image: i}]}}")
+		assert.ErrorContains(c, h.Admin.Create(h.Ctx, plain, client.DryRunAll), "violates PodSecurity")
+	})
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/apply"
 	"github.com/berth-serving/berth/internal/conditions"
+	"github.com/berth-serving/berth/internal/gateway"
 	"github.com/berth-serving/berth/internal/optional"
 )
 
@@ -23,8 +24,16 @@ type ingresses struct{}
 
 func (ingresses) Reconcile(ctx context.Context, s Scope, plan *render.Plan, running Components) (Routing, error) {
 	hosts, routing, err := standardNames(plan, running)
-	if err == nil && plan.IsPublic() {
-		_, err = apply.Child(ctx, s.Pass, plan.Ingress(hosts))
+	if err != nil || !plan.IsPublic() {
+		return routing, err
+	}
+	desired := plan.Ingress(hosts)
+	if len(desired.Spec.Rules) == 0 {
+		return routing, nil
+	}
+	stored, err := apply.Child(ctx, s.Pass, desired)
+	if err == nil {
+		routing.State, err = gateway.IngressState(ctx, s.References, stored)
 	}
 	return routing, err
 }
@@ -77,9 +86,15 @@ func standardNames(plan *render.Plan, running Components) (render.Hosts, Routing
 	if err != nil {
 		return hosts, routing, err
 	}
-	routing.State, routing.URL = conditions.True("", ""), plan.URL(hosts.Service[0])
-	for component, host := range hosts.Components {
-		routing.Components[component] = plan.URL(host)
+	// What has no public host is reported under its address inside the cluster.
+	routing.State, routing.URL = conditions.True("", ""), routing.Address
+	if len(hosts.Service) > 0 {
+		routing.URL = plan.URL(hosts.Service[0])
+	}
+	for t, component := range running {
+		if routing.Components[t] = component.Endpoint.URL; hosts.Components[t] != "" {
+			routing.Components[t] = plan.URL(hosts.Components[t])
+		}
 	}
 	return hosts, routing, nil
 }
@@ -92,19 +107,9 @@ func SpareRoutes(pass *apply.Pass, plan *render.Plan) {
 	if plan.Mode != v1beta1.Standard {
 		pass.Spare(&addons.VirtualService{})
 		pass.Spare(&corev1.Service{}) // the ExternalName
-	} else if plan.IsPublic() {
+	} else if plan.IsPublic() && plan.Taken.Len() == 0 { // An old route may have another service's host.
 		for _, kind := range routeKinds {
 			pass.Spare(kind)
 		}
 	}
-}
-
-// RemoveRoutes takes a Standard service off the Ingress, the Gateway and OpenShift's router.
-func RemoveRoutes(ctx context.Context, pass *apply.Pass) error {
-	for _, kind := range routeKinds {
-		if err := pass.Remove(ctx, kind, ""); err != nil {
-			return err
-		}
-	}
-	return nil
 }

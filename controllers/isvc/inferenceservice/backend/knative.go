@@ -49,7 +49,13 @@ func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compon
 	} else if found {
 		running = all.running(live)
 	}
-	if w.Revision, err = c.KnativeRevision(running); err != nil {
+	var features map[string]string
+	if !c.Files().IsEmpty() {
+		if features, err = knativeSettings(ctx, s, c.Plan, "config-features"); err != nil {
+			return w, err
+		}
+	}
+	if w.Revision, err = c.KnativeRevision(running, features); err != nil {
 		return w, err
 	}
 	var autoscaler map[string]string
@@ -59,6 +65,9 @@ func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compon
 		}
 	}
 	stored, err := apply.Child(ctx, s.Pass, c.KnativeService(w.Revision, strings.EqualFold(autoscaler["allow-zero-initial-scale"], "true")))
+	if err == nil {
+		err = s.Pass.ReleaseLabels(ctx, stored) // The Service now has the visibility that the spec asks for.
+	}
 	if err != nil {
 		return w, err
 	}

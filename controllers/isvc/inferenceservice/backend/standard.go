@@ -79,6 +79,7 @@ func runStable(ctx context.Context, s Scope, c *render.Component, own pods, w *W
 	var running *render.Running
 	if predecessor := cmp.Or(live, outgoing); predecessor != nil {
 		running = own.running(predecessor.Object)
+		running.Broken = running.Broken || predecessor.IsRefused()
 	}
 	if kept := w.release.kept; kept != nil {
 		w.Revision = *kept

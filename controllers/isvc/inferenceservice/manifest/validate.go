@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -23,6 +24,11 @@ import (
 )
 
 var annotationsPath = field.NewPath("metadata", "annotations")
+
+// secretKeys are the fields of a storage Secret's entry that hold a credential.
+var secretKeys = []string{
+	"secret_access_key", "session_token", "client_secret", "account_key", "base64_service_account_key_file", "tls_key", "kerberos_keytab", "headers",
+}
 
 // A checker collects the findings about one service.
 type checker struct {
@@ -171,6 +177,9 @@ func (c *checker) checkStorage(p Part) {
 	if files.URI != "" && hasPath {
 		c.refuse(field.Forbidden(p.Path().Child(p.Inline.Field, "storage", "path"), "excludes storageUri; keep one"))
 	}
+	if files.Storage != nil && c.mode != v1beta1.ModelMesh {
+		c.refuse(secretParameters(files.Storage.Parameters, p.Path().Child(p.Inline.Field, "storage", "parameters"))...)
+	}
 	if len(files.Many) > 0 && (files.URI != "" || hasPath) {
 		c.refuse(field.Forbidden(at, "excludes storageUri, storage.path and STORAGE_URI; move that source into the list"))
 	}
@@ -199,4 +208,14 @@ func (c *checker) checkStorage(p Part) {
 			c.refuse(field.Forbidden(at, "downloads share one volume, so put their mount paths in one folder that is no claim's, such as /mnt/models"))
 		}
 	}
+}
+
+// secretParameters refuses credentials among a storage's parameters, which are copied into the pod spec.
+func secretParameters(parameters map[string]string, at *field.Path) (errs field.ErrorList) {
+	for _, key := range slices.Sorted(maps.Keys(parameters)) {
+		if slices.Contains(secretKeys, strings.ToLower(strings.TrimSpace(key))) && parameters[key] != "" {
+			errs = append(errs, field.Forbidden(at.Key(key), "would be readable in the pod spec; move it to the storage Secret's entry"))
+		}
+	}
+	return errs
 }

@@ -37,9 +37,6 @@ func (c *checker) warnOfIdleFields(p Part) {
 	idle(ptr.Deref(p.ScaleMetricType, v1beta1.UtilizationTarget) != v1beta1.UtilizationTarget, "scaleMetricType", "use autoScaling.metrics")
 	if p.Inline != nil && p.Inline.Storage != nil && c.mode != v1beta1.ModelMesh {
 		idle(p.Inline.Storage.SchemaPath != nil, p.Inline.Field+".storage.schemaPath", "only ModelMesh reads it")
-		if p.Inline.Storage.Parameters["secret_access_key"] != "" {
-			c.warn(p.Path().Child(p.Inline.Field, "storage", "parameters"), "is copied into the pod spec; move secret_access_key to the storage Secret")
-		}
 		idle(!p.Files().Downloads(), p.Inline.Field+".storage", "nothing is downloaded; give its path, or a storageUri")
 	}
 	if c.mode == v1beta1.Standard {
@@ -135,13 +132,6 @@ func (c *checker) warnOfIdleMetadata() {
 		if why := c.idleAnnotation(key, c.svc.Annotations[key]); why != "" {
 			c.warn(annotationsPath.Key(key), "has no effect: %s", why)
 		}
-	}
-	effective, other := serving.VisibilityLabel, serving.KnativeVisibilityLabel
-	if c.mode != v1beta1.Standard {
-		effective, other = other, effective
-	}
-	if c.svc.Labels[other] == serving.ClusterLocal && c.svc.Labels[effective] != serving.ClusterLocal {
-		c.warn(field.NewPath("metadata", "labels").Key(other), "has no effect in %s mode, so the service is public: use %s", c.mode, effective)
 	}
 	if c.mode == v1beta1.ModelMesh && c.svc.Spec.Transformer == nil && c.svc.Spec.Explainer != nil {
 		c.warn(field.NewPath("spec", "explainer"), "has no effect: ModelMesh mode runs it only beside a transformer")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/modelmount"
+	"github.com/berth-serving/berth/internal/podspec"
 )
 
 // predictorHost is how a transformer or explainer finds the predictor.
@@ -59,6 +60,10 @@ func (c *Component) addCallerArgs(server *corev1.Container) {
 func (c *Component) artContainer() corev1.Container {
 	art, cfg := c.Plan.Service.Spec.Explainer.ART, c.Plan.Settings.Explainers.ART
 	server := *art.Container.DeepCopy()
+	if server.Image == "" && server.SecurityContext == nil {
+		server.SecurityContext = podspec.Unprivileged()
+		podspec.Confine(c.Pod, &server, podspec.Restricted())
+	}
 	server.Image = cmp.Or(server.Image, cfg.Image+":"+ptr.Deref(art.RuntimeVersion, string(cfg.DefaultVersion)))
 	flags := []flag{
 		{"--model_name", c.Plan.Service.Name},

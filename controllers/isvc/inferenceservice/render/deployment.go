@@ -143,6 +143,9 @@ func (c *Component) Rollout(revision Revision, replicas *int32) (*addons.Rollout
 // strategy spells out every field, even the API server's defaults. A field that was only defaulted
 // would outlive a change to Recreate, and make the Deployment invalid.
 func (c *Component) strategy() appsv1.DeploymentStrategy {
+	if c.CutOver {
+		return appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+	}
 	given := ptr.Deref(c.DeploymentStrategy, appsv1.DeploymentStrategy{})
 	if cmp.Or(given.Type, appsv1.RollingUpdateDeploymentStrategyType) != appsv1.RollingUpdateDeploymentStrategyType {
 		return given

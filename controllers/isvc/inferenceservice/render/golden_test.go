@@ -79,7 +79,7 @@ func objects(t *testing.T, plan *render.Plan) map[string]any {
 	all, services := map[string]any{}, render.Services{}
 	if plan.Mode == v1beta1.Knative {
 		for _, c := range plan.Components {
-			revision, err := c.KnativeRevision(nil)
+			revision, err := c.KnativeRevision(nil, nil)
 			require.NoError(t, err)
 			all["KnativeService "+c.Meta.Name] = c.KnativeService(revision, false)
 		}

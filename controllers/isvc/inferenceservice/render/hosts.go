@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,7 +24,32 @@ type Hosts struct {
 	Path string
 }
 
-// Hosts renders the domain and path templates.
+// all returns each host, and the path after each of the given domains.
+func (h Hosts) all(domains []string) []string {
+	all := slices.Concat(h.Service, slices.Sorted(maps.Values(h.Components)))
+	for _, domain := range domains {
+		if h.Path != "" {
+			all = append(all, domain+h.Path)
+		}
+	}
+	return all
+}
+
+// PublicNames returns what the routes of a Standard service would answer to: each host, and each
+// domain with the service's path.
+func (p *Plan) PublicNames() ([]string, error) {
+	if p.Mode != v1beta1.Standard || !p.IsPublic() {
+		return nil, nil
+	}
+	hosts, err := p.Hosts()
+	if !p.Settings.Ingress.EnableGatewayAPI {
+		hosts.Path = "" // Only an HTTPRoute can strip it.
+	}
+	return hosts.all(p.domains()), err
+}
+
+// Hosts renders the domain and path templates. It leaves out what is in Taken, and the hosts of
+// components that a public service keeps private.
 func (p *Plan) Hosts() (Hosts, error) {
 	cfg := &p.Settings.Ingress
 	hosts := Hosts{Components: map[v1beta1.ComponentType]string{}}
@@ -36,15 +62,19 @@ func (p *Plan) Hosts() (Hosts, error) {
 		return host
 	}
 	for _, domain := range p.domains() {
-		if host := render(p.Service.Name, domain); !slices.Contains(hosts.Service, host) {
+		if host := render(p.Service.Name, domain); !slices.Contains(hosts.Service, host) && !p.Taken.Has(host) {
 			hosts.Service = append(hosts.Service, host)
 		}
 	}
 	for _, c := range p.Components {
-		hosts.Components[c.Type] = render(c.Meta.Name, cfg.Domain)
+		if host := render(c.Meta.Name, cfg.Domain); !p.Taken.Has(host) && (!c.isClusterLocal() || !p.IsPublic()) {
+			hosts.Components[c.Type] = host
+		}
 	}
 	path, err := p.path()
-	hosts.Path = path
+	if !slices.ContainsFunc(p.domains(), func(domain string) bool { return p.Taken.Has(domain + path) }) {
+		hosts.Path = path
+	}
 	return hosts, cmp.Or(failed, err)
 }
 
@@ -66,11 +96,15 @@ func (p *Plan) URL(host string) string { return p.Settings.Ingress.URLScheme + "
 // IsPublic reports whether the service gets a route from outside the cluster.
 func (p *Plan) IsPublic() bool {
 	cfg := p.Settings
-	if p.Mode != v1beta1.Standard {
-		return p.Service.Labels[serving.KnativeVisibilityLabel] != serving.ClusterLocal
+	if private := p.Entry().isClusterLocal(); private || p.Mode != v1beta1.Standard {
+		return !private
 	}
-	return p.Service.Labels[serving.VisibilityLabel] != serving.ClusterLocal && !bool(cfg.Ingress.DisableCreation) &&
-		cfg.Ingress.Domain != "svc.cluster.local" && cfg.Ingress.Domain != "svc."+cfg.Installation.ClusterDomain
+	return !bool(cfg.Ingress.DisableCreation) && cfg.Ingress.Domain != "svc.cluster.local" && cfg.Ingress.Domain != "svc."+cfg.Installation.ClusterDomain
+}
+
+// isClusterLocal is true if the service or the component has a visibility label. A component cannot undo the service's.
+func (c *Component) isClusterLocal() bool {
+	return serving.IsClusterLocal(c.Plan.Service.Labels) || serving.IsClusterLocal(c.Meta.Labels)
 }
 
 func (p *Plan) routeMeta(name string, labels, annotations map[string]string) metav1.ObjectMeta {

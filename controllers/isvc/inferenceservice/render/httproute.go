@@ -30,14 +30,18 @@ type Services = map[v1beta1.ComponentType]*corev1.Service
 // HTTPRoutes returns a route for each component, one for the service, and one for its path if it has one.
 func (p *Plan) HTTPRoutes(hosts Hosts, services Services) (routes []*gatewayv1.HTTPRoute) {
 	for _, c := range p.Components {
-		routes = append(routes, p.httpRoute(c.Meta.Name, []string{hosts.Components[c.Type]}, c.rules(services[c.Type])))
+		if host := hosts.Components[c.Type]; host != "" {
+			routes = append(routes, p.httpRoute(c.Meta.Name, []string{host}, c.rules(services[c.Type])))
+		}
 	}
 	entry, explainer := p.Entry(), p.Component(v1beta1.ExplainerComponent)
 	var rules []gatewayv1.HTTPRouteRule
 	if explainer != nil {
 		rules = append(rules, explainer.rule(gatewayv1.PathMatchRegularExpression, explainPattern, servicePort))
 	}
-	routes = append(routes, p.httpRoute(p.Service.Name, hosts.Service, append(rules, entry.rules(services[entry.Type])...)))
+	if len(hosts.Service) > 0 { // A route without hosts would answer to all.
+		routes = append(routes, p.httpRoute(p.Service.Name, hosts.Service, append(rules, entry.rules(services[entry.Type])...)))
+	}
 	if hosts.Path != "" {
 		// All services share these hosts, so this route cannot have the other's catch-all rule.
 		routes = append(routes, p.httpRoute(names.Label(p.Service.Name, "-path"), p.domains(), p.pathRules(hosts.Path)))

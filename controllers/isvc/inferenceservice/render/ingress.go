@@ -5,7 +5,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 )
 
-// Ingress returns the service's Ingress. It gets even the annotations that pods do not, since
+// Ingress returns the service's Ingress, which has no rules if there are no hosts. It gets even the annotations that pods do not, since
 // that is how an ingress controller is configured.
 func (p *Plan) Ingress(hosts Hosts) *networkingv1.Ingress {
 	annotations := without(p.Service.Annotations, []string{corev1.LastAppliedConfigAnnotation})
@@ -17,7 +17,9 @@ func (p *Plan) Ingress(hosts Hosts) *networkingv1.Ingress {
 		ingress.Spec.Rules = append(ingress.Spec.Rules, ingressRule(host, p.Entry()))
 	}
 	for _, c := range p.Components {
-		ingress.Spec.Rules = append(ingress.Spec.Rules, ingressRule(hosts.Components[c.Type], c))
+		if host := hosts.Components[c.Type]; host != "" {
+			ingress.Spec.Rules = append(ingress.Spec.Rules, ingressRule(host, c))
+		}
 	}
 	return ingress
 }

@@ -1,6 +1,8 @@
 package render
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -8,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/internal/addons"
@@ -26,14 +29,16 @@ const (
 // serviceAnnotations go on the Knative Service, and all others on its revisions.
 var serviceAnnotations = []string{"serving.knative.dev/rollout-duration", "serving.knative.openshift.io/enablePassthrough"}
 
-// KnativeRevision returns the pod template to run. Knative allows no init container by default,
-// so a single source is left to the pod webhook.
-func (c *Component) KnativeRevision(running *Running) (Revision, error) {
+// KnativeRevision returns the pod template to run. Features is Knative's ConfigMap of that name.
+// Unless they allow what a single source needs, that source is left to the pod webhook.
+func (c *Component) KnativeRevision(running *Running, features map[string]string) (Revision, error) {
 	files := c.Files()
 	template := *c.Template.DeepCopy()
-	if len(files.Many) == 0 {
+	if len(files.Many) == 0 && !c.knativeAllowsMount(features) {
 		template = *c.Bare.DeepCopy()
 		modelpod.Defer(&template, files, c.Plan.Settings)
+	} else if len(files.Many) == 0 {
+		modelpod.MarkMounted(&template)
 	}
 	c.Sidecar().Defer(&template, c.Plan.Settings)
 	template.Labels = merged(c.Plan.withhold(template.Labels), c.identity())
@@ -43,10 +48,37 @@ func (c *Component) KnativeRevision(running *Running) (Revision, error) {
 	return c.revise(template, running)
 }
 
+// knativeAllowsMount reports whether the component has a model, and Knative admits all that Mount added for it.
+func (c *Component) knativeAllowsMount(features map[string]string) bool {
+	bare, mounted := &c.Bare.Spec, &c.Template.Spec
+	added := mounted.Volumes[min(len(bare.Volumes), len(mounted.Volumes)):]
+	claims := slices.ContainsFunc(added, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+	for _, feature := range []struct {
+		name, byDefault string
+		needed          bool
+	}{
+		{"kubernetes.podspec-init-containers", "disabled", len(mounted.InitContainers) > len(bare.InitContainers)},
+		{"kubernetes.podspec-volumes-emptydir", "enabled", slices.ContainsFunc(added, func(v corev1.Volume) bool { return v.EmptyDir != nil })},
+		{"kubernetes.podspec-persistent-volume-claim", "disabled", claims},
+		{"kubernetes.podspec-persistent-volume-write", "disabled", claims},
+		{"kubernetes.podspec-nodeselector", "disabled", len(mounted.NodeSelector) > len(bare.NodeSelector)},
+		{"kubernetes.podspec-shareprocessnamespace", "disabled", !ptr.Equal(mounted.ShareProcessNamespace, bare.ShareProcessNamespace)},
+		{"multi-container", "enabled", len(mounted.Containers) > len(bare.Containers)},
+	} {
+		if feature.needed && !strings.EqualFold(cmp.Or(features[feature.name], feature.byDefault), "enabled") {
+			return false
+		}
+	}
+	return !c.Files().IsEmpty()
+}
+
 // KnativeService returns the component's Knative Service. ZeroInitialScale is whether Knative allows that.
 func (c *Component) KnativeService(revision Revision, zeroInitialScale bool) *addons.KnativeService {
 	s := &addons.KnativeService{ObjectMeta: *c.Meta.DeepCopy()}
 	s.Annotations = merged(revision.Record)
+	if c.isClusterLocal() {
+		s.Labels[serving.KnativeVisibilityLabel] = serving.ClusterLocal
+	}
 	for _, key := range serviceAnnotations {
 		if value, set := c.Meta.Annotations[key]; set {
 			s.Annotations[key] = value

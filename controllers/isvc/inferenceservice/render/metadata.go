@@ -28,8 +28,11 @@ var withheldAnnotations = []string{
 var signature = regexp.MustCompile(`^(https?://)[^/]*@|\?.*`)
 
 // propagated returns the service's annotations that its children get.
-func (p *Plan) propagated() map[string]string {
-	return without(p.Service.Annotations, withheldAnnotations, p.Settings.InferenceService.WithheldAnnotations)
+func (p *Plan) propagated() map[string]string { return p.allowed(p.Service.Annotations) }
+
+// allowed returns those of a tenant's annotations that may go on a child.
+func (p *Plan) allowed(annotations map[string]string) map[string]string {
+	return without(annotations, withheldAnnotations, p.Settings.InferenceService.WithheldAnnotations)
 }
 
 // metadata merges the runtime's, the service's and the component's own, the last winning.
@@ -37,11 +40,10 @@ func (c *Component) metadata() metav1.ObjectMeta {
 	svc := c.Plan.Service
 	meta := metav1.ObjectMeta{Name: Name(svc, c.Type), Namespace: svc.Namespace}
 	if c.runtime.Spec != nil {
-		meta.Labels = c.runtime.Spec.Labels
-		meta.Annotations = without(c.runtime.Spec.Annotations, withheldAnnotations, c.Plan.Settings.InferenceService.WithheldAnnotations)
+		meta.Labels, meta.Annotations = c.runtime.Spec.Labels, c.runtime.Spec.Annotations
 	}
-	meta.Labels = merged(meta.Labels, c.Plan.labels, c.Labels, c.identity())
-	meta.Annotations = merged(meta.Annotations, c.Plan.propagated(), without(c.Annotations, withheldAnnotations))
+	meta.Labels = merged(without(merged(meta.Labels, c.Plan.labels, c.Labels)), c.identity())
+	meta.Annotations = c.Plan.allowed(merged(meta.Annotations, svc.Annotations, c.Annotations))
 	if uri := strings.TrimSpace(c.Files().URI); uri != "" {
 		meta.Annotations[modelpod.SourceAnnotation] = signature.ReplaceAllString(uri, "$1")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/modelpod"
+	"github.com/berth-serving/berth/internal/podspec"
 )
 
 // collectorConfig has a JSON value in place of each $NAME.
@@ -52,6 +53,7 @@ func (c *Component) Collector() *addons.Collector {
 		Mode:            "sidecar",
 		ManagementState: "managed",
 		Resources:       cfg.Resources.Requirements(),
+		SecurityContext: podspec.Restricted(),
 		Config:          runtime.RawExtension{Raw: []byte(config)},
 	}}
 }

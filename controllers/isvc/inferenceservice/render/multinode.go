@@ -97,8 +97,8 @@ func (c *Component) buildWorker() error {
 
 	c.Worker = &Worker{Name: names.Label(svc.Name, "-predictor-worker"), Template: corev1.PodTemplateSpec{Spec: pod}}
 	c.Worker.App = names.Label("isvc."+c.Worker.Name, "")
-	c.Worker.Template.Labels = merged(base.Labels, c.Meta.Labels)
-	c.Worker.Template.Annotations = merged(base.Annotations, c.Meta.Annotations)
+	c.Worker.Template.Labels = merged(without(base.Labels), c.Meta.Labels)
+	c.Worker.Template.Annotations = merged(c.Plan.allowed(base.Annotations), c.Meta.Annotations)
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
@@ -33,6 +34,8 @@ type Plan struct {
 	Mode     v1beta1.DeploymentMode
 	// Components start with the predictor.
 	Components []*Component
+	// Taken are those of PublicNames that belong to another service.
+	Taken sets.Set[string]
 
 	// labels are the service's, over those that its type of server adds.
 	labels map[string]string
@@ -63,6 +66,9 @@ type Component struct {
 	Split *Split
 	// WakeTimeout is how long the activator may hold a request while the component wakes.
 	WakeTimeout time.Duration
+
+	// CutOver has the old pods lose their requests at once, although no new one serves yet.
+	CutOver bool
 
 	// ownerLabel is set on a standalone component.
 	ownerLabel string

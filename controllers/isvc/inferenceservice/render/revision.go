@@ -23,6 +23,9 @@ type (
 
 // revise decides between a freshly rendered template and the running one.
 func (c *Component) revise(fresh corev1.PodTemplateSpec, running *Running) (Revision, error) {
+	if c.CutOver {
+		running = nil
+	}
 	return revision.Choose(fresh, running, revision.Inputs{
 		Owner:       c.ownerInputs(),
 		Runtime:     c.runtimeInputs(),

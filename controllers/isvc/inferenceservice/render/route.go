@@ -29,12 +29,17 @@ func (p *Plan) Routes(hosts Hosts, services Services) (routes []*addons.Route) {
 		}
 		routes = append(routes, route)
 	}
-	add(p.Service.Name, hosts.Service[0], p.Entry())
-	for i, host := range hosts.Service[1:] {
-		add(names.Label(p.Service.Name, fmt.Sprintf("-domain-%d", i+1)), host, p.Entry())
+	for i, host := range hosts.Service {
+		name := p.Service.Name
+		if i > 0 {
+			name = names.Label(name, fmt.Sprintf("-domain-%d", i))
+		}
+		add(name, host, p.Entry())
 	}
 	for _, c := range p.Components {
-		add(c.Meta.Name, hosts.Components[c.Type], c)
+		if host := hosts.Components[c.Type]; host != "" {
+			add(c.Meta.Name, host, c)
+		}
 	}
 	return routes
 }

@@ -27,6 +27,10 @@ func (c *Component) Service(template *corev1.PodTemplateSpec) *corev1.Service {
 		ObjectMeta: c.metaOf(template),
 		Spec:       corev1.ServiceSpec{Selector: c.selector(), Ports: c.servicePorts(template.Spec.Containers)},
 	}
+	if c.CutOver {
+		// A Service with no ready pod would fall back on those that are terminating.
+		s.Spec.Selector[modelpod.TemplateLabel] = template.Labels[modelpod.TemplateLabel]
+	}
 	if c.Sidecar().Proxies() {
 		s.Spec.Ports[0].TargetPort = SidecarPort
 	}

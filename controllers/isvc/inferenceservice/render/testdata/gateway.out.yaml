@@ -28,7 +28,7 @@ Deployment m-explainer:
           serving.kserve.io/enable-prometheus-scraping: "false"
         labels:
           app: isvc.m-explainer
-          berth.serving.kserve.io/template: 8b2c5e414fa2cfbf
+          berth.serving.kserve.io/template: 224a7ab0d5ecc10b
           component: explainer
           serving.kserve.io/inferenceservice: m
         namespace: ns
@@ -63,6 +63,14 @@ Deployment m-explainer:
             requests:
               cpu: "1"
               memory: 2Gi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            runAsNonRoot: true
+            seccompProfile:
+              type: RuntimeDefault
   status: {}
 Deployment m-predictor:
   metadata:
