@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "2"
+    berth.serving.kserve.io/schema-revision: "3"
   name: llminferenceserviceconfigs.serving.kserve.io
 spec:
   conversion:
@@ -1963,6 +1963,17 @@ spec:
                 description: router exposes the service. Unset, it is reachable only
                   inside the cluster.
                 properties:
+                  extraPaths:
+                    description: extraPaths are further paths of the model server
+                      that the preset's route and the Ingress publish, each with all
+                      below it, such as /tokenize. By default they publish only inference,
+                      the list of models and /health. The path / publishes everything.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
                   gateway:
                     description: gateway names the Gateways to attach to. The default
                       comes from the cluster's settings.
@@ -6641,6 +6652,17 @@ spec:
                 description: router exposes the service. Unset, it is reachable only
                   inside the cluster.
                 properties:
+                  extraPaths:
+                    description: extraPaths are further paths of the model server
+                      that the preset's route and the Ingress publish, each with all
+                      below it, such as /tokenize. By default they publish only inference,
+                      the list of models and /health. The path / publishes everything.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
                   gateway:
                     description: gateway names the Gateways to attach to. The default
                       comes from the cluster's settings.

@@ -175,7 +175,6 @@ spec:
           seccompProfile: {type: RuntimeDefault}
           capabilities:
             drop: [ALL]
-            add: [IPC_LOCK, SYS_RAWIO, NET_RAW]
         terminationMessagePath: /dev/termination-log
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
@@ -302,7 +301,6 @@ spec:
           seccompProfile: {type: RuntimeDefault}
           capabilities:
             drop: [ALL]
-            add: [IPC_LOCK, SYS_RAWIO, NET_RAW]
         terminationMessagePath: /dev/termination-log
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:

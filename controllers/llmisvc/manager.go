@@ -21,13 +21,13 @@ import (
 	ctrlmanager "sigs.k8s.io/controller-runtime/pkg/manager"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/admission"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
 	"github.com/berth-serving/berth/controllers/llmisvc/llminferenceservice"
-	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/manager"
@@ -47,7 +47,7 @@ func Manager() manager.Definition {
 			corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, networkingv1.AddToScheme, discoveryv1.AddToScheme, rbacv1.AddToScheme,
 			admissionv1.AddToScheme, apiextensionsv1.AddToScheme, gatewayv1.Install, addons.AddToScheme, v1alpha1.AddToScheme, v1alpha2.AddToScheme,
 		),
-		ChildLabel: render.PartOfLabel + "=" + render.PartOf,
+		ChildLabel: serving.LLMChildSelector,
 		Cache:      map[client.Object]cache.ByObject{&corev1.Pod{}: {Transform: podhealth.Strip}, &discoveryv1.EndpointSlice{}: activation.CacheRule()},
 		Setup:      setup,
 	}

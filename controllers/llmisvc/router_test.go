@@ -70,6 +70,7 @@ func (h *fixture) awaitBindings(want int) {
 func TestTheWholeRouter(t *testing.T) {
 	h := start(t)
 	gateway := h.addGateway("example.com/gw")
+	h.Configure("llmInferenceService", `{"monitorPickers": true}`)
 	h.Apply(base, spec(scheduled))
 	h.RollOut(harness.Await[appsv1.Deployment](h, "m-kserve"))
 	h.RollOut(harness.Await[appsv1.Deployment](h, "m-kserve-router-scheduler"))
@@ -195,7 +196,7 @@ func TestStopAndDeletion(t *testing.T) {
 
 	h.Apply(base, spec(scheduled))
 	h.Apply(base, spec(scheduled), "metadata: {name: adopted, finalizers: [serving.kserve.io/llmisvc-finalizer]}")
-	h.awaitBindings(4)
+	h.awaitBindings(2)
 	h.Stop()
 	require.NoError(t, h.Admin.DeleteAllOf(h.Ctx, svc, client.InNamespace(h.Namespace)))
 	harness.AwaitGone[v1alpha2.LLMInferenceService](h, "m")

@@ -106,6 +106,14 @@ type RouterSpec struct {
 	Ingress *v1alpha2.IngressSpec `json:"ingress,omitempty"`
 	// scheduler runs an endpoint picker, which chooses a replica for each request.
 	Scheduler *SchedulerSpec `json:"scheduler,omitempty"`
+	// extraPaths are further paths of the model server that the preset's route and the Ingress
+	// publish, each with all below it, such as /tokenize. By default they publish only inference,
+	// the list of models and /health. The path / publishes everything.
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=256
+	// +kubebuilder:validation:items:Pattern=`^(/|(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)+/?)$`
+	// +listType=atomic
+	ExtraPaths []string `json:"extraPaths,omitempty"`
 }
 
 // SchedulerSpec describes the endpoint picker and its pool.

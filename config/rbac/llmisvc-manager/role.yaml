@@ -81,12 +81,8 @@ rules:
   - leases
   verbs:
   - create
-  - delete
   - get
-  - list
-  - patch
   - update
-  - watch
 - apiGroups:
   - discovery.k8s.io
   resources:
@@ -198,6 +194,14 @@ rules:
   - get
   - list
   - patch
+  - watch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - ingressclasses
+  verbs:
+  - get
+  - list
   - watch
 - apiGroups:
   - networking.k8s.io

@@ -48,7 +48,8 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 	if err != nil {
 		return verdict, err
 	}
-	verdict.Errors = slices.Concat(rules.Name(svc.Name), rules.Annotations(svc.Annotations), rules.Service(&svc.Spec, len(svc.Spec.BaseRefs) > 0))
+	verdict.Errors = slices.Concat(rules.Name(svc.Name), rules.Annotations(svc.Annotations), rules.Service(&svc.Spec, len(svc.Spec.BaseRefs) > 0),
+		rules.IngressRefs(&svc.Spec, svc.Namespace))
 	if len(verdict.Errors) > 0 {
 		return verdict, nil
 	}
@@ -62,7 +63,7 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 	} else if err != nil {
 		return verdict, err
 	}
-	verdict.Warnings = append(rules.Warnings(whole), rules.ActivatorWarnings(whole, svc.Annotations, cfg)...)
+	verdict.Warnings = slices.Concat(rules.Warnings(whole), rules.RouteWarnings(whole, svc.Labels), rules.ActivatorWarnings(whole, svc.Annotations, cfg))
 	if len(svc.Spec.BaseRefs) > 0 {
 		for _, fault := range rules.Service(whole, false) {
 			verdict.Warnings = append(verdict.Warnings, "with its baseRefs the service is invalid: "+fault.Error())
@@ -72,6 +73,9 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 		if before, _, err := composer.Inherit(ctx, old); err == nil {
 			verdict.Errors = rules.Update(before, whole)
 		}
+	}
+	if fault := composer.CheckOwnTemplates(svc, whole); fault != nil {
+		verdict.Errors = append(verdict.Errors, fault)
 	}
 	verdict.Errors = append(verdict.Errors, v.tryRoute(ctx, composer, svc)...)
 	return verdict, nil

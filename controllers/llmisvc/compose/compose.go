@@ -53,6 +53,8 @@ type Result struct {
 	Spec *Spec
 	// Layers are in order of precedence, lowest first.
 	Layers []Layer
+	// HasOwnRules is true if the rules of the route come from the service or its baseRefs, and not from a preset.
+	HasOwnRules bool
 }
 
 // Compose returns the spec that svc stands for. With tls, its servers speak HTTPS.
@@ -64,7 +66,7 @@ func (c Composer) Compose(ctx context.Context, svc *v1alpha2.LLMInferenceService
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{}
+	result := &Result{HasOwnRules: len(routeSpec(chosen).Rules) > 0}
 	for _, preset := range presetsFor(chosen) {
 		layer, err := c.find(ctx, svc.Namespace, c.Naming.nameFor(svc, preset), "Preset")
 		if err != nil {

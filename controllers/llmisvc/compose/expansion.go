@@ -56,7 +56,7 @@ func (e *expansion) text(s *string) *fault {
 		return nil
 	}
 	if e.braces += braces; e.braces > maxBraces {
-		return &fault{err: fmt.Errorf("a spec may have at most %d pairs of braces; put a long chat template in a ConfigMap", maxBraces)}
+		return &fault{err: fmt.Errorf("%w: a spec may have at most %d pairs of braces; put a long chat template in a ConfigMap", placeholder.ErrLimit, maxBraces)}
 	}
 	template, isTemplate := asTemplate(*s, e.trial)
 	if !isTemplate {

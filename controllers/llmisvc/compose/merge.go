@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/berth-serving/berth/internal/podspec"
 )
@@ -42,13 +43,18 @@ func Merge(base, over *Spec) (*Spec, error) {
 // dropDefaultRule removes the rule that the API server gives a route spec without rules. It matches
 // every path and has no backend, and would replace the rules that its author meant to inherit.
 func dropDefaultRule(spec *Spec) {
-	if spec.Router == nil || spec.Router.Route == nil || spec.Router.Route.HTTP == nil || spec.Router.Route.HTTP.Spec == nil {
-		return
-	}
-	route := spec.Router.Route.HTTP.Spec
+	route := routeSpec(spec)
 	if rules, _ := json.Marshal(route.Rules); string(rules) == `[{"matches":[{"path":{"type":"PathPrefix","value":"/"}}]}]` {
 		route.Rules = nil
 	}
+}
+
+// routeSpec returns the route that a spec spells out, or an empty one.
+func routeSpec(spec *Spec) *gatewayv1.HTTPRouteSpec {
+	if spec.Router == nil || spec.Router.Route == nil || spec.Router.Route.HTTP == nil || spec.Router.Route.HTTP.Spec == nil {
+		return &gatewayv1.HTTPRouteSpec{}
+	}
+	return spec.Router.Route.HTTP.Spec
 }
 
 const podCount = 5

@@ -2,6 +2,7 @@ package compose
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"reflect"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/internal/placeholder"
 	"github.com/berth-serving/berth/internal/settings"
 )
 
@@ -43,6 +45,17 @@ func CheckTemplates(spec *Spec, cfg *settings.Settings) *field.Error {
 		if fault := e.walk(reflect.ValueOf(spec.DeepCopy())); fault != nil {
 			return fault.under("spec")
 		}
+	}
+	return nil
+}
+
+// CheckOwnTemplates reports the first template of the service itself that is past a limit. Inherited
+// is the result of Inherit. Other faults are left to status, since a config may yet cure them.
+func (c Composer) CheckOwnTemplates(svc *v1alpha2.LLMInferenceService, inherited *Spec) *field.Error {
+	e, own := expansion{values: newValues(svc, inherited, c.Settings, false)}, svc.Spec.DeepCopy()
+	own.Model.Name = nil
+	if fault := e.walk(reflect.ValueOf(own)); fault != nil && errors.Is(fault.err, placeholder.ErrLimit) {
+		return fault.under("spec")
 	}
 	return nil
 }

@@ -25,7 +25,9 @@ const (
 // A tlsChoice is one service's answer to the cluster's TLS setting.
 type tlsChoice struct {
 	on, waiting bool
-	record      map[string]string
+	// released is true if all of the service's pods may restart now.
+	released bool
+	record   map[string]string
 }
 
 // chooseTLS follows a change of the setting only when the owner releases it. The pods of a service
@@ -33,26 +35,39 @@ type tlsChoice struct {
 func chooseTLS(svc *v1alpha2.LLMInferenceService, cfg *settings.Settings, stopped bool) tlsChoice {
 	wanted, release, stored := bool(cfg.Ingress.LLMTLS), svc.Annotations[v1beta1.ReleaseAnnotation], svc.Status.Annotations
 	on, err := strconv.ParseBool(stored[tlsRecord])
-	if err != nil || stopped || release != stored[releaseRecord] || bool(cfg.Rollout.Automatic) {
+	released := (err == nil && release != stored[releaseRecord]) || bool(cfg.Rollout.Automatic)
+	if err != nil || stopped || released {
 		on = wanted
 	}
-	return tlsChoice{on: on, waiting: on != wanted, record: map[string]string{tlsRecord: strconv.FormatBool(on), releaseRecord: release}}
+	return tlsChoice{on: on, waiting: on != wanted, released: released, record: map[string]string{tlsRecord: strconv.FormatBool(on), releaseRecord: release}}
 }
 
 func (p *pass) applyCertificate(ctx context.Context) error {
-	var live corev1.Secret
+	var live, liveAuthority corev1.Secret
 	if _, err := p.Pass.Existing(ctx, p.plan.CertificateName(), &live); err != nil {
+		return err
+	}
+	if _, err := p.Pass.Existing(ctx, p.plan.AuthorityName(), &liveAuthority); err != nil {
 		return err
 	}
 	hosts, err := p.certifiedHosts(ctx)
 	if err != nil {
 		return err
 	}
-	certificate, err := servingcert.Ensure(p.plan.Certificate(&live), hosts, time.Now())
+	certificate, authority, err := servingcert.Ensure(p.plan.Certificate(&live), p.plan.Authority(&liveAuthority), hosts, p.tls.released, time.Now())
 	if err != nil {
 		return err
 	}
-	p.renewAt = certificate.RenewAt
+	p.renewAt, p.exposedAuthority = certificate.RenewAt, p.plan.TLS && authority.Exposed
+	if p.plan.TLS && !authority.Exposed {
+		p.plan.TrustPrivateAuthority()
+	}
+	// The authority is stored first, so that no certificate is ever without the key that signed it.
+	if len(authority.Data) > 0 {
+		if err := p.applyAll(ctx, p.plan.AuthoritySecret(authority)); err != nil {
+			return err
+		}
+	}
 	return p.applyAll(ctx, p.plan.CertificateSecret(certificate))
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/hostclaim"
 	"github.com/berth-serving/berth/internal/loop"
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/modelcache"
@@ -45,6 +46,7 @@ type reconciler struct {
 	api       client.Reader
 	caches    *modelcache.Finder
 	activator *activation.Link
+	claims    *hostclaim.Claims
 	// gatewayServices holds the metadata of the Services that belong to Gateways.
 	gatewayServices client.Reader
 	// namespaces is the manager's limit. With one, it has no right to ClusterRoleBindings.

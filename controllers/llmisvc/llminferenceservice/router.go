@@ -1,10 +1,9 @@
 package llminferenceservice
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -23,6 +22,7 @@ import (
 	"github.com/berth-serving/berth/internal/conditions"
 	"github.com/berth-serving/berth/internal/failure"
 	"github.com/berth-serving/berth/internal/gateway"
+	"github.com/berth-serving/berth/internal/hostclaim"
 )
 
 const reasonRefsInvalid = "RefsInvalid"
@@ -48,13 +48,35 @@ func (p *pass) route(ctx context.Context) {
 		p.fail(t, err)
 	}
 	step(router.Scheduler != nil, v1alpha2.InferencePoolReady, p.pool, &addons.InferencePool{}, &addons.AlphaInferencePool{})
-	step(router.Route != nil, v1alpha2.HTTPRoutesReady, p.httpRoutes, &gatewayv1.HTTPRoute{})
-	step(router.Ingress != nil, v1alpha2.IngressReady, p.ingresses, &networkingv1.Ingress{})
+	public := !serving.IsClusterLocal(p.svc.Labels)
+	p.hosts = &hostclaim.Verdict{}
+	step(public && router.Route != nil, v1alpha2.HTTPRoutesReady, p.httpRoutes, &gatewayv1.HTTPRoute{})
+	step(public && router.Ingress != nil, v1alpha2.IngressReady, p.ingresses, &networkingv1.Ingress{})
 
 	if p.addresses, p.url = p.discovery().Addresses(p.urls); p.url == "" {
 		p.url = p.plan.ClusterURL()
 		p.addresses = []serving.Address{{URL: p.url}}
 	}
+}
+
+// closeAccess is for a pass that cannot plan the service. It removes the routes that the service is
+// known not to want, since that must wait for nothing.
+func (p *pass) closeAccess(ctx context.Context) (err error) {
+	known := &p.svc.Spec
+	if len(known.BaseRefs) > 0 {
+		known = nil
+		if cfg, unset := p.Settings.Get(ctx); unset == nil {
+			known, _, _ = compose.Composer{Configs: p.Cache, Naming: p.Presets, Settings: cfg}.Inherit(ctx, p.svc) // Status reports a failure.
+		}
+	}
+	private := serving.IsClusterLocal(p.svc.Labels)
+	if private || (known != nil && (known.Router == nil || known.Router.Route == nil)) {
+		err = p.Pass.Remove(ctx, &gatewayv1.HTTPRoute{}, "")
+	}
+	if private || (known != nil && (known.Router == nil || known.Router.Ingress == nil)) {
+		err = errors.Join(err, p.Pass.Remove(ctx, &networkingv1.Ingress{}, ""))
+	}
+	return err
 }
 
 func (p *pass) discovery() discovery.Options {
@@ -90,7 +112,7 @@ func (p *pass) httpRoutes(ctx context.Context) error {
 				failure.Stall(reasonRefsInvalid, "there is no HTTPRoute %q; create it, or correct spec.router.route.http.refs", ref.Name)))
 			continue
 		} else if err == nil {
-			err = p.observeRoute(ctx, route)
+			err = p.observeRoute(ctx, route, route)
 		}
 		if err != nil {
 			return err
@@ -111,15 +133,22 @@ func (p *pass) applyRoute(ctx context.Context, parents []gatewayv1.ParentReferen
 	if err != nil {
 		return err
 	}
-	route, err := apply.Child(ctx, p.Pass, p.plan.HTTPRoute(&live, literal))
-	if err != nil {
-		return err
+	whole := p.plan.HTTPRoute(&live, literal)
+	for _, desired := range p.plan.Published(whole) {
+		route, err := apply.Child(ctx, p.Pass, desired)
+		if err == nil {
+			err = p.observeRoute(ctx, route, whole)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return p.observeRoute(ctx, route)
+	return nil
 }
 
-// observeRoute notes what each of a route's Gateways says of it, and where it answers.
-func (p *pass) observeRoute(ctx context.Context, route *gatewayv1.HTTPRoute) error {
+// observeRoute notes what each of a route's Gateways says of it, and where it answers. Whole is the
+// route that it is a part of, whose shortest path is the service's.
+func (p *pass) observeRoute(ctx context.Context, route, whole *gatewayv1.HTTPRoute) error {
 	const t = v1alpha2.HTTPRoutesReady
 	if len(route.Spec.ParentRefs) == 0 {
 		p.observe(t, conditions.FromError(failure.Stall(reasonRefsInvalid, "HTTPRoute %s has no parentRefs; attach it to a Gateway", route.Name)))
@@ -141,40 +170,14 @@ func (p *pass) observeRoute(ctx context.Context, route *gatewayv1.HTTPRoute) err
 			continue
 		}
 		parent.Section = ref.SectionName
-		urls, listens := p.discovery().RouteURLs(route, parent)
-		if p.urls = append(p.urls, urls...); !listens {
+		urls, listens := p.discovery().RouteURLs(whole, parent)
+		// The manager can read any namespace's Gateway, but the service's owner may learn only of those that are meant for it.
+		if key.Namespace == p.svc.Namespace || key == p.plan.Settings.LLMGateway() || gateway.Accepts(route, key) {
+			p.urls = append(p.urls, urls...)
+		}
+		if !listens {
 			p.observe(t, conditions.False("NoMatchingListener", fmt.Sprintf("Gateway %s has no HTTP or HTTPS listener %s", key, ptr.Deref(ref.SectionName, "at all"))))
 		}
 	}
-	return nil
-}
-
-func (p *pass) ingresses(ctx context.Context) error {
-	refs := p.plan.Spec.Router.Ingress.Refs
-	var all []*networkingv1.Ingress
-	if len(refs) == 0 {
-		desired, err := p.plan.Ingress()
-		if err == nil {
-			_, err = apply.Child(ctx, p.Pass, desired)
-		}
-		if err != nil {
-			return err
-		}
-		all = append(all, desired)
-	}
-	for _, ref := range refs {
-		ingress, key := &networkingv1.Ingress{}, client.ObjectKey{Namespace: cmp.Or(string(ref.Namespace), p.svc.Namespace), Name: string(ref.Name)}
-		if err := p.lookUp(ctx, key, ingress); apierrors.IsNotFound(err) {
-			p.observe(v1alpha2.IngressReady, conditions.FromError(
-				failure.Stall(reasonRefsInvalid, "there is no Ingress %s; create it, or correct spec.router.ingress.refs", key)))
-		} else if err != nil {
-			return err
-		}
-		all = append(all, ingress)
-	}
-	for _, ingress := range all {
-		p.urls = slices.Concat(p.urls, p.discovery().IngressURLs(ingress))
-	}
-	p.observe(v1alpha2.IngressReady, conditions.True("", ""))
 	return nil
 }

@@ -1,7 +1,6 @@
 package llminferenceservice
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -31,10 +30,7 @@ func (p *pass) autoscale(ctx context.Context, w *render.Workload, target autosca
 	}
 	err := p.Require(ctx, &addons.VariantAutoscaling{})
 	if err == nil && w.Spec.Scaling.WVA.KEDA != nil {
-		err = cmp.Or(p.Require(ctx, &addons.ScaledObject{}), p.applyAll(ctx, w.VariantAutoscaling(target)))
-		if err == nil {
-			err = p.applyKEDA(ctx, w, target)
-		}
+		err = p.applyKEDA(ctx, w, target)
 	} else if err == nil {
 		// The other autoscaler goes first, so that two never act at once.
 		if err = p.Pass.Remove(ctx, &addons.ScaledObject{}, w.ScalerName("keda")); err == nil {
@@ -48,7 +44,13 @@ func (p *pass) autoscale(ctx context.Context, w *render.Workload, target autosca
 }
 
 func (p *pass) applyKEDA(ctx context.Context, w *render.Workload, target autoscalingv2.CrossVersionObjectReference) error {
+	if err := p.Require(ctx, &addons.ScaledObject{}); err != nil {
+		return err
+	}
 	desired, err := w.ScaledObject(target)
+	if err == nil {
+		err = p.applyAll(ctx, w.VariantAutoscaling(target))
+	}
 	if err == nil {
 		err = p.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, w.ScalerName("hpa"))
 	}

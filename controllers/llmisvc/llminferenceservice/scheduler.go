@@ -1,7 +1,6 @@
 package llminferenceservice
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,8 +18,10 @@ import (
 
 // runScheduler runs the endpoint picker.
 func (p *pass) runScheduler(ctx context.Context) error {
-	if err := p.applyBinding(ctx, p.plan.AuthBinding()); err != nil {
-		return err
+	if binding := p.plan.AuthBinding(); binding != nil {
+		if err := p.applyBinding(ctx, binding); err != nil {
+			return err
+		}
 	}
 	running, err := p.run(ctx, p.plan.Scheduler)
 	if err != nil {
@@ -39,11 +40,14 @@ func (p *pass) monitor(ctx context.Context) error {
 			return err
 		}
 	}
-	if p.plan.Scheduler == nil || p.namespaces.IsLimited() || !p.Kinds.Serves(p.Owner, &addons.ServiceMonitor{}) {
+	if !p.plan.WantsPickerMonitor() || p.namespaces.IsLimited() || !p.Kinds.Serves(p.Owner, &addons.ServiceMonitor{}) {
 		return nil
 	}
 	children, binding := p.plan.PickerMonitor()
-	return cmp.Or(p.applyBinding(ctx, binding), p.applyAll(ctx, children...))
+	if err := p.applyBinding(ctx, binding); err != nil {
+		return err
+	}
+	return p.applyAll(ctx, children...)
 }
 
 // applyPools makes the pool in each API group that the cluster serves. One that works is enough.

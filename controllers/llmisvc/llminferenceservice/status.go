@@ -15,6 +15,7 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/internal/conditions"
+	"github.com/berth-serving/berth/internal/hostclaim"
 	"github.com/berth-serving/berth/internal/modelcache"
 	"github.com/berth-serving/berth/internal/modelmount"
 	"github.com/berth-serving/berth/internal/revision"
@@ -53,12 +54,17 @@ type outcome struct {
 	// main is the template of the main workload's serving pods, if that was applied.
 	main    *corev1.PodTemplateSpec
 	mounted []modelmount.Result
-	// held has the titles of the workloads for which a newer template waits.
+	// held describes the workloads for which a newer template waits.
 	held []string
 	// inherited is true if one of those runs KServe's template.
 	inherited bool
 	renewAt   time.Time
 
+	// exposedAuthority is true while pods use TLS under an authority whose key they once had.
+	exposedAuthority bool
+
+	// hosts is nil unless the pass has decided which the service's Ingress has.
+	hosts     *hostclaim.Verdict
 	urls      []string
 	addresses []serving.Address
 	url       string
@@ -123,6 +129,9 @@ func (o *outcome) record(status *v1alpha2.LLMInferenceServiceStatus, svc *v1alph
 	} else if o.main != nil {
 		modelcache.Record(&status.Status, svc, modelcache.MountOf(o.main))
 	}
+	if o.hosts != nil {
+		hostclaim.Record(&status.Status, o.hosts.Granted)
+	}
 	if o.plan != nil {
 		status.AppliedConfigs = nil
 		for _, layer := range o.plan.Layers {
@@ -169,6 +178,7 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 		waiting = append(waiting, "a newer pod template waits for the "+strings.Join(o.held, " and the "))
 	}
 	waiting = appendIf(waiting, "a change of the setting ingress.enableLLMInferenceServiceTLS waits", o.tls.waiting)
+	waiting = appendIf(waiting, "a new certificate authority waits, since the pods have had the key of the present one", o.exposedAuthority)
 	reason := "DefaultsChanged"
 	if o.inherited {
 		reason = revision.ReasonInherited

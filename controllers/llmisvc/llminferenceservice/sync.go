@@ -51,14 +51,14 @@ func (p *pass) sync(ctx context.Context) (err error) {
 	if p.stopped {
 		return p.prune(ctx) // whether or not the service can be resolved
 	} else if p.unresolved != nil {
-		return p.unresolved
+		return failure.Worse(p.unresolved, p.closeAccess(ctx))
 	}
 	if p.pods, err = listPods(ctx, p.Cache, p.Owner); err == nil {
 		p.front, err = p.activator.Open(ctx, p.Scope, p.plan.ServiceName(), rules.Wish(p.plan.Spec, p.svc.Annotations, p.plan.TLS))
 	}
 	if err != nil {
 		p.unresolved = err
-		return err
+		return failure.Worse(err, p.closeAccess(ctx))
 	}
 
 	main := p.plan.Engines[0].Condition

@@ -12,7 +12,6 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,9 +23,11 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/activation"
 	"github.com/berth-serving/berth/internal/addons"
+	"github.com/berth-serving/berth/internal/hostclaim"
 	"github.com/berth-serving/berth/internal/loop"
 	"github.com/berth-serving/berth/internal/manager"
 	"github.com/berth-serving/berth/internal/modelcache"
@@ -43,6 +44,7 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=networking.k8s.io,resources=ingressclasses,verbs=get;list;watch
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=httproutes,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=gateways;gatewayclasses,verbs=get;list;watch
 // +kubebuilder:rbac:groups=inference.networking.k8s.io;inference.networking.x-k8s.io,resources=inferencepools,verbs=get;list;watch;create;patch;delete
@@ -59,7 +61,7 @@ import (
 // +kubebuilder:rbac:groups=inference.networking.k8s.io;inference.networking.x-k8s.io,resources=inferenceobjectives;inferencemodels,verbs=get;list;watch
 // +kubebuilder:rbac:groups=inference.networking.x-k8s.io,resources=inferencemodelrewrites;inferencepoolimports,verbs=get;list;watch
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=get;list;watch
-// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;list;watch;create;update;patch;delete
+// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;create;update
 
 // baseRefIndex finds the services that name a config.
 const baseRefIndex = "baseRef"
@@ -76,6 +78,7 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 		Watches(&corev1.ConfigMap{}, r.InTurn(r.allServices)). // the cache holds only the settings
 		WatchesRawSource(r.References.Source(&corev1.ServiceAccount{})).
 		WatchesRawSource(r.References.Source(&corev1.Secret{})).
+		WatchesRawSource(r.References.Source(&networkingv1.IngressClass{})).
 		WatchesRawSource(r.References.Source(&corev1.ConfigMap{})).
 		WatchesRawSource(r.References.StatusSource(&networkingv1.Ingress{}, func(o client.Object) any { return o.(*networkingv1.Ingress).Status }))
 	if err := r.Build(ctx, b, r,
@@ -87,10 +90,16 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 	if r.activator, err = activation.NewLink(ctx, mgr, r.Loop, "LLMInferenceService", r.allServices); err != nil {
 		return err
 	}
+	if r.claims, err = hostclaim.New(mgr, r.Loop, "LLMInferenceService", v1beta1.ServiceLabel); err != nil {
+		return err
+	}
 	r.caches, err = modelcache.NewFinder(ctx, mgr, r.Kinds, r.Watch)
 	return errors.Join(err,
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, podIndex, indexPod),
 		mgr.GetFieldIndexer().IndexField(ctx, &v1alpha2.LLMInferenceService{}, baseRefIndex, indexBaseRefs),
+		r.claims.WatchOwn(ctx, &v1alpha2.LLMInferenceService{}, &v1alpha2.LLMInferenceServiceList{}),
+		r.claims.WatchOwn(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
+		r.claims.WatchOthers(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
 		r.watchBindings(ctx, mgr), r.watchOptional(ctx), r.watchGateways(ctx, mgr), mgr.Add(reporter.Census(mgr.GetCache())),
 	)
 }
@@ -122,19 +131,12 @@ func (r *reconciler) watchOptional(ctx context.Context) error {
 }
 
 func (r *reconciler) watchGateways(ctx context.Context, mgr *manager.Manager) error {
-	ofGateways, err := labels.Parse(gatewayv1.GatewayNameLabelKey)
-	if err != nil {
-		return err
-	}
-	services, err := cache.New(mgr.GetConfig(), cache.Options{
-		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		DefaultNamespaces: r.namespaces.CacheConfig(), DefaultLabelSelector: ofGateways, DefaultTransform: cache.TransformStripManagedFields(),
-	})
+	services, err := mgr.LabelledCache(gatewayv1.GatewayNameLabelKey, cache.TransformStripManagedFields())
 	if err != nil {
 		return err
 	}
 	r.gatewayServices = cmp.Or[client.Reader](r.GatewayServices, services)
-	return errors.Join(mgr.Add(services), r.Kinds.Add(ctx, &gatewayv1.HTTPRoute{}, "Gateway API", func(ctx context.Context) error {
+	return r.Kinds.Add(ctx, &gatewayv1.HTTPRoute{}, "Gateway API", func(ctx context.Context) error {
 		service := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}}
 		return errors.Join(
 			r.Watch(source.Kind[client.Object](services, service, r.InTurn(r.allServices), predicate.LabelChangedPredicate{})),
@@ -143,8 +145,9 @@ func (r *reconciler) watchGateways(ctx context.Context, mgr *manager.Manager) er
 			r.Watch(r.References.StatusSource(&gatewayv1.Gateway{}, gatewayGist)),
 			r.Watch(r.References.StatusSource(&gatewayv1.HTTPRoute{}, func(o client.Object) any { return o.(*gatewayv1.HTTPRoute).Status })),
 			r.Own(ctx, &gatewayv1.HTTPRoute{}),
+			r.claims.WatchOthers(ctx, &gatewayv1.HTTPRoute{}, &gatewayv1.HTTPRouteList{}),
 		)
-	}))
+	})
 }
 
 func serviceOfPod(_ context.Context, pod client.Object) []reconcile.Request {

@@ -3,6 +3,7 @@ package llminferenceservice
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -59,7 +60,9 @@ func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 	own := p.pods.of(w)
 	var running *revision.Running
 	if live != nil {
-		running = revision.Of(live.Object, !live.Serves() && podhealth.Summarize(own).Fault != nil)
+		// A LeaderWorkerSet does not report that its pods are refused. It only has none.
+		refused := live.IsRefused() || (w.IsGroup() && live.Wanted > 0 && len(own) == 0)
+		running = revision.Of(live.Object, !live.Serves() && (refused || podhealth.Summarize(own).Fault != nil))
 	}
 	revisions, err := w.Revisions(running)
 	if err == nil {
@@ -83,7 +86,10 @@ func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 	p.inherited = p.inherited || revisions[0].IsInherited()
 	var ids []string
 	for _, revision := range revisions {
-		ids, p.held = append(ids, revision.ID()), appendIf(p.held, w.Title(), revision.Held && w.AccessError() == nil)
+		ids = append(ids, revision.ID())
+	}
+	if i := slices.IndexFunc(revisions, func(r revision.Revision) bool { return r.Held }); i >= 0 && w.AccessError() == nil {
+		p.held = append(p.held, revisions[i].Describe(w.Title()))
 	}
 	newest := podhealth.Summarize(own.with(modelpod.TemplateLabel, ids...), w.Downloaders()...)
 	state := r.State(newest, remedy(r.HasOldPods() || len(own) > len(own.with(modelpod.TemplateLabel, ids...))))

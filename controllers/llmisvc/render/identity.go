@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/controllers/llmisvc/picker"
 	"github.com/berth-serving/berth/internal/addons"
 	"github.com/berth-serving/berth/internal/names"
 	"github.com/berth-serving/berth/internal/podspec"
@@ -81,12 +83,11 @@ func reading(groups []string, resources ...string) rbacv1.PolicyRule {
 func (w *Workload) Grants(template *corev1.PodTemplateSpec) (grants []client.Object) {
 	pods := reading([]string{""}, "pods")
 	if w.role == scheduler {
-		leases := reading([]string{"coordination.k8s.io"}, "leases")
-		leases.Verbs = append(leases.Verbs, "create", "update", "patch", "delete")
-		return w.grant("-epp", schedulerComponent, pods,
+		return w.grant("-epp", schedulerComponent, append([]rbacv1.PolicyRule{pods,
 			reading([]string{addons.PoolGroup, addons.AlphaPoolGroup}, "inferencepools", "inferenceobjectives", "inferencemodels"),
 			reading([]string{addons.AlphaPoolGroup}, "inferencemodelrewrites", "inferencepoolimports"),
-			reading([]string{"discovery.k8s.io"}, "endpointslices"), leases)
+			reading([]string{"discovery.k8s.io"}, "endpointslices"),
+		}, w.electionRules(template)...)...)
 	}
 	sidecar := podspec.Container(template.Spec.InitContainers, sidecarContainer)
 	if sidecar == nil {
@@ -104,6 +105,20 @@ func (w *Workload) Grants(template *corev1.PodTemplateSpec) (grants []client.Obj
 		grants = append(grants, w.grant("-kserve"+w.suffix(), "workload", pods, pools)...)
 	}
 	return grants
+}
+
+// electionRules let pickers that hold an election use their own Lease, and no other.
+func (w *Workload) electionRules(template *corev1.PodTemplateSpec) []rbacv1.PolicyRule {
+	if c := podspec.Container(template.Spec.Containers, mainContainer); c == nil || !picker.HasFlag(c, electionFlag) {
+		return nil
+	}
+	// The Inference Extension names the Lease after the pool.
+	lease := fmt.Sprintf("epp-%s-%s.gateway-api-inference-extension.sigs.k8s.io", w.Plan.Service.Namespace, w.Plan.PoolName())
+	groups, leases := []string{"coordination.k8s.io"}, []string{"leases"}
+	return []rbacv1.PolicyRule{
+		{APIGroups: groups, Resources: leases, Verbs: []string{"create"}}, // RBAC cannot limit this to a name.
+		{APIGroups: groups, Resources: leases, ResourceNames: []string{lease}, Verbs: []string{"get", "update"}},
+	}
 }
 
 func (w *Workload) grant(stem, component string, rules ...rbacv1.PolicyRule) []client.Object {
@@ -139,7 +154,11 @@ func (p *Plan) clusterBinding(suffix, role, account string) *rbacv1.ClusterRoleB
 	}
 }
 
-// AuthBinding lets the picker check who asks for its metrics.
+// AuthBinding lets the picker check who asks for its metrics, or is nil. An account that the owner
+// has named gets no right beyond its namespace from Berth.
 func (p *Plan) AuthBinding() *rbacv1.ClusterRoleBinding {
+	if p.Scheduler == nil || !p.Scheduler.Identity.IsMade() || bool(p.Settings.LLM.Service.DisableAuthDelegation) {
+		return nil
+	}
 	return p.clusterBinding(authBinding, "system:auth-delegator", p.Scheduler.Identity.Name)
 }

@@ -28,6 +28,12 @@ func (p *Plan) WantsMonitors() bool {
 	return !bool(p.Settings.LLM.Service.DisableMonitors)
 }
 
+// WantsPickerMonitor reports whether the scheduler should be scraped too. The administrator must
+// allow that: its token is in the tenant's namespace, and opens every /metrics that asks Kubernetes.
+func (p *Plan) WantsPickerMonitor() bool {
+	return bool(p.Settings.LLM.Service.MonitorPickers) && p.AuthBinding() != nil
+}
+
 // withOwnName narrows a selector of the pool's pods to this service's.
 func (p *Plan) withOwnName(selector map[string]string) map[string]string {
 	delete(selector, NameLabel)

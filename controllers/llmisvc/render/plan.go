@@ -108,7 +108,7 @@ func (p *Plan) labels(component string) map[string]string {
 
 // withOwn adds a component's labels to the owner's, which may replace only NameLabel.
 func (p *Plan) withOwn(given map[string]string, component string) map[string]string {
-	return merged(given, p.labels(component), map[string]string{NameLabel: cmp.Or(given[NameLabel], p.Service.Name)})
+	return merged(withoutOurs(given), p.labels(component), map[string]string{NameLabel: cmp.Or(given[NameLabel], p.Service.Name)})
 }
 
 func (p *Plan) meta(name, component string) metav1.ObjectMeta {

@@ -22,6 +22,8 @@ type contribution struct {
 	StorageInitializer *v1alpha2.StorageInitializerSpec `json:"storageInitializer,omitempty"`
 	Engine             v1alpha2.WorkloadSpec            `json:"engine,omitzero"`
 	Picker             v1alpha2.EndpointPickerSpec      `json:"picker,omitzero"`
+	// Download is what the scheduler inherits of the engine's initializer.
+	Download *corev1.Container `json:"engineDownload,omitempty"`
 }
 
 // ownerInputs are the service's contribution, and what follows for the pods from the rest of it.
@@ -57,6 +59,9 @@ func (w *Workload) contribution(name string, spec *compose.Spec) contribution {
 			c.Engine = *spec.Prefill
 		}
 		c.Engine.Labels, c.Engine.Annotations = merged(spec.Labels, c.Engine.Labels), merged(spec.Annotations, c.Engine.Annotations)
+	}
+	if w.role == scheduler {
+		c.Download = downloadEnv(spec.Template)
 	}
 	c.Engine.Replicas, c.Engine.Scaling, c.Picker.Replicas = nil, nil, nil
 	return c
@@ -101,6 +106,9 @@ func (w *Workload) Revisions(running *revision.Running) (revisions []revision.Re
 		Automatic:   bool(w.Plan.Settings.Rollout.Automatic),
 		Incomplete:  w.AccessError() != nil,
 	}
+	if w.role == scheduler {
+		in.HashVersion = 2 // The first lacks contribution.Download.
+	}
 	for _, pod := range w.Pods {
 		r, err := revision.Choose(pod.Template, running, in)
 		if err != nil {
@@ -116,9 +124,9 @@ func Enabled(svc *v1alpha2.LLMInferenceService, annotation string) bool {
 	return strings.EqualFold(strings.TrimSpace(svc.Annotations[annotation]), "true")
 }
 
-// withoutOurs leaves out the labels that belong to one template.
-func withoutOurs(podLabels map[string]string) map[string]string {
-	kept := merged(podLabels)
+// withoutOurs leaves out Berth's own labels or annotations, which neither a tenant nor another child may set.
+func withoutOurs(given map[string]string) map[string]string {
+	kept := merged(given)
 	maps.DeleteFunc(kept, func(key, _ string) bool { return strings.HasPrefix(key, "berth.serving.kserve.io/") })
 	return kept
 }

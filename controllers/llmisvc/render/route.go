@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
@@ -21,6 +22,8 @@ import (
 // migratedAnnotation is on a route that has moved to the newer InferencePool for good.
 const migratedAnnotation = "serving.kserve.io/inference-pool-migrated"
 
+const routeSuffix = "-kserve-route"
+
 // attachRoute has gateway.refs take the place of the preset's parent.
 func (p *Plan) attachRoute() {
 	route, gateways := rules.HTTP(p.Spec).Spec, rules.Gateways(p.Spec)
@@ -38,10 +41,29 @@ func (p *Plan) attachRoute() {
 }
 
 // RouteName is the name of the route that the service makes.
-func (p *Plan) RouteName() string { return p.name("-kserve-route") }
+func (p *Plan) RouteName() string { return p.name(routeSuffix) }
 
-// HTTPRoute returns the service's own route, or nil. Live is the stored one, which may be empty.
-// Literal is for a Gateway that takes a port's name at its word.
+// maxRules is the most that Gateway API allows in one HTTPRoute.
+const maxRules = 16
+
+// Published returns the routes to write for the result of HTTPRoute. They reach only the public
+// paths, unless the owner wrote the rules. The first has the route's name.
+func (p *Plan) Published(route *gatewayv1.HTTPRoute) (routes []*gatewayv1.HTTPRoute) {
+	if p.HasOwnRules || len(route.Spec.Rules) == 0 {
+		return []*gatewayv1.HTTPRoute{route.DeepCopy()}
+	}
+	for rules := range slices.Chunk(narrow(route.Spec.Rules, p.publicPaths()), maxRules) {
+		part := route.DeepCopy()
+		if part.Spec.Rules = rules; len(routes) > 0 {
+			part.Name = p.name(fmt.Sprint(routeSuffix, "-", len(routes)+1))
+		}
+		routes = append(routes, part)
+	}
+	return routes
+}
+
+// HTTPRoute returns the service's own route as its spec has it, or nil. Live is the stored one,
+// which may be empty. Literal is for a Gateway that takes a port's name at its word.
 func (p *Plan) HTTPRoute(live *gatewayv1.HTTPRoute, literal bool) *gatewayv1.HTTPRoute {
 	spec := rules.HTTP(p.Spec).Spec
 	if spec == nil {
@@ -99,24 +121,34 @@ func leadsToPool(route *gatewayv1.HTTPRoute, group gatewayv1.Group) bool {
 	})
 }
 
-// Ingress returns the service's own Ingress. It has a host to itself, since an Ingress cannot
-// rewrite a path in any portable way.
-func (p *Plan) Ingress() (*networkingv1.Ingress, error) {
+// IngressHosts returns the hosts of the service's own Ingress. It has them to itself, since an
+// Ingress cannot rewrite a path in any portable way.
+func (p *Plan) IngressHosts() (hosts []string, _ error) {
 	svc, cfg := p.Service, p.Settings.Ingress
-	ingress := &networkingv1.Ingress{ObjectMeta: p.meta(p.name("-kserve-ingress"), "router")}
-	if cfg.ClassName != "" {
-		ingress.Spec.IngressClassName = &cfg.ClassName
-	}
-	paths := &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{{
-		Path: "/", PathType: new(networkingv1.PathTypePrefix),
-		Backend: networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: p.ServiceName(), Port: networkingv1.ServiceBackendPort{Number: p.truePort()}}},
-	}}}
 	for _, domain := range slices.Compact(append([]string{cfg.Domain}, cfg.AdditionalDomains...)) {
 		host, err := cfg.Host(placeholder.Values{Name: svc.Name, Namespace: svc.Namespace, Labels: svc.Labels, Annotations: svc.Annotations}, domain)
 		if err != nil {
 			return nil, failure.Stall(apply.ReasonRejected, "the setting ingress.domainTemplate gives this service no host: %v", err)
 		}
+		hosts = append(hosts, host)
+	}
+	return hosts, nil
+}
+
+// Ingress returns the service's own Ingress, which leads from hosts to the public paths.
+func (p *Plan) Ingress(hosts []string) *networkingv1.Ingress {
+	cfg := p.Settings.Ingress
+	ingress := &networkingv1.Ingress{ObjectMeta: p.meta(p.name("-kserve-ingress"), "router")}
+	if cfg.ClassName != "" {
+		ingress.Spec.IngressClassName = &cfg.ClassName
+	}
+	backend := networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: p.ServiceName(), Port: networkingv1.ServiceBackendPort{Number: p.truePort()}}}
+	paths := &networkingv1.HTTPIngressRuleValue{}
+	for _, path := range p.publicPaths() {
+		paths.Paths = append(paths.Paths, networkingv1.HTTPIngressPath{Path: path, PathType: new(networkingv1.PathTypePrefix), Backend: backend})
+	}
+	for _, host := range hosts {
 		ingress.Spec.Rules = append(ingress.Spec.Rules, networkingv1.IngressRule{Host: host, IngressRuleValue: networkingv1.IngressRuleValue{HTTP: paths}})
 	}
-	return ingress, nil
+	return ingress
 }

@@ -57,12 +57,18 @@ func (p *Plan) scheduler() *Workload {
 
 // inheritDownloadEnv has the tokenizer's files come from where the model does, such as a mirror.
 func inheritDownloadEnv(pod, engine *corev1.PodSpec) {
-	if engine == nil || podspec.Container(pod.InitContainers, modelmount.InitializerName) != nil {
-		return
+	if c := downloadEnv(engine); c != nil && podspec.Container(pod.InitContainers, c.Name) == nil {
+		pod.InitContainers = append(pod.InitContainers, *c)
 	}
-	if c := podspec.Container(engine.InitContainers, modelmount.InitializerName).DeepCopy(); c != nil {
-		pod.InitContainers = append(pod.InitContainers, corev1.Container{Name: c.Name, Env: c.Env, EnvFrom: c.EnvFrom})
+}
+
+// downloadEnv returns a copy of the engine's initializer with only its variables, or nil if it has no initializer.
+func downloadEnv(engine *corev1.PodSpec) *corev1.Container {
+	c := podspec.Container(ptr.Deref(engine, corev1.PodSpec{}).InitContainers, modelmount.InitializerName).DeepCopy()
+	if c == nil {
+		return nil
 	}
+	return &corev1.Container{Name: c.Name, Env: c.Env, EnvFrom: c.EnvFrom}
 }
 
 // Elects reports whether the workload's replicas choose a leader, which alone is ready.

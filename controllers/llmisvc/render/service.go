@@ -2,12 +2,9 @@ package render
 
 import (
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
 )
 
 // plainPort also leads to serverPort while TLS is off. KServe calls that one "https" whatever it
@@ -26,7 +23,7 @@ func (p *Plan) WorkloadService(role string) *corev1.Service {
 		ObjectMeta: p.meta(p.ServiceName(), "workload"),
 		Spec:       corev1.ServiceSpec{Selector: p.servingPods(), Ports: []corev1.ServicePort{port("https", serverPort)}},
 	}
-	s.Labels, s.Annotations = p.withOwn(p.Spec.Labels, "workload"), merged(p.Spec.Annotations)
+	s.Labels, s.Annotations = p.withOwn(p.Spec.Labels, "workload"), withoutOurs(p.Spec.Annotations)
 	if role != "" {
 		s.Spec.Selector[RoleLabel] = role
 	}
@@ -60,25 +57,4 @@ func (p *Plan) ClusterURL() string {
 func (p *Plan) Hosts(service string) []string {
 	short := service + "." + p.Service.Namespace + ".svc"
 	return []string{short, short + "." + p.Settings.Installation.ClusterDomain}
-}
-
-// CertificateName is the name of the Secret with the pods' certificate.
-func (p *Plan) CertificateName() string { return p.name("-kserve-self-signed-certs") }
-
-// CertificateSecret returns that Secret.
-func (p *Plan) CertificateSecret(c servingcert.Certificate) *corev1.Secret {
-	s := &corev1.Secret{ObjectMeta: p.meta(p.CertificateName(), "workload"), Type: corev1.SecretTypeTLS, Data: c.Data}
-	s.Annotations = map[string]string{p.Settings.LLM.RenewalAnnotations()[0]: c.RenewAt.UTC().Format(time.RFC3339)}
-	return s
-}
-
-// Certificate reads back what CertificateSecret wrote.
-func (p *Plan) Certificate(s *corev1.Secret) servingcert.Certificate {
-	c := servingcert.Certificate{Data: s.Data}
-	for _, key := range p.Settings.LLM.RenewalAnnotations() {
-		if at, err := time.Parse(time.RFC3339, s.Annotations[key]); err == nil && c.RenewAt.IsZero() {
-			c.RenewAt = at
-		}
-	}
-	return c
 }

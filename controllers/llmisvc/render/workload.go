@@ -132,7 +132,7 @@ func (w *Workload) add(spec *corev1.PodSpec, component string, podLabels, annota
 	podLabels = w.Plan.withOwn(podLabels, component)
 	podLabels[ServiceLabel] = w.Plan.Service.Name
 	pod := &Pod{workload: w, Template: corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: merged(w.Plan.storageAnnotations(), annotations)},
+		ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: merged(w.Plan.storageAnnotations(), withoutOurs(annotations))},
 		Spec:       *spec.DeepCopy(),
 	}}
 	pod.Template.Spec.EphemeralContainers = nil

@@ -99,3 +99,17 @@ func schedulerConfig(config *v1alpha2.SchedulerConfigSpec, at *field.Path) (errs
 	}
 	return errs
 }
+
+// IngressRefs refuses a reference to another namespace's Ingress, which the manager could read and the service's owner may not.
+func IngressRefs(spec *compose.Spec, namespace string) (errs field.ErrorList) {
+	if spec.Router == nil || spec.Router.Ingress == nil {
+		return nil
+	}
+	for i, ref := range spec.Router.Ingress.Refs {
+		if given := string(ref.Namespace); given != "" && given != namespace {
+			errs = append(errs, field.Invalid(root.Child("router", "ingress", "refs").Index(i).Child("namespace"), given,
+				"must be the service's own, since an Ingress leads only to Services of its namespace; remove it"))
+		}
+	}
+	return errs
+}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/podspec"
@@ -60,4 +61,18 @@ func warnOfCommand(spec *compose.Spec, w *v1alpha2.WorkloadSpec, parallelism *fi
 	warn(foreign && adapted, adaptersPath, own)
 	line := strings.ReplaceAll(command+" "+strings.Join(c.Args, " "), "_", "-")
 	warn(adapted && strings.Contains(line, "--lora-modules"), adaptersPath, "on vLLM unless your --lora-modules lists them")
+}
+
+// RouteWarnings lists the router's fields that publish nothing. Labels are the service's.
+func RouteWarnings(spec *compose.Spec, labels map[string]string) []string {
+	router, own := ptr.Deref(spec.Router, v1alpha2.RouterSpec{}), HTTP(spec)
+	ownRoute := len(own.Refs) > 0 || (own.Spec != nil && len(own.Spec.Rules) > 0)
+	managed := (router.Route != nil && !ownRoute) || (router.Ingress != nil && len(router.Ingress.Refs) == 0)
+	switch {
+	case serving.IsClusterLocal(labels) && (router.Route != nil || router.Ingress != nil):
+		return []string{"spec.router.route and spec.router.ingress have no effect while the service has the visibility label cluster-local"}
+	case len(router.ExtraPaths) > 0 && !managed:
+		return []string{"spec.router.extraPaths has no effect without the preset's route or Berth's Ingress"}
+	}
+	return nil
 }

@@ -43,6 +43,7 @@ spec:
                     path: {type: ReplacePrefixMatch, replacePrefixMatch: /v1/responses}
               backendRefs: *pool
               timeouts: *none
+            # The manager turns this rule into one for each path that may be published.
             - matches:
                 - path: {type: PathPrefix, value: "/{{ .Namespace }}/{{ .Name }}"}
               filters:

@@ -127,7 +127,6 @@ spec:
           seccompProfile: {type: RuntimeDefault}
           capabilities:
             drop: [ALL]
-            add: [IPC_LOCK, SYS_RAWIO, NET_RAW]
         terminationMessagePath: /dev/termination-log
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
@@ -254,7 +253,6 @@ spec:
           seccompProfile: {type: RuntimeDefault}
           capabilities:
             drop: [ALL]
-            add: [IPC_LOCK, SYS_RAWIO, NET_RAW]
         terminationMessagePath: /dev/termination-log
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:

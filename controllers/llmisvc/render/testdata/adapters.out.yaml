@@ -167,7 +167,7 @@ m-kserve:
           app.kubernetes.io/name: m
           app.kubernetes.io/part-of: llminferenceservice
           berth.serving.kserve.io/llminferenceservice: m
-          berth.serving.kserve.io/template: aa1523b93260ed13
+          berth.serving.kserve.io/template: ac0e6cc00c12e2fa
           inference.optimization/acceleratorName: H100
           kserve.io/component: workload
           llm-d.ai/role: both
@@ -287,6 +287,9 @@ m-kserve:
             capabilities:
               drop:
               - ALL
+            runAsNonRoot: true
+            seccompProfile:
+              type: RuntimeDefault
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
           - mountPath: /mnt/models
@@ -311,6 +314,9 @@ m-kserve:
             capabilities:
               drop:
               - ALL
+            runAsNonRoot: true
+            seccompProfile:
+              type: RuntimeDefault
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
           - mountPath: /mnt/lora/0

@@ -166,7 +166,7 @@ m-kserve:
           app.kubernetes.io/name: m
           app.kubernetes.io/part-of: llminferenceservice
           berth.serving.kserve.io/llminferenceservice: m
-          berth.serving.kserve.io/template: 0952e3fc0d397895
+          berth.serving.kserve.io/template: 03eb918b7b3640a1
           kserve.io/component: workload
           llm-d.ai/role: decode
       spec:
@@ -329,6 +329,9 @@ m-kserve:
             capabilities:
               drop:
               - ALL
+            runAsNonRoot: true
+            seccompProfile:
+              type: RuntimeDefault
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
           - mountPath: /mnt/models
@@ -413,7 +416,7 @@ m-kserve-mn-prefill:
             app.kubernetes.io/name: m
             app.kubernetes.io/part-of: llminferenceservice
             berth.serving.kserve.io/llminferenceservice: m
-            berth.serving.kserve.io/template: d69ec2107aae7e25
+            berth.serving.kserve.io/template: ae09cf901639b604
             kserve.io/component: workload
             llm-d.ai/role: prefill
         spec:
@@ -476,10 +479,6 @@ m-kserve-mn-prefill:
             securityContext:
               allowPrivilegeEscalation: false
               capabilities:
-                add:
-                - IPC_LOCK
-                - SYS_RAWIO
-                - NET_RAW
                 drop:
                 - ALL
               readOnlyRootFilesystem: true
@@ -528,6 +527,9 @@ m-kserve-mn-prefill:
               capabilities:
                 drop:
                 - ALL
+              runAsNonRoot: true
+              seccompProfile:
+                type: RuntimeDefault
             terminationMessagePolicy: FallbackToLogsOnError
             volumeMounts:
             - mountPath: /mnt/models
@@ -561,7 +563,7 @@ m-kserve-mn-prefill:
             app.kubernetes.io/name: m
             app.kubernetes.io/part-of: llminferenceservice
             berth.serving.kserve.io/llminferenceservice: m
-            berth.serving.kserve.io/template: f69d58aa85d984bc
+            berth.serving.kserve.io/template: ec1276c9df1b3e41
         spec:
           containers:
           - command:
@@ -607,10 +609,6 @@ m-kserve-mn-prefill:
             securityContext:
               allowPrivilegeEscalation: false
               capabilities:
-                add:
-                - IPC_LOCK
-                - SYS_RAWIO
-                - NET_RAW
                 drop:
                 - ALL
               readOnlyRootFilesystem: true
@@ -652,6 +650,9 @@ m-kserve-mn-prefill:
               capabilities:
                 drop:
                 - ALL
+              runAsNonRoot: true
+              seccompProfile:
+                type: RuntimeDefault
             terminationMessagePolicy: FallbackToLogsOnError
             volumeMounts:
             - mountPath: /mnt/models
@@ -681,10 +682,10 @@ m-kserve-mn-prefill grants: null
 m-kserve-router-scheduler:
   metadata:
     annotations:
-      berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
+      berth.serving.kserve.io/credentials-hash: 2:e10808d43975dc40
       berth.serving.kserve.io/fixed-replicas: "true"
-      berth.serving.kserve.io/owner-hash: 1:2cdc59a8f5624f41
-      berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
+      berth.serving.kserve.io/owner-hash: 2:2cdc59a8f5624f41
+      berth.serving.kserve.io/runtime-hash: 2:44136fa355b3678a
     labels:
       app.kubernetes.io/component: llminferenceservice-router-scheduler
       app.kubernetes.io/name: m
@@ -709,7 +710,7 @@ m-kserve-router-scheduler:
           app.kubernetes.io/name: m
           app.kubernetes.io/part-of: llminferenceservice
           berth.serving.kserve.io/llminferenceservice: m
-          berth.serving.kserve.io/template: 8519ff7f6757c5c1
+          berth.serving.kserve.io/template: 2efaaab25923d603
       spec:
         containers:
         - args:
@@ -891,6 +892,9 @@ m-kserve-router-scheduler:
             capabilities:
               drop:
               - ALL
+            runAsNonRoot: true
+            seccompProfile:
+              type: RuntimeDefault
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
           - mountPath: /mnt/models
@@ -960,13 +964,16 @@ m-kserve-router-scheduler grants:
     resources:
     - leases
     verbs:
-    - get
-    - list
-    - watch
     - create
+  - apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - epp-ns-m-inference-pool.gateway-api-inference-extension.sigs.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
     - update
-    - patch
-    - delete
 - metadata:
     labels:
       app.kubernetes.io/component: llminferenceservice-router-scheduler

@@ -1,0 +1,100 @@
+package render
+
+import (
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/ptr"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+)
+
+// inferencePaths are all of a model server that Berth publishes by default. vLLM serves others on
+// the same port, which pause it, load adapters or pass a request on unchecked. With the preset's
+// own rules these fill one HTTPRoute exactly.
+var inferencePaths = []string{
+	"/v1/completions", "/v1/chat/completions", "/v1/responses", "/v1/messages", "/v1/embeddings", "/v1/audio", "/v1/realtime",
+	"/rerank", "/v1/rerank", "/v2/rerank", "/score", "/v1/score", "/classify", "/pooling", "/v1/models", "/health",
+}
+
+// publicPaths returns the paths of the model server that callers outside the cluster may reach, each with all below it.
+func (p *Plan) publicPaths() []string {
+	paths := slices.Clone(inferencePaths)
+	for _, extra := range p.Spec.Router.ExtraPaths {
+		if extra = path.Clean("/" + extra); extra == "/" {
+			return []string{extra}
+		} else if !slices.Contains(paths, extra) {
+			paths = append(paths, extra)
+		}
+	}
+	return paths
+}
+
+// narrow replaces each rule that reaches all of the model server by one for each of paths. It does
+// so for any preset, since KServe's and older ones of Berth's may still be installed.
+func narrow(rules []gatewayv1.HTTPRouteRule, paths []string) (narrowed []gatewayv1.HTTPRouteRule) {
+	if slices.Contains(paths, "/") {
+		return rules
+	}
+	for _, rule := range rules {
+		if !reachesAll(rule) {
+			narrowed = append(narrowed, rule)
+			continue
+		}
+		for _, allowed := range paths {
+			one := ruleFor(rule, allowed)
+			// The preset may send this path elsewhere already, such as to the pool.
+			if !slices.ContainsFunc(rules, func(own gatewayv1.HTTPRouteRule) bool { return reflect.DeepEqual(own.Matches, one.Matches) }) {
+				narrowed = append(narrowed, one)
+			}
+		}
+	}
+	return narrowed
+}
+
+// reachesAll reports whether a rule passes on whatever is below a prefix, as a path from the server's root.
+func reachesAll(rule gatewayv1.HTTPRouteRule) bool {
+	if rewrite := prefixRewrite(rule); rewrite != nil {
+		return strings.Trim(*rewrite, "/") == ""
+	}
+	return len(rule.Matches) == 0 || slices.ContainsFunc(rule.Matches, func(m gatewayv1.HTTPRouteMatch) bool { return prefixOf(m) == "/" })
+}
+
+// prefixRewrite returns the place of what a rule puts instead of the matched prefix, or nil.
+func prefixRewrite(rule gatewayv1.HTTPRouteRule) *string {
+	for _, filter := range rule.Filters {
+		if filter.URLRewrite != nil && filter.URLRewrite.Path != nil {
+			return filter.URLRewrite.Path.ReplacePrefixMatch
+		}
+	}
+	return nil
+}
+
+// prefixOf returns "" for a match on anything but a prefix.
+func prefixOf(match gatewayv1.HTTPRouteMatch) string {
+	given := ptr.Deref(match.Path, gatewayv1.HTTPPathMatch{})
+	if ptr.Deref(given.Type, gatewayv1.PathMatchPathPrefix) != gatewayv1.PathMatchPathPrefix {
+		return ""
+	}
+	return ptr.Deref(given.Value, "/")
+}
+
+// ruleFor returns a copy of a rule that reachesAll, which reaches only the allowed path.
+func ruleFor(all gatewayv1.HTTPRouteRule, allowed string) gatewayv1.HTTPRouteRule {
+	rule := *all.DeepCopy()
+	rule.Name = nil // Names must be unique.
+	if len(rule.Matches) == 0 {
+		rule.Matches = make([]gatewayv1.HTTPRouteMatch, 1)
+	}
+	rewrite := prefixRewrite(rule)
+	for i, match := range rule.Matches {
+		if prefix := prefixOf(match); prefix == "/" || rewrite != nil {
+			rule.Matches[i].Path = &gatewayv1.HTTPPathMatch{Type: new(gatewayv1.PathMatchPathPrefix), Value: new(path.Join(prefix, allowed))}
+		}
+	}
+	if rewrite != nil {
+		*rewrite = allowed
+	}
+	return rule
+}
