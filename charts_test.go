@@ -190,3 +190,12 @@ func toJSON(t *testing.T, value any) string {
 	require.NoError(t, err)
 	return string(text)
 }
+
+func TestMetricsNeedATokenUnlessTheValueSaysOtherwise(t *testing.T) {
+	// An upgrade that reuses an earlier release's values has the null.
+	for values, want := range map[string]int{"": 5, "metrics: {authenticate: null}": 5, "metrics: {authenticate: false}": 0} {
+		text, err := template(t, "berth", everything(t, values))
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Count(text, "--metrics-authenticate"), values)
+	}
+}

@@ -77,6 +77,6 @@ mutatingwebhookconfigurations,validatingwebhookconfigurations -l kserve \
 	run(steps[5][1])
 	assert.Equal(t, strings.Fields(before), strings.Fields(run(state)))
 	assert.Equal(t, uids, run(identities))
-	assert.Empty(t, run("kubectl get all,clusterroles,mutatingwebhookconfigurations,validatingwebhookconfigurations -A -l app.kubernetes.io/part-of=berth -o name"))
+	assert.Empty(t, run("kubectl get all,clusterroles,validatingadmissionpolicies,mutatingwebhookconfigurations,validatingwebhookconfigurations -A -l app.kubernetes.io/part-of=berth -o name"))
 	run("kubectl delete validatingwebhookconfigurations --all; " + installKServe) // Helm knows KServe again, and meets no conflict.
 }

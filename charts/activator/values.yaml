@@ -25,9 +25,8 @@ maxHeldTotal: 5000
 terminationGracePeriodSeconds: 600
 
 metrics:
-  # True serves them over TLS, to tokens that may get /metrics. Unset, a new installation does so, and
-  # an upgrade changes nothing.
-  authenticate:
+  # Serves them over TLS, to tokens that may get /metrics. False serves plain HTTP to anyone.
+  authenticate: true
   # These two need the Prometheus Operator.
   serviceMonitor: false
   alerts: false

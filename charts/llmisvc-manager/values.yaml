@@ -23,6 +23,9 @@ replicas: 2
 # Limits the manager and its rights to these namespaces and its own. Empty means the whole cluster.
 watchNamespaces: []
 
+# Other namespaces in which KServe's manager may run. This one reconciles nothing while that does.
+kserveNamespaces: []
+
 # Whether the manager creates and upgrades its CRDs. Unset, it does unless it is limited to namespaces.
 manageCRDs:
 
@@ -33,9 +36,8 @@ certManager:
   issuerRef: {}
 
 metrics:
-  # True serves them over TLS, to tokens that may get /metrics. Unset, a new installation does so, and
-  # an upgrade changes nothing.
-  authenticate:
+  # Serves them over TLS, to tokens that may get /metrics. False serves plain HTTP to anyone.
+  authenticate: true
   # These two need the Prometheus Operator.
   serviceMonitor: false
   alerts: false

@@ -26,9 +26,10 @@ sidecar: *defaultImage
 router: *defaultImage
 
 replicas: {type: [integer, string], minimum: 0, pattern: '^[0-9]+$'}
-watchNamespaces:
+watchNamespaces: &namespaces
   type: array
   items: {type: [string, integer], pattern: '^\s*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\s*$'}
+kserveNamespaces: *namespaces
 manageCRDs: {type: [boolean, "null"]}
 certManager:
   type: object

@@ -1,25 +1,8 @@
 {{- /* `make generate` copies this from hack/charts/templates; edit it there. */}}
 
-{{- /*
-"true" if metrics need a token, and otherwise empty. Unless the value is set, that is so in a new
-installation, and one that serves them openly goes on doing so for its scrapers.
-*/}}
+{{- /* "true" if metrics need a token, and otherwise empty. Only the value false opens them. */}}
 {{- define "berth.authenticates" -}}
-{{- $chosen := (.Values.metrics).authenticate }}
-{{- if kindIs "bool" $chosen }}
-  {{- if $chosen }}true{{ end }}
-{{- else }}
-  {{- $kind := eq .Chart.Name "localmodel-agent" | ternary "DaemonSet" "Deployment" }}
-  {{- $live := lookup "apps/v1" $kind .Release.Namespace (include "berth.name" .) }}
-  {{- if or (not $live) (has "--metrics-authenticate" ((first $live.spec.template.spec.containers).args | default list)) }}true{{ end }}
-{{- end }}
-{{- end }}
-
-{{- /* What NOTES.txt says of that. */}}
-{{- define "berth.metricsNote" -}}
-{{- if and (not (include "berth.authenticates" .)) (not (kindIs "bool" (.Values.metrics).authenticate)) }}
-Metrics stay open to the cluster, as before. Set metrics.authenticate=true once your scraper sends a token.
-{{- end }}
+{{- if ne (toString .Values.metrics.authenticate) "false" }}true{{ end }}
 {{- end }}
 
 {{- /*

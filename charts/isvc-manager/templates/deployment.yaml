@@ -1,8 +1,5 @@
 {{- $args := list }}
 {{- range $name := list "sidecar" "router" }}
-{{- /* helm upgrade --reuse-values from a version without these leaves them unset. */}}
-{{- with get $.Values $name }}
-{{- $args = append $args (printf "--%s-image=%s" $name (include "berth.image" (list $ .image $name))) }}
-{{- end }}
+{{- $args = append $args (printf "--%s-image=%s" $name (include "berth.image" (list $ (get $.Values $name).image $name))) }}
 {{- end }}
 {{- include "berth.deployment" (dict "root" . "args" $args) }}

@@ -1,4 +1,7 @@
-{{ include "berth.rbac" (dict "root" . "lease" "llminferenceservice-kserve-controller-manager") }}
+{{- $lease := "llminferenceservice-kserve-controller-manager" }}
+{{- include "berth.rbac" (dict "root" . "lease" $lease) }}
+{{- $spec := include "berth.ownObjectsOnly" (dict "root" . "lease" $lease "kinds" (list "LLMInferenceService")) }}
+{{- include "berth.policy" (list . (include "berth.clusterName" .) $spec) }}
 {{- if not .Values.watchNamespaces }}
 ---
 # What the ServiceMonitor of each endpoint picker signs in with. The manager binds it by this name.

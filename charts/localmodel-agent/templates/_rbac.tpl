@@ -32,7 +32,7 @@ metadata:
 
 {{- /* Parts rules for a component that is limited to namespaces. It may read what those share, and change nothing else. */}}
 {{- define "berth.splitRules" -}}
-{{- $shared := list "clusterservingruntimes" "clusterstoragecontainers" "localmodelcaches" "gateways" "gatewayclasses" }}
+{{- $shared := list "clusterservingruntimes" "clusterstoragecontainers" "localmodelcaches" "gateways" "gatewayclasses" "ingressclasses" }}
 {{- $withheld := list "clusterroles" "clusterrolebindings" "customresourcedefinitions" "customresourcedefinitions/status" }}
 {{- $split := dict "shared" list "namespaced" list }}
 {{- range $rule := . }}
@@ -94,12 +94,12 @@ cluster:
       {{- end }}
     verbs: [get, list, watch, create, patch]
   {{- end }}
-  {{- if not .Values.watchNamespaces }}
+  {{- if .Values.kserveNamespaces }}
   # To see KServe's manager in another namespace.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ $lease }}]
-    verbs: [list]
+    verbs: [get]
   {{- end }}
 own:
   # RBAC cannot limit a plain create to a name.

@@ -86,6 +86,9 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --leader-elect
+            {{- with .Values.kserveNamespaces }}
+            - {{ printf "--kserve-namespaces=%s" (join "," .) | quote }}
+            {{- end }}
             {{- if $certManager }}
             - --webhook-cert-dir=/certs
             {{- else }}
