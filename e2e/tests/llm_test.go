@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/e2e/examples/jsonhttp"
 	"github.com/berth-serving/berth/e2e/internal/gguf"
 	"github.com/berth-serving/berth/e2e/internal/image"
 	"github.com/berth-serving/berth/e2e/internal/kube"
@@ -106,6 +107,8 @@ func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
 	})
 	require.Equal(t, words, pieces)
 	require.Equal(t, "acme/tiny", model)
+	_, err = jsonhttp.Post[any](t.Context(), env.GatewayClient(), service.Status.URL+"/tokenize", map[string]string{"content": "Hello"})
+	require.ErrorContains(t, err, "404", "llama.cpp serves this path, and the route does not publish it")
 	require.Equal(t, words, strings.Fields(f.berth(0, "predict", "tiny", "--prompt", "Who is there?")))
 	require.Regexp(t, `Deployment tiny-kserve  Ready.*\n.*Pod tiny-kserve-(?s:.*)HTTPRoute tiny-kserve-route  Ready`, f.berth(0, "status", "tiny"))
 
@@ -124,14 +127,13 @@ func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
 	require.NoError(t, env.WaitForNoPods(t.Context(), client.InNamespace(f.namespace)))
 }
 
-// TestAGroupSpansTwoNodes runs the preset's own launch script, with a stand-in for vLLM.
-func TestAGroupSpansTwoNodes(t *testing.T) {
-	t.Parallel()
+// serveGroup runs the preset's own launch script in a group of two pods, with a stand-in for vLLM.
+func (f *fixture) serveGroup() *v1alpha2.LLMInferenceService {
+	t := f.t
 	if runtime.GOOS != "linux" {
 		t.Skip("the image is made of this machine's bash")
 	}
-	require.NoError(t, env.InstallLeaderWorkerSet(t.Context()))
-	f := newLLMFixture(t)
+	require.NoError(t, env.Ensure(t.Context(), "LeaderWorkerSet", env.InstallLeaderWorkerSet))
 	program, err := env.Cluster.Source.Build(t.Context(), "e2e/internal/standin/vllm", runtime.GOARCH, "dev")
 	require.NoError(t, err)
 	img, err := image.WithShell(program)
@@ -142,6 +144,13 @@ func TestAGroupSpansTwoNodes(t *testing.T) {
 	f.apply("llm-group.yaml", struct{ Namespace, Model, Image string }{f.namespace, f.uploadModel(), tag.String()})
 	service := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta("wide")}
 	f.waitUntilLLMSettles(service)
+	return service
+}
+
+func TestAGroupSpansTwoNodes(t *testing.T) {
+	t.Parallel()
+	f := newLLMFixture(t)
+	service := f.serveGroup()
 	require.True(t, service.Status.IsTrue(v1alpha2.WorkerWorkloadReady))
 
 	var pods corev1.PodList

@@ -81,20 +81,27 @@ func TestModelFromStorageSpec(t *testing.T) {
 	require.NotContains(t, pod.String(), secretKey)
 }
 
-func TestModelFromImage(t *testing.T) {
-	t.Parallel()
+// loadModelImage packs the iris model into an image, and returns its oci:// URI.
+func (f *fixture) loadModelImage() string {
+	t := f.t
 	if !env.Cluster.Offline() {
 		t.Skip("the image's shell is packed from conda-forge, which only the namespaces provider has")
 	}
-	f := newFixture(t)
 	prefix, err := env.Cluster.Source.Conda(t.Context(), "shell", "bash", "coreutils")
 	require.NoError(t, err)
 	modelcar, err := image.Modelcar(prefix, softmax.FileName, quiz.Model)
 	require.NoError(t, err)
 	tag, err := env.Cluster.Load(t.Context(), "iris-model", modelcar)
 	require.NoError(t, err)
+	return "oci://" + tag.String()
+}
 
-	service := f.serve(f.service("oci://" + tag.String()))
+// TestRestrictedModelFromImage has a namespace to itself, so that the other kinds still run where it is skipped.
+func TestRestrictedModelFromImage(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.enforceRestricted()
+	service := f.serve(f.service(f.loadModelImage()))
 	f.requireRightAnswers(service)
 	require.Zero(t, restarts(f.onlyPod(service)))
 }

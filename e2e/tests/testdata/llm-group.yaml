@@ -11,6 +11,7 @@ spec:
   parallelism: {pipeline: 2, tensor: 4}
   router:
     ingress: {}
+    extraPaths: [/launches]
   template: &pod
     serviceAccountName: models
     terminationGracePeriodSeconds: 1

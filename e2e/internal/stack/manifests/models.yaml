@@ -50,3 +50,4 @@ spec:
           drop: [ALL]
         readOnlyRootFilesystem: true
         runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
