@@ -63,7 +63,7 @@ func Downloader(pod *corev1.PodTemplateSpec, namespace, volume string, r Request
 		c.Name = cmp.Or(chosen.Spec.Container.Name, c.Name)
 	}
 	// Whatever the image, the Job runs as the agent's user, who has no use for privileges.
-	restricted := unprivileged()
+	restricted := podspec.Unprivileged()
 	if own := c.SecurityContext; own == nil {
 		c.SecurityContext = restricted
 	} else {
