@@ -23,59 +23,69 @@ func isFolderName(name string) bool {
 
 func (d disk) dir(name string) string { return filepath.Join(string(d), name) }
 
-// models lists the models that an earlier run left.
+// models lists the models that an earlier run left, whole or not.
 func (d disk) models() (names []string, err error) {
 	if err := os.MkdirAll(string(d), tree.DirMode); err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(string(d))
 	for _, entry := range entries {
-		if _, whole := d.spec(entry.Name()); whole {
+		if _, whole := d.spec(entry.Name()); whole || (isFolderName(entry.Name()) && tree.HasDownload(d.dir(entry.Name()))) {
 			names = append(names, entry.Name())
 		}
 	}
 	return names, err
 }
 
-func (d disk) spec(name string) (spec agent.Spec, whole bool) {
+// markers returns the spec in each marker, by the marker's path.
+func (d disk) markers(name string) map[string]agent.Spec {
+	markers := map[string]agent.Spec{}
 	entries, _ := os.ReadDir(d.dir(name)) // Without a folder there is no marker.
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), markerPrefix) {
-			data, err := os.ReadFile(filepath.Join(d.dir(name), entry.Name()))
-			if err == nil && json.Unmarshal(data, &spec) == nil {
-				return spec, true
+			var spec agent.Spec
+			path := filepath.Join(d.dir(name), entry.Name())
+			if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &spec) == nil && spec.StorageURI != "" {
+				markers[path] = spec
 			}
 		}
+	}
+	return markers
+}
+
+func (d disk) spec(name string) (spec agent.Spec, whole bool) {
+	for _, spec := range d.markers(name) {
+		return spec, true
 	}
 	return agent.Spec{}, false
 }
 
 func (d disk) mark(name string, spec agent.Spec) error {
 	// A model that was copied from another server's folder brings that one's marker.
-	if err := d.removeEntries(name, func(entry string) bool { return strings.HasPrefix(entry, markerPrefix) }); err != nil {
+	if err := d.unmark(name); err != nil {
 		return err
 	}
 	data, _ := json.Marshal(spec) // strings always marshal
 	return os.WriteFile(filepath.Join(d.dir(name), markerPrefix+spec.Digest()), data, tree.FileMode)
 }
 
-// clear empties a model's folder, but for an unfinished download, which can resume.
-func (d disk) clear(name string) error {
-	return d.removeEntries(name, func(entry string) bool { return !strings.HasPrefix(entry, tree.StagePrefix) })
-}
-
-func (d disk) remove(name string) error {
-	// The marker goes first, so that half a model is never taken for a whole one.
-	err := d.removeEntries(name, func(entry string) bool { return strings.HasPrefix(entry, markerPrefix) })
-	return errors.Join(err, os.RemoveAll(d.dir(name)))
-}
-
-func (d disk) removeEntries(name string, match func(string) bool) (err error) {
-	entries, _ := os.ReadDir(d.dir(name)) // Without a folder there is nothing to remove.
-	for _, entry := range entries {
-		if match(entry.Name()) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(d.dir(name), entry.Name())))
-		}
+func (d disk) unmark(name string) (err error) {
+	for path := range d.markers(name) {
+		err = errors.Join(err, os.Remove(path))
 	}
 	return err
+}
+
+// remove deletes what was downloaded for a model, and leaves anyone else's files.
+func (d disk) remove(name string) error {
+	_, whole := d.spec(name)
+	// The marker goes first, so that half a model is never taken for a whole one.
+	if err := d.unmark(name); err != nil {
+		return err
+	}
+	if whole && !tree.HasDownload(d.dir(name)) {
+		// A puller that kept no record had the folder to itself.
+		return os.RemoveAll(d.dir(name))
+	}
+	return tree.Withdraw(d.dir(name))
 }

@@ -22,6 +22,8 @@ import (
 
 	"github.com/berth-serving/berth/internal/agent"
 	"github.com/berth-serving/berth/internal/sidecar/puller"
+	"github.com/berth-serving/berth/internal/storage"
+	"github.com/berth-serving/berth/internal/storage/storagetest"
 )
 
 // A pod is a puller with its folders, a store and a model server.
@@ -30,6 +32,7 @@ type pod struct {
 	t              *testing.T
 	config, models string
 	stop           func()
+	fetch          func(ctx context.Context, uri, dir string) error
 
 	mu sync.Mutex
 	// loaded maps a model to the content of its file, which is its URI.
@@ -40,7 +43,9 @@ type pod struct {
 }
 
 func newPod(t *testing.T) *pod {
-	return &pod{t: t, config: t.TempDir(), models: t.TempDir(), loaded: map[string]string{}, broken: map[string]bool{}}
+	p := &pod{t: t, config: t.TempDir(), models: t.TempDir(), loaded: map[string]string{}, broken: map[string]bool{}}
+	p.fetch = p.download
+	return p
 }
 
 func (p *pod) locked(do func()) {
@@ -51,7 +56,7 @@ func (p *pod) locked(do func()) {
 
 func (p *pod) start() {
 	var err error
-	p.Puller, err = puller.New(puller.Config{ConfigDir: p.config, ModelDir: p.models, Download: p.download, Backoff: time.Millisecond}, "server", p, nil, zap.NewNop())
+	p.Puller, err = puller.New(puller.Config{ConfigDir: p.config, ModelDir: p.models, Download: p.fetch, Backoff: time.Millisecond}, "server", p, nil, zap.NewNop())
 	require.NoError(p.t, err)
 	ctx, cancel := context.WithCancel(p.t.Context())
 	var running sync.WaitGroup
@@ -227,4 +232,30 @@ func TestAThousandModels(t *testing.T) {
 	assert.True(t, p.Started())
 	p.list(uris{})
 	assert.Len(t, p.await(uris{}), 1000)
+}
+
+func TestOnlyWhatWasDownloadedIsRemoved(t *testing.T) {
+	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, storagetest.Zip(t, storagetest.Files{"model": "http://" + r.Host + r.URL.Path, r.URL.Path[1:] + ".txt": "only here"}))
+	}))
+	defer store.Close()
+	client, err := storage.NewClient(nil)
+	require.NoError(t, err)
+	p, own := newPod(t), storagetest.Files{"a/notes": "mine", "a/SUCCESS.txt": "mine"}
+	p.models = storagetest.Write(t, own)
+	require.NoError(t, os.MkdirAll(p.models+"/unfinished/.berth-partial-0123456789abcdef/files", 0o755))
+	p.fetch = func(ctx context.Context, uri, dir string) error {
+		_, err := client.Download(ctx, storage.Request{Source: uri, Dest: dir})
+		return err
+	}
+	p.list(uris{"a": store.URL + "/1.zip"})
+	p.start()
+	p.await(uris{"a": store.URL + "/1.zip"})
+	p.list(uris{"a": store.URL + "/2.zip"})
+	p.await(uris{"a": store.URL + "/2.zip"})
+	assert.NoFileExists(t, p.models+"/a/1.zip.txt")
+	p.list(uris{})
+	p.await(uris{})
+	p.eventually(func(c *assert.CollectT) { assert.NoDirExists(c, p.models+"/unfinished") })
+	storagetest.Require(t, own, p.models)
 }

@@ -94,9 +94,6 @@ func (p *Puller) install(ctx context.Context, name string, want agent.Spec) (age
 }
 
 func (p *Puller) fetch(ctx context.Context, name string, want agent.Spec) error {
-	if err := p.disk.clear(name); err != nil {
-		return err
-	}
 	if err := p.cfg.Download(ctx, want.StorageURI, p.disk.dir(name)); err != nil {
 		return err
 	}
