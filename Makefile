@@ -69,6 +69,10 @@ bench-storage: build ## Time the storage initializer beside s5cmd
 bench-router: build ## Measure the router and the sidecar beside nginx, with wrk
 	cd e2e && go run ./bench/router
 
+.PHONY: bench-memory
+bench-memory: build ## Check that the router and the sidecar keep to their memory limits under large bodies
+	cd e2e && go run ./bench/router -memory
+
 .PHONY: bench-activator
 bench-activator: ## Time a wake-up, and a warm request through the activator, on a real cluster
 	cd e2e && go run ./bench/activator

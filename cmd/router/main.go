@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,23 +21,21 @@ import (
 
 	"github.com/berth-serving/berth/internal/drain"
 	"github.com/berth-serving/berth/internal/graph"
+	"github.com/berth-serving/berth/internal/payload"
 	"github.com/berth-serving/berth/internal/router"
 	"github.com/berth-serving/berth/internal/telemetry"
 	"github.com/berth-serving/berth/internal/version"
 )
 
-// heapFloor spaces out the collections of a router that holds next to nothing. It is never touched,
-// so it takes no memory, and unlike a higher GOGC it does not multiply what large bodies take.
-const heapFloor = 5 << 20
+// bodiesAtOnce is how many bodies of the largest size a router with no memory limit makes room for.
+const bodiesAtOnce = 6
 
 func main() {
-	floor := make([]byte, heapFloor)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if command().ExecuteContext(ctx) != nil {
 		os.Exit(1)
 	}
-	runtime.KeepAlive(floor)
 }
 
 type flags struct {
@@ -100,6 +97,7 @@ func (f flags) options() (opts router.Options, err error) {
 			return opts, fmt.Errorf("%s is %q; set it to a positive number of bytes", graph.MaxBodyVariable, limit)
 		}
 	}
+	opts.Budget = payload.ContainerBudget(max(payload.DefaultBudget, bodiesAtOnce*opts.MaxBody))
 	if f.auth {
 		if opts.Guard, err = f.guard(); err != nil {
 			return opts, fmt.Errorf("--enable-auth: %w", err)

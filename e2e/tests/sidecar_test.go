@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -87,7 +88,6 @@ func TestLoggerAndBatcher(t *testing.T) {
 func TestLoggingToS3(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	f.startWitness()
 	service := f.service(f.uploadModel())
 	service.Spec.Predictor.Logger = &v1beta1.LoggerSpec{Mode: v1beta1.LogRequest, URL: new(stack.S3URI("logs")), Storage: &v1beta1.LoggerStorageSpec{
 		StorageSpec:        v1beta1.StorageSpec{Path: new("audit"), Key: new("unused"), Parameters: map[string]string{"format": "json"}},
@@ -96,14 +96,32 @@ func TestLoggingToS3(t *testing.T) {
 	f.serve(service)
 	f.requireRightAnswers(service)
 
-	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, service.Status.URL+"/v1/models/iris:predict", strings.NewReader("the payload"))
-	require.NoError(t, err)
-	req.Header.Set("Ce-Id", "one")
-	resp, err := env.GatewayClient().Do(req)
-	require.NoError(t, err)
-	resp.Body.Close()
-	stored := awaitAnswer[struct{ Bytes []byte }](f, "witness", "/fetch", stack.HTTPURL("logs/"+f.namespace+"/iris/predictor/audit/one-request.json"))
-	require.Equal(t, "the payload", string(stored.Bytes))
+	payloads := []string{"one payload", "another"}
+	for _, payload := range payloads {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, service.Status.URL+"/v1/models/iris:predict", strings.NewReader(payload))
+		require.NoError(t, err)
+		req.Header.Set("Ce-Id", "same")
+		resp, err := env.GatewayClient().Do(req)
+		require.NoError(t, err)
+		resp.Body.Close()
+	}
+	f.eventually("a record of each request", func(ctx context.Context) error {
+		objects, err := env.Objects(ctx, "logs/"+f.namespace+"/iris/predictor/audit")
+		var stored []string
+		for _, object := range objects {
+			var record struct {
+				ID    string
+				Bytes []byte
+			}
+			if json.Unmarshal(object, &record) == nil && record.ID == "same" {
+				stored = append(stored, string(record.Bytes))
+			}
+		}
+		if slices.Sort(stored); err == nil && !slices.Equal(stored, slices.Sorted(slices.Values(payloads))) {
+			return fmt.Errorf("the store has %q", stored)
+		}
+		return err
+	})
 }
 
 func TestTrainedModels(t *testing.T) {

@@ -14,7 +14,7 @@ const maxCondition = 4096
 type Condition string
 
 // Matches reports whether the path finds anything in document, even false or null. The document
-// must have passed json.Valid, which also bounds its depth.
+// must have passed payload's ValidJSON, which also bounds its depth.
 func (c Condition) Matches(document []byte) bool {
 	return c != "" && gjson.GetBytes(document, string(c)).Exists()
 }

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,39 +13,37 @@ import (
 	"time"
 
 	"github.com/berth-serving/berth/internal/payload"
-	"github.com/berth-serving/berth/internal/shortcut"
 )
 
 // smallReply is the size up to which the last reply is read before it is sent on, so that a failure
 // in it still gets its own status.
 const smallReply = 64 << 10
 
-var (
-	errTimeout  = errors.New("timed out")
-	errRestless = errors.New("the service keeps closing the connection, or redirecting")
-)
+const maxRedirects = 2
+
+var errTimeout = errors.New("timed out")
 
 // A caller posts to the services of a graph.
 type caller struct {
-	transport http.RoundTripper
-	timeouts  Timeouts
-	maxBody   int64
-	inMesh    func() bool
+	client   *http.Client
+	timeouts Timeouts
+	maxBody  int64
+	inMesh   func() bool
 }
 
 func newCaller(timeouts Timeouts, maxBody int64, meshAdmin string) *caller {
 	return &caller{
 		timeouts: timeouts, maxBody: maxBody,
 		inMesh: sync.OnceValue(func() bool { return meshAdmin != "" && answers(meshAdmin) }),
-		transport: shortcut.New(&http.Transport{
+		client: &http.Client{CheckRedirect: keepsRequest, Transport: payload.SendOnce{RoundTripper: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
 			TLSHandshakeTimeout: 10 * time.Second,
 			ForceAttemptHTTP2:   true,
 			MaxIdleConnsPerHost: 1024,
-			IdleConnTimeout:     90 * time.Second,
+			IdleConnTimeout:     payload.IdleTime,
 			DisableCompression:  true,
-		}),
+		}}},
 	}
 }
 
@@ -59,18 +58,18 @@ func answers(url string) bool {
 }
 
 // call posts input to the step's service. If last is set, a long reply is left as a stream.
-func (c *caller) call(ctx context.Context, s *step, header http.Header, input []byte, deadline time.Time, last bool) reply {
+func (c *caller) call(ctx context.Context, r *run, s *step, input []byte, last bool) reply {
 	if s.invalid != nil {
 		return c.explain(ctx, s, s.invalid, 0).reply()
 	}
-	limit := min(c.timeouts.Step, time.Until(deadline))
+	limit := min(c.timeouts.Step, time.Until(r.deadline))
 	ctx, cancel := context.WithCancelCause(ctx)
 	body := &stream{cancel: cancel, step: s, silence: min(c.timeouts.Step, c.timeouts.Write)}
 	body.timer = time.AfterFunc(limit, func() { cancel(errTimeout) })
 
-	req := c.newRequest(ctx, s.url, header, input)
+	req := c.newRequest(ctx, s.url, r.header, input)
 	req.Close = s.renews()
-	resp, err := c.send(req) //nolint:bodyclose // The stream closes it.
+	resp, err := c.client.Do(req) //nolint:bodyclose // The stream closes it.
 	if err != nil {
 		defer body.Close()
 		return c.explain(ctx, s, err, limit).reply()
@@ -82,49 +81,23 @@ func (c *caller) call(ctx context.Context, s *step, header http.Header, input []
 		return out
 	}
 	defer body.Close()
-	if out.body, err = payload.Read(resp.Body, resp.ContentLength, c.maxBody); err != nil {
+	if out.body, err = r.hold.ReadReply(ctx, resp, c.maxBody); err != nil {
+		r.release(out)
 		return c.explain(ctx, s, err, limit).reply()
 	}
 	return out
-}
-
-// send is http.Client.Do, which copies every request's header in case it is redirected. Only a
-// request that needs a Client gets one.
-func (c *caller) send(req *http.Request) (*http.Response, error) {
-	transport := c.transport
-	if req.URL.User == nil {
-		resp, err := transport.RoundTrip(req)
-		if err != nil || resp.StatusCode/100 != 3 {
-			return resp, err
-		}
-		transport = &replay{first: resp, rest: transport}
-	}
-	return (&http.Client{Transport: transport, CheckRedirect: keepsRequest}).Do(req)
 }
 
 // keepsRequest refuses a redirect that would drop the body, and pass off some page as the step's
 // reply. After a 303 the body has been dealt with.
 func keepsRequest(next *http.Request, via []*http.Request) error {
 	switch status := next.Response.StatusCode; {
-	case len(via) > maxResends:
-		return errRestless
+	case len(via) > maxRedirects:
+		return fmt.Errorf("the service redirects more than %d times", maxRedirects)
 	case next.Method != via[len(via)-1].Method && status != http.StatusSeeOther:
 		return fmt.Errorf("the service answered %d, a redirect that would drop the request; give the step its final URL", status)
 	}
 	return nil
-}
-
-// A replay hands a Client the answer that its first request has already got.
-type replay struct {
-	first *http.Response
-	rest  http.RoundTripper
-}
-
-func (r *replay) RoundTrip(req *http.Request) (resp *http.Response, err error) {
-	if resp, r.first = r.first, nil; resp != nil {
-		return resp, nil
-	}
-	return r.rest.RoundTrip(req)
 }
 
 func (c *caller) newRequest(ctx context.Context, u *url.URL, header http.Header, input []byte) *http.Request {
@@ -132,25 +105,17 @@ func (c *caller) newRequest(ctx context.Context, u *url.URL, header http.Header,
 		u = new(*u)
 		u.Scheme = "http"
 	}
-	// The body is sent again after a redirect, or if a pooled connection closes with no answer. The
-	// count keeps a request that crashes a server from being tried on each of its replicas.
-	resends := 0
-	req := http.Request{
-		Method: http.MethodPost, URL: u, Header: header, Body: http.NoBody, ContentLength: int64(len(input)),
-		GetBody: func() (io.ReadCloser, error) {
-			if resends++; resends > maxResends {
-				return nil, errRestless
-			}
-			return payload.Reader(input), nil
-		},
+	// GetBody serves a redirect, and a connection that failed before any byte was written.
+	open := func() (io.ReadCloser, error) {
+		if len(input) == 0 {
+			return http.NoBody, nil
+		}
+		return io.NopCloser(bytes.NewReader(input)), nil
 	}
-	if len(input) > 0 {
-		req.Body = payload.Reader(input)
-	}
+	req := http.Request{Method: http.MethodPost, URL: u, Header: header, ContentLength: int64(len(input)), GetBody: open}
+	req.Body, _ = open() // It is in memory.
 	return req.WithContext(ctx)
 }
-
-const maxResends = 2
 
 func (c *caller) explain(ctx context.Context, s *step, err error, limit time.Duration) *fault {
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
@@ -163,8 +128,10 @@ func (c *caller) explain(ctx context.Context, s *step, err error, limit time.Dur
 		return &fault{status: http.StatusGatewayTimeout, cause: fmt.Sprintf("%s had not answered when the graph's %s ran out (routerTimeouts.serverWrite)", s.title, c.timeouts.Write)}
 	case cause != nil:
 		return &fault{status: statusClientLeft, cause: s.title + " was cancelled"}
+	case errors.Is(err, payload.ErrNoMemory):
+		return noMemory
 	case errors.Is(err, payload.ErrTooLarge):
-		return &fault{status: http.StatusBadGateway, cause: fmt.Sprintf("%s answered with more than the limit of %d bytes", s.title, c.maxBody)}
+		return &fault{status: http.StatusBadGateway, cause: fmt.Sprintf("%s answered with more than the limit of %d bytes (%s)", s.title, c.maxBody, limitSources)}
 	}
 	return &fault{status: http.StatusInternalServerError, cause: fmt.Sprintf("%s: %v", s.title, err)}
 }

@@ -18,8 +18,6 @@ var (
 	defaultHeader = http.Header{
 		"Content-Type": {jsonType},
 		"User-Agent":   {"berth-router/" + version.Version},
-		// With no value it is not sent. It lets net/http repeat a POST that met a closing connection.
-		"Idempotency-Key": nil,
 	}
 )
 

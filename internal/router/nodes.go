@@ -2,18 +2,15 @@ package router
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/graph"
+	"github.com/berth-serving/berth/internal/payload"
 )
 
 // Clients of KServe's router know these causes.
@@ -21,6 +18,9 @@ var (
 	noRoute         = &fault{status: http.StatusNotFound, cause: "None of the routes matched with the switch condition", fatal: true}
 	invalidResponse = &fault{status: http.StatusInternalServerError, cause: "invalid response", fatal: true}
 )
+
+// noMemory ends the graph even at a Soft step, since a reply without that step's would look whole.
+var noMemory = &fault{status: http.StatusServiceUnavailable, cause: payload.ErrNoMemory.Error(), fatal: true}
 
 func (r *run) node(ctx context.Context, n *node, input []byte, last bool) reply {
 	if len(n.steps) == 0 {
@@ -34,10 +34,13 @@ func (r *run) node(ctx context.Context, n *node, input []byte, last bool) reply 
 	case v1alpha1.Splitter:
 		return r.step(ctx, byWeight(n.steps, rand.Int64N(graph.TotalWeight)), input, last)
 	default:
-		if s := firstMatch(n.steps, input); s != nil {
-			return r.step(ctx, s, input, last)
+		s, _, err := r.firstMatch(ctx, n.steps, input)
+		if err != nil {
+			return noMemory.reply()
+		} else if s == nil {
+			return noRoute.reply()
 		}
-		return noRoute.reply()
+		return r.step(ctx, s, input, last)
 	}
 }
 
@@ -51,31 +54,18 @@ func byWeight(steps []*step, draw int64) *step {
 	return steps[len(steps)-1]
 }
 
-func firstMatch(steps []*step, input []byte) *step {
-	if !json.Valid(input) {
-		return nil
-	}
-	for _, s := range steps {
-		if s.condition.Matches(input) {
-			return s
-		}
-	}
-	return nil
-}
-
 func (r *run) sequence(ctx context.Context, steps []*step, input []byte, last bool) (previous reply) {
 	for i, s := range steps {
-		if end, ends := endsBefore(s, previous); ends {
+		if end, ends := r.endsBefore(ctx, s, previous); ends {
 			return end
 		}
 		data := input
 		if s.takesResponse {
 			data = previous.body
 		}
-		if s.mapPredictions {
-			data = predictionsAsInstances(data)
-		}
-		previous = r.step(ctx, s, data, last && i == len(steps)-1)
+		next := r.mappedStep(ctx, s, data, last && i == len(steps)-1)
+		r.release(previous)
+		previous = next
 		if previous.endsNode(s) || (previous.fault != nil && (ctx.Err() != nil || time.Now().After(r.deadline))) {
 			break
 		}
@@ -83,32 +73,38 @@ func (r *run) sequence(ctx context.Context, steps []*step, input []byte, last bo
 	return previous
 }
 
+// mappedStep is step, with the step's mapPredictionsToInstances applied.
+func (r *run) mappedStep(ctx context.Context, s *step, input []byte, last bool) reply {
+	if !s.mapPredictions {
+		return r.step(ctx, s, input, last)
+	}
+	mapped, err := r.predictionsAsInstances(ctx, input)
+	if err != nil {
+		return noMemory.reply()
+	} else if mapped == nil {
+		return r.step(ctx, s, input, last)
+	}
+	defer r.hold.Return(int64(cap(mapped)))
+	return r.step(ctx, s, mapped, last)
+}
+
 // endsBefore reports whether a Sequence stops short of s, and with which reply.
-func endsBefore(s *step, previous reply) (reply, bool) {
-	switch {
-	case s.condition == "":
+func (r *run) endsBefore(ctx context.Context, s *step, previous reply) (reply, bool) {
+	if s.condition == "" {
 		// A step that could not be reached left nothing to pass on.
 		return previous, s.takesResponse && previous.fault != nil
-	case !json.Valid(previous.body):
+	}
+	switch match, isJSON, err := r.firstMatch(ctx, []*step{s}, previous.body); {
+	case err != nil:
+		return noMemory.reply(), true
+	case !isJSON:
 		return invalidResponse.reply(), true
-	case s.condition.Matches(previous.body):
+	case match != nil:
 		return previous, false
 	case previous.ok():
 		previous.status = http.StatusOK
 	}
 	return previous, true
-}
-
-// predictionsAsInstances copies the text of the array, so that no number is rounded.
-func predictionsAsInstances(data []byte) []byte {
-	if !json.Valid(data) {
-		return data
-	}
-	predictions := gjson.GetBytes(data, "predictions")
-	if !predictions.IsArray() || !predictions.Get("0").Exists() {
-		return data
-	}
-	return slices.Concat([]byte(`{"instances":`), []byte(predictions.Raw), []byte("}"))
 }
 
 func (r *run) ensemble(ctx context.Context, steps []*step, input []byte) reply {
@@ -135,25 +131,36 @@ func (r *run) ensemble(ctx context.Context, steps []*step, input []byte) reply {
 			}
 		}
 	}
-	return merge(steps, replies)
+	return r.merge(ctx, steps, replies)
 }
 
 // merge joins the text of the replies into one object. If none succeeded, nor has the Ensemble.
-func merge(steps []*step, replies []reply) reply {
-	merged := reply{status: replies[0].status, contentType: jsonType, body: []byte{'{'}}
+func (r *run) merge(ctx context.Context, steps []*step, replies []reply) reply {
+	merged, size := reply{status: replies[0].status, contentType: jsonType}, len("{")
 	for i, part := range replies {
-		if !json.Valid(part.body) {
-			if part.ok() {
-				return (&fault{status: http.StatusInternalServerError, cause: steps[i].title + " answered with something other than JSON", fatal: true}).reply()
-			}
-			part = (&fault{status: part.status, cause: fmt.Sprintf("%s answered %d: %.1000s", steps[i].title, part.status, part.body)}).reply()
-		}
-		if part.ok() {
+		defer r.release(part)
+		switch isJSON, err := r.hold.ValidJSON(ctx, part.body); {
+		case err != nil:
+			return noMemory.reply()
+		case !isJSON && part.ok():
+			return (&fault{status: http.StatusInternalServerError, cause: steps[i].title + " answered with something other than JSON", fatal: true}).reply()
+		case !isJSON:
+			replies[i] = (&fault{status: part.status, cause: fmt.Sprintf("%s answered %d: %.1000s", steps[i].title, part.status, part.body)}).reply()
+		case part.ok():
 			merged.status = http.StatusOK
 		}
-		merged.body = append(append(merged.body, steps[i].quotedKey...), ':')
-		merged.body = append(append(merged.body, part.body...), ',')
+		size += len(steps[i].quotedKey) + len(replies[i].body) + len(":,")
 	}
-	merged.body[len(merged.body)-1] = '}'
+	body, err := r.allocate(ctx, size)
+	if err != nil {
+		return noMemory.reply()
+	}
+	body = append(body, '{')
+	for i, part := range replies {
+		body = append(append(body, steps[i].quotedKey...), ':')
+		body = append(append(body, part.body...), ',')
+	}
+	body[len(body)-1] = '}'
+	merged.body = body
 	return merged
 }

@@ -40,7 +40,7 @@ func TestNodes(t *testing.T) {
 		"a redirect":              {root("Sequence", "{to: /moved}"), "1", 200, `{"moved":1}`},
 		"a redirect to a login":   {root("Sequence", "{to: /login}"), "1", 500, "~answered 302"},
 		"a redirect to a result":  {root("Sequence", "{to: /queued}"), "1", 200, "[2]"},
-		"endless redirects":       {root("Sequence", "{to: /loop}"), "1", 500, "~keeps closing the connection, or redirecting"},
+		"endless redirects":       {root("Sequence", "{to: /loop}"), "1", 500, "~redirects more than 2 times"},
 		"text":                    {root("Sequence", "{to: /text}"), "", 200, "hello"},
 		"no steps":                {root("Sequence", ""), "1", 500, "~has no steps"},
 		"a step past its timeout": {timeout + root("Sequence", "{to: /hang, name: slow}, {to: /wrap/b, data: $response}"), "1", 504, `~step \\"slow\\" of node \\"root\\" did not answer within 1s`},
@@ -93,4 +93,16 @@ func TestASplitterLosesNoRequest(t *testing.T) {
 	callers.Wait()
 	assert.Equal(t, 10000, counts[`OK{"a":1}`]+counts[`OK{"b":1}`], counts)
 	assert.InDelta(t, 5000, counts[`OK{"a":1}`], 400, "which is eight standard deviations")
+}
+
+func TestNumbersAsPythonWritesThem(t *testing.T) {
+	const input = `{"predictions":[NaN,-Infinity],"id":1}`
+	for spec, want := range map[string]string{
+		root("Sequence", "{to: /wrap/a, mapPredictionsToInstances: true}"): `{"a":{"instances":[NaN,-Infinity]}}`,
+		root("Sequence", "{to: /wrap/a}, {to: /text, condition: a.id}"):    "hello",
+		root("Switch", "{to: /text, condition: predictions.1}"):            "hello",
+		root("Ensemble", "{to: /wrap/a}"):                                  `{"0":{"a":` + input + "}}",
+	} {
+		assert.Equal(t, want, post(newFixture(t).serve(spec), input).body, spec)
+	}
 }

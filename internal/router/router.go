@@ -23,6 +23,8 @@ type Options struct {
 	Propagate []string
 	// MaxBody limits a request, and each reply that is not streamed.
 	MaxBody int64
+	// Budget, if not nil, takes the place of the default one.
+	Budget *payload.Budget
 	// MeshAdmin is the URL at which a service mesh's proxy would answer. If one does, it is left
 	// to start TLS, and https steps are called over http.
 	MeshAdmin string
@@ -32,6 +34,9 @@ type Options struct {
 	Log     *zap.Logger
 }
 
+// limitSources names what sets the limit of a body.
+const limitSources = "the annotation max-body-size, or the container's memory limit"
+
 // A Router is the handler of one graph.
 type Router struct {
 	root     *node
@@ -39,6 +44,7 @@ type Router struct {
 	headers  headerFilter
 	caller   *caller
 	maxBody  int64
+	budget   *payload.Budget
 	guard    *Guard
 	metrics  *metrics
 	log      *zap.Logger
@@ -48,8 +54,9 @@ type Router struct {
 func New(spec Spec, opts Options) *Router {
 	rt := &Router{
 		timeouts: spec.Timeouts, headers: newHeaderFilter(opts.Propagate, opts.Log), guard: opts.Guard,
-		maxBody: cmp.Or(opts.MaxBody, payload.DefaultLimit), metrics: newMetrics(opts.Metrics), log: opts.Log,
+		budget: cmp.Or(opts.Budget, payload.NewBudget(payload.DefaultBudget)), metrics: newMetrics(opts.Metrics), log: opts.Log,
 	}
+	rt.maxBody = min(cmp.Or(opts.MaxBody, payload.DefaultLimit), rt.budget.Size())
 	rt.caller = newCaller(spec.Timeouts, rt.maxBody, opts.MeshAdmin)
 	rt.root = compile(spec.nodes, rt.metrics)
 	return rt
@@ -73,7 +80,9 @@ func (rt *Router) Server(drainer *drain.Drainer) *http.Server {
 
 func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := time.Now()
-	out := rt.answer(r)
+	hold := rt.budget.NewHold()
+	defer hold.Close()
+	out := rt.answer(r, hold)
 	if r.Context().Err() != nil && out.fault != nil && out.status != http.StatusRequestTimeout {
 		out.status = statusClientLeft
 	}
@@ -88,7 +97,7 @@ func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (rt *Router) answer(r *http.Request) reply {
+func (rt *Router) answer(r *http.Request, hold *payload.Hold) reply {
 	if rt.guard != nil {
 		if refusal := rt.guard.check(r); refusal != nil {
 			return refusal.reply()
@@ -98,18 +107,20 @@ func (rt *Router) answer(r *http.Request) reply {
 		// Conditions read the body, and steps are not told of a coding.
 		return (&fault{status: http.StatusUnsupportedMediaType, cause: "send the request without a Content-Encoding"}).reply()
 	}
-	input, err := payload.Read(r.Body, r.ContentLength, rt.maxBody)
+	input, err := hold.ReadRequest(r, rt.maxBody)
 	if err != nil {
 		return rt.unreadable(err).reply()
 	}
-	run := &run{Router: rt, header: rt.headers.apply(r.Header), deadline: time.Now().Add(rt.timeouts.Write)}
+	run := &run{Router: rt, hold: hold, header: rt.headers.apply(r.Header), deadline: time.Now().Add(rt.timeouts.Write)}
 	return run.node(r.Context(), rt.root, input, true)
 }
 
 func (rt *Router) unreadable(err error) *fault {
 	switch {
 	case errors.Is(err, payload.ErrTooLarge):
-		return &fault{status: http.StatusRequestEntityTooLarge, cause: fmt.Sprintf("the request is larger than the limit of %d bytes", rt.maxBody)}
+		return &fault{status: http.StatusRequestEntityTooLarge, cause: fmt.Sprintf("the request is larger than the limit of %d bytes (%s)", rt.maxBody, limitSources)}
+	case errors.Is(err, payload.ErrNoMemory):
+		return noMemory
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return &fault{status: http.StatusRequestTimeout, cause: fmt.Sprintf("the request did not arrive within %s (routerTimeouts.serverRead)", rt.timeouts.Read)}
 	}
@@ -119,6 +130,8 @@ func (rt *Router) unreadable(err error) *fault {
 // A run is one request's way through the graph.
 type run struct {
 	*Router
+	// hold counts the input, and each reply for as long as it is needed.
+	hold *payload.Hold
 	// header goes to every step. It is shared, so do not change it.
 	header http.Header
 	// deadline is when the reply must have begun.
@@ -130,7 +143,7 @@ func (r *run) step(ctx context.Context, s *step, input []byte, last bool) (out r
 	start := time.Now()
 	if s.node != nil {
 		out = r.node(ctx, s.node, input, last)
-	} else if out = r.caller.call(ctx, s, r.header, input, r.deadline, last); out.fault != nil && out.status != statusClientLeft {
+	} else if out = r.caller.call(ctx, r, s, input, last); out.fault != nil && out.status != statusClientLeft {
 		r.log.Warn("A step failed", zap.String("cause", out.fault.cause))
 	}
 	s.meter.observe(out.status, time.Since(start))

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-serving/berth/internal/drain"
+	"github.com/berth-serving/berth/internal/payload"
 	"github.com/berth-serving/berth/internal/router"
 )
 
@@ -228,4 +229,40 @@ func TestABusyConnectionIsKeptButNotForEver(t *testing.T) {
 		require.True(t, time.Now().Before(limit), "the step has kept its connection")
 	}
 	assert.Greater(t, calls, 1)
+}
+
+func TestARequestThatAStepHasReadIsNotSentAgain(t *testing.T) {
+	f := newFixture(t)
+	var crashes atomic.Int32
+	f.mux.HandleFunc("POST /crash", func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		crashes.Add(1)
+		panic(http.ErrAbortHandler)
+	})
+	f.options.Propagate = []string{"Idempotency-Key"}
+	url := f.serve(root("Sequence", "{to: /text}, {to: /crash}")) // The first step leaves a connection to use again.
+	for _, header := range [][]string{nil, {"Idempotency-Key", "k"}, {"X-Idempotency-Key", "k"}} {
+		for _, body := range []string{"", "1"} {
+			assert.Equal(t, http.StatusInternalServerError, post(url, body, header...).status)
+			assert.EqualValues(t, 1, crashes.Swap(0))
+		}
+	}
+}
+
+func TestBodiesShareOneBudget(t *testing.T) {
+	input, ten := strings.Repeat("1", 100), strings.Repeat("{to: /wrap/a},", 10)
+	for spec, want := range map[string]int{
+		root("Sequence", ten): http.StatusOK, // Each reply goes when the next has come.
+		root("Sequence", "{nodeName: in}, {nodeName: in}, {nodeName: in}", node("in", "Ensemble", "{to: /wrap/a}, {to: /wrap/b}")): http.StatusOK,
+		root("Ensemble", ten): http.StatusServiceUnavailable,
+	} {
+		f := newFixture(t)
+		f.options.Budget = payload.NewBudget(1000)
+		url := f.serve(spec)
+		for range 20 {
+			require.Equal(t, want, post(url, input).status, spec)
+		}
+		assert.Contains(t, post(url, strings.Repeat("1", 1001)).body, "limit of 1000 bytes")
+		assert.Eventually(t, func() bool { return f.options.Budget.NewHold().TryTake(1000) }, time.Minute, time.Millisecond, "all memory comes back")
+	}
 }

@@ -3,6 +3,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/berth-serving/berth/internal/agent"
 	"github.com/berth-serving/berth/internal/drain"
+	"github.com/berth-serving/berth/internal/payload"
 	"github.com/berth-serving/berth/internal/sidecar/batcher"
 	"github.com/berth-serving/berth/internal/sidecar/logger"
 	"github.com/berth-serving/berth/internal/sidecar/puller"
@@ -30,6 +32,9 @@ type Config struct {
 	Probes []Probe
 	// Quiet is how long to serve on without a request, once told to stop.
 	Quiet time.Duration
+
+	// Budget, if not nil, takes the place of the default one. The logger and the batcher share it.
+	Budget *payload.Budget
 
 	Logger  *logger.Config
 	Batcher *batcher.Config
@@ -51,10 +56,13 @@ func Run(ctx context.Context, listener net.Listener, cfg Config) error {
 
 	drainer, transport := drain.New(cfg.Quiet), newTransport()
 	handler, health := newProxy(cfg.Server, transport, cfg.Log), newHealth(cfg.Server, cfg.Probes, drainer)
+	budget := cmp.Or(cfg.Budget, payload.NewBudget(payload.DefaultBudget))
 	if cfg.Batcher != nil {
+		cfg.Batcher.Budget = budget
 		handler = batcher.New(*cfg.Batcher, cfg.Server, transport, handler, cfg.Metrics)
 	}
 	if cfg.Logger != nil {
+		cfg.Logger.Budget = budget
 		events, err := logger.New(working, *cfg.Logger, cfg.Metrics, cfg.Log)
 		if err != nil {
 			return err

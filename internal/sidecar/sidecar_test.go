@@ -168,3 +168,26 @@ func TestAReplyMayBeginBeforeTheRequestHasEnded(t *testing.T) {
 		require.Equal(t, "200 200000", post(t, url, strings.Repeat("x", 200000)))
 	}
 }
+
+func TestARequestThatTheServerHasReadIsNotSentAgain(t *testing.T) {
+	logging, _ := logTo(t)
+	logging.Responses = false
+	for name, cfg := range map[string]sidecar.Config{
+		"alone": {}, "with a logger": {Logger: logging}, "with a batcher": {Batcher: &batcher.Config{MaxSize: 1, MaxBody: 99}},
+	} {
+		var crashes atomic.Int32
+		cfg.Server = serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if _, _ = io.Copy(io.Discard, r.Body); r.Header.Get("Idempotency-Key") == "crash" {
+				crashes.Add(1)
+				panic(http.ErrAbortHandler)
+			}
+			_, _ = io.WriteString(w, `{"predictions":[2]}`)
+		})
+		url, _ := start(t, cfg)
+		for path, body := range map[string]string{"/v1/models/m:predict": `{"instances":[1]}`, "/reset": ""} {
+			require.Regexp(t, "^200", post(t, url+path, body), "this leaves a connection to use again")
+			assert.Regexp(t, "^502", post(t, url+path, body, "Idempotency-Key", "crash"), name)
+			assert.EqualValues(t, 1, crashes.Swap(0), name)
+		}
+	}
+}

@@ -1,5 +1,5 @@
-// Router measures bin/router and bin/sidecar with wrk, against nginx on loopback.
-// docs/inferencegraph.md and docs/sidecar.md explain the figures.
+// Router measures bin/router and bin/sidecar with wrk, against nginx on loopback. With -memory it
+// measures their peak memory under large bodies. docs/performance.md explains the figures.
 package main
 
 import (
@@ -27,6 +27,8 @@ type bench struct {
 	router, sidecar string
 	rounds          int
 	duration        time.Duration
+	memory          bool
+	only            string
 	// dir holds the files of nginx and wrk.
 	dir string
 }
@@ -37,6 +39,8 @@ func main() {
 	flag.StringVar(&b.sidecar, "sidecar", "../bin/sidecar", "sidecar to measure, or nothing")
 	flag.IntVar(&b.rounds, "rounds", 5, "runs of each measurement, of which the median counts")
 	flag.DurationVar(&b.duration, "duration", 5*time.Second, "length of a run, in whole seconds")
+	flag.BoolVar(&b.memory, "memory", false, "measure peak memory under large bodies, in place of speed")
+	flag.StringVar(&b.only, "only", "", "with -memory, a regular expression for the programs to measure")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -49,6 +53,9 @@ func main() {
 }
 
 func (b *bench) run(ctx context.Context) (err error) {
+	if b.memory {
+		return b.measureMemory(ctx)
+	}
 	if b.rounds < 1 || b.duration < time.Second {
 		return errors.New("-rounds must be at least 1, and -duration at least 1s")
 	}

@@ -54,7 +54,9 @@ func start(ctx context.Context, command func(port string) *exec.Cmd) (*server, e
 		return nil, err
 	}
 	s := &server{cmd: command(port), port: port}
-	s.cmd.Stderr = os.Stderr
+	if s.cmd.Stderr == nil {
+		s.cmd.Stderr = os.Stderr
+	}
 	if err := s.cmd.Start(); err != nil {
 		return nil, err
 	}

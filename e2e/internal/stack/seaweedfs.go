@@ -2,13 +2,16 @@ package stack
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -68,6 +71,40 @@ func (s *Stack) Upload(ctx context.Context, key string, content []byte) error {
 		}
 		return err
 	})
+}
+
+// Objects returns the content of each object in a folder that has at most a hundred.
+func (s *Stack) Objects(ctx context.Context, folder string) (objects [][]byte, _ error) {
+	filer := s.HTTPClient(kube.Endpoint{Namespace: SupportNamespace, Service: storeName, PodPort: filerPort})
+	get := func(key string) ([]byte, error) {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, HTTPURL(key), nil)
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set("Accept", "application/json") // or a folder is a web page
+		response, err := filer.Do(request)
+		if err != nil {
+			return nil, err
+		}
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return nil, fmt.Errorf("SeaweedFS answered %s for %s", response.Status, key)
+		}
+		return io.ReadAll(response.Body)
+	}
+	page, err := get(folder + "/")
+	var listing struct{ Entries []struct{ FullPath string } }
+	if err := cmp.Or(err, json.Unmarshal(page, &listing)); err != nil {
+		return nil, err
+	}
+	for _, entry := range listing.Entries {
+		object, err := get(path.Join(folder, path.Base(entry.FullPath)))
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, object)
+	}
+	return objects, nil
 }
 
 func (s *Stack) installSeaweedFS(ctx context.Context) error {

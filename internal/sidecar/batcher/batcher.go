@@ -2,10 +2,9 @@
 package batcher
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"crypto/sha256"
 	"net/http"
 	"slices"
 	"strings"
@@ -26,8 +25,10 @@ type Config struct {
 	MaxLatency time.Duration
 	// Timeout, if not zero, is how long the server may take for a batch.
 	Timeout time.Duration
-	// MaxBody limits a request, and the server's reply. A batch is also full at this many bytes.
+	// MaxBody limits a request, and the reply to it. A batch is also full at this many bytes.
 	MaxBody int64
+	// Budget, if not nil, takes the place of the default one.
+	Budget *payload.Budget
 }
 
 // A Batcher is a handler. It runs nothing while no request waits.
@@ -44,7 +45,10 @@ type Batcher struct {
 
 // A key holds what requests must share to be one request: the model, the caller's credentials, and
 // the fields beside the instances.
-type key struct{ uri, authorization, cookie, fields string }
+type key struct {
+	uri, authorization, cookie string
+	fields                     [sha256.Size]byte
+}
 
 type batch struct {
 	calls []*call
@@ -55,17 +59,16 @@ type batch struct {
 
 // A call is one caller's request.
 type call struct {
-	request   *http.Request
-	header    http.Header
-	instances []json.RawMessage
-	// fields is a JSON object of everything else in the body.
-	fields []byte
-	bytes  int64
-	result chan result
+	body
+	request *http.Request
+	header  http.Header
+	bytes   int64
+	result  chan result
 }
 
 // New returns a Batcher in front of the server at that host and port. What it does not batch goes to next.
 func New(cfg Config, server string, transport http.RoundTripper, next http.Handler, metrics prometheus.Registerer) *Batcher {
+	cfg.Budget = cmp.Or(cfg.Budget, payload.NewBudget(payload.DefaultBudget))
 	return &Batcher{
 		cfg: cfg, server: server, transport: transport, next: next, open: map[key]*batch{},
 		sizes: promauto.With(metrics).NewHistogram(prometheus.HistogramOpts{
@@ -79,41 +82,38 @@ func (b *Batcher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		b.next.ServeHTTP(w, r)
 		return
 	}
-	c, err := b.read(r)
-	if errors.Is(err, payload.ErrTooLarge) {
-		http.Error(w, fmt.Sprintf("the request is larger than the limit of %d bytes", b.cfg.MaxBody), http.StatusRequestEntityTooLarge)
-		return
-	} else if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
+	hold, limit := b.cfg.Budget.NewHold(), min(b.cfg.MaxBody, b.cfg.Budget.Size())
+	defer hold.Close()
+	data, err := hold.Receive(w, r, limit)
+	if err != nil {
+		payload.Refuse(w, err, limit)
 		return
 	}
-	k := key{r.URL.RequestURI(), r.Header.Get("Authorization"), r.Header.Get("Cookie"), string(c.fields)}
+	k, c, err := newCall(r, hold, data)
+	if err != nil {
+		payload.Refuse(w, err, limit)
+		return
+	}
 	b.join(k, c)
 	select {
 	case result := <-c.result:
 		result.writeTo(w)
 	case <-r.Context().Done():
-		b.leave(k, c)
-		http.Error(w, "the request was cancelled", http.StatusServiceUnavailable)
+		if b.leave(k, c) {
+			http.Error(w, "the request was cancelled", http.StatusServiceUnavailable)
+		} else { // The batch has its body, which stays in memory until the batch ends.
+			(<-c.result).writeTo(w)
+		}
 	}
 }
 
-func (b *Batcher) read(r *http.Request) (*call, error) {
-	body, err := payload.Read(r.Body, r.ContentLength, b.cfg.MaxBody)
-	if err != nil {
-		return nil, err
+func newCall(r *http.Request, hold *payload.Hold, data []byte) (k key, c *call, err error) {
+	k = key{uri: r.URL.RequestURI(), authorization: r.Header.Get("Authorization"), cookie: r.Header.Get("Cookie")}
+	c = &call{request: r, header: r.Header.Clone(), bytes: int64(len(data)), result: make(chan result, 1)}
+	if c.body, err = parseBody(r.Context(), hold, data); err == nil {
+		k.fields, err = c.fingerprint(r.Context(), hold)
 	}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(body, &fields); err != nil {
-		return nil, errors.New("the body is not a JSON object")
-	}
-	c := &call{request: r, header: r.Header.Clone(), bytes: int64(len(body)), result: make(chan result, 1)}
-	if json.Unmarshal(fields["instances"], &c.instances) != nil || len(c.instances) == 0 {
-		return nil, errors.New(`the body needs "instances", an array that is not empty`)
-	}
-	delete(fields, "instances")
-	c.fields, err = json.Marshal(fields)
-	return c, err
+	return k, c, err
 }
 
 func (b *Batcher) join(k key, c *call) {
@@ -129,27 +129,27 @@ func (b *Batcher) join(k key, c *call) {
 		})
 		b.open[k] = open
 	}
-	open.calls, open.rows, open.bytes = append(open.calls, c), open.rows+len(c.instances), open.bytes+c.bytes
-	if open.rows >= b.cfg.MaxSize || open.bytes >= b.cfg.MaxBody {
+	open.calls, open.rows, open.bytes = append(open.calls, c), open.rows+c.rows, open.bytes+c.bytes
+	// A batch that took most of the budget would wait for requests that cannot come in.
+	if open.rows >= b.cfg.MaxSize || open.bytes >= min(b.cfg.MaxBody, b.cfg.Budget.Size()/4) {
 		b.dispatch(k, open)
 	}
 }
 
-// leave takes a call out of its batch, unless that has been sent.
-func (b *Batcher) leave(k key, c *call) {
+// leave takes a call out of its batch. It returns false if that has been sent.
+func (b *Batcher) leave(k key, c *call) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	open := b.open[k]
-	if open == nil {
-		return
+	if open == nil || !slices.Contains(open.calls, c) {
+		return false
 	}
-	if i := slices.Index(open.calls, c); i >= 0 {
-		open.calls, open.rows, open.bytes = slices.Delete(open.calls, i, i+1), open.rows-len(c.instances), open.bytes-c.bytes
-	}
-	if len(open.calls) == 0 {
+	open.calls = slices.DeleteFunc(open.calls, func(other *call) bool { return other == c })
+	if open.rows, open.bytes = open.rows-c.rows, open.bytes-c.bytes; len(open.calls) == 0 {
 		open.timer.Stop()
 		delete(b.open, k)
 	}
+	return true
 }
 
 // dispatch sends a batch unless that has happened. It is called with the lock held.

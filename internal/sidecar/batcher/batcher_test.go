@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/berth-serving/berth/internal/payload"
 	"github.com/berth-serving/berth/internal/property"
 	"github.com/berth-serving/berth/internal/sidecar/batcher"
 )
@@ -183,4 +184,48 @@ func TestEachCallerGetsItsOwnRows(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestNumbersAsPythonWritesThem(t *testing.T) {
+	s := &server{}
+	b := start(s, 3)
+	replies := make(chan string)
+	for _, rows := range []string{"[[0.5,NaN],-Infinity]", `["NaN"]`} {
+		go func() {
+			w := httptest.NewRecorder()
+			b.ServeHTTP(w, httptest.NewRequest(http.MethodPost, predict, strings.NewReader(`{"instances":`+rows+"}")))
+			_, predictions, _ := strings.Cut(w.Body.String(), `"predictions":`)
+			replies <- fmt.Sprint(w.Code, " ", predictions)
+		}()
+	}
+	assert.ElementsMatch(t, []string{"200 [[0.5,NaN],-Infinity]}\n", `200 ["NaN"]}` + "\n"}, []string{<-replies, <-replies})
+}
+
+func TestEachCallerHasItsOwnShareOfTheReply(t *testing.T) {
+	b, rows := start(&server{}, 2), `["`+strings.Repeat("x", 600)+`"]`
+	one, two := call(t.Context(), b, predict, `{"instances":`+rows+"}"), call(t.Context(), b, predict, `{"instances":`+rows+"}")
+	assert.Equal(t, []string{rows, rows}, []string{string((<-one).Predictions), string((<-two).Predictions)})
+}
+
+func TestPastTheBudgetACallerGets503(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release, body := make(chan struct{}), `{"instances":["`+strings.Repeat("x", 5000)+`"]}`
+		s := &server{answer: func(w http.ResponseWriter, _ *http.Request) {
+			<-release
+			_, _ = io.WriteString(w, `{"predictions":[1]}`)
+		}}
+		b := batcher.New(batcher.Config{MaxSize: 1, MaxBody: 9000, Budget: payload.NewBudget(9000)}, "server", s, nil, nil)
+		held := inTurn(t, b, predict, body)
+		assert.Equal(t, http.StatusServiceUnavailable, (<-inTurn(t, b, predict, body)).status)
+		waiting := inTurn(t, b, predict, body)
+		close(release)
+		assert.Equal(t, []int{200, 200}, []int{(<-held).status, (<-waiting).status})
+	})
+}
+
+func TestTooManyFields(t *testing.T) {
+	b := batcher.New(batcher.Config{MaxSize: 1, MaxBody: 1 << 20}, "server", &server{}, nil, nil)
+	for fields, want := range map[int]int{1024: 200, 1025: 400} {
+		assert.Equal(t, want, (<-call(t.Context(), b, predict, "{"+strings.Repeat(`"a":1,`, fields)+`"instances":[1]}`)).status)
+	}
 }

@@ -22,9 +22,11 @@ const (
 
 type event struct {
 	kind, id, contentType string
-	metadata              map[string][]string
-	time                  time.Time
-	body                  []byte
+	// chosen is set if the id is the caller's.
+	chosen   bool
+	metadata map[string][]string
+	time     time.Time
+	body     []byte
 }
 
 func (e *event) size() int64 {
@@ -40,17 +42,18 @@ func (e *event) size() int64 {
 // Wrap logs each request to next, and its reply if that is a complete 200.
 func (l *Logger) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		pair := l.describe(r)
+		pair, hold := l.describe(r), l.cfg.Budget.NewHold()
+		defer hold.Close()
 		switch {
 		case !l.cfg.Requests:
 		case r.ProtoMajor == 2 && r.ContentLength < 0:
 			// A gRPC stream may wait for a reply before it goes on.
-			copied := &capture{limit: l.maxEvent()}
+			copied := &capture{limit: l.maxEvent(), hold: hold}
 			r.Body = readCloser{io.TeeReader(r.Body, copied), r.Body}
 			defer l.emit(pair, request, copied)
 		default:
-			if err := l.logRequest(pair, r); err != nil {
-				http.Error(w, "cannot read the request: "+err.Error(), http.StatusBadRequest)
+			if err := l.logRequest(pair, hold, w, r); err != nil {
+				payload.Refuse(w, err, l.maxEvent())
 				return
 			}
 		}
@@ -58,7 +61,7 @@ func (l *Logger) Wrap(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		recorder := &recorder{ResponseWriter: w, status: http.StatusOK, body: capture{limit: l.maxEvent()}}
+		recorder := &recorder{ResponseWriter: w, status: http.StatusOK, body: capture{limit: l.maxEvent(), hold: hold}}
 		if next.ServeHTTP(recorder, r); recorder.status == http.StatusOK {
 			answered := pair
 			answered.time = time.Now()
@@ -72,7 +75,7 @@ func (l *Logger) maxEvent() int64 { return l.cfg.QueueBytes / 2 }
 // describe returns what the two events of a request share.
 func (l *Logger) describe(r *http.Request) event {
 	e := event{id: r.Header.Get("Ce-Id"), contentType: r.Header.Get("Content-Type"), time: time.Now()}
-	if e.id == "" {
+	if e.chosen = e.id != ""; !e.chosen {
 		e.id = uuid.NewString()
 	}
 	for _, name := range l.cfg.Headers {
@@ -87,9 +90,9 @@ func (l *Logger) describe(r *http.Request) event {
 }
 
 // logRequest reads the body first, so that a request is logged also if the server is down.
-func (l *Logger) logRequest(e event, r *http.Request) (err error) {
+func (l *Logger) logRequest(e event, hold *payload.Hold, w http.ResponseWriter, r *http.Request) (err error) {
 	e.kind = request
-	e.body, err = payload.Read(r.Body, r.ContentLength, l.maxEvent())
+	e.body, err = hold.Receive(w, r, l.maxEvent())
 	if errors.Is(err, payload.ErrTooLarge) {
 		l.drop(tooLarge)
 		r.Body = readCloser{io.MultiReader(bytes.NewReader(e.body), r.Body), r.Body}
@@ -97,16 +100,15 @@ func (l *Logger) logRequest(e event, r *http.Request) (err error) {
 	} else if err != nil {
 		return err
 	}
-	r.GetBody = func() (io.ReadCloser, error) { return payload.Reader(e.body), nil }
-	r.Body, r.ContentLength, r.TransferEncoding = payload.Reader(e.body), int64(len(e.body)), nil
+	payload.Restore(r, e.body)
 	l.enqueue(&e)
 	return nil
 }
 
 func (l *Logger) emit(e event, kind string, from *capture) {
-	body, whole := from.take()
-	if !whole {
-		l.drop(tooLarge)
+	body, dropped := from.take()
+	if dropped != "" {
+		l.drop(dropped)
 		return
 	}
 	e.kind, e.body = kind, body
@@ -121,28 +123,54 @@ type readCloser struct {
 // A capture keeps what is written to it, up to a limit. A transport may still write after the handler has returned.
 type capture struct {
 	limit int64
+	hold  *payload.Hold
 
 	mu   sync.Mutex
 	data []byte
-	full bool
+	// dropped, if not empty, is the outcome that ended the keeping.
+	dropped string
 }
 
 func (c *capture) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.full = c.full || int64(len(c.data)+len(p)) > c.limit; c.full {
-		c.data = nil
-	} else {
+	if c.dropped == "" {
+		c.dropped = c.makeRoom(int64(len(c.data) + len(p)))
+	}
+	if c.dropped == "" {
 		c.data = append(c.data, p...)
+	} else {
+		c.replace(nil)
 	}
 	return len(p), nil
 }
 
-func (c *capture) take() (data []byte, whole bool) {
+// makeRoom never waits, since a reply must not be held up for its copy.
+func (c *capture) makeRoom(size int64) (dropped string) {
+	capacity := min(max(size, 2*int64(cap(c.data))), c.limit)
+	switch {
+	case size > c.limit:
+		return tooLarge
+	case size <= int64(cap(c.data)):
+	case c.hold.TryTake(capacity):
+		c.replace(append(make([]byte, 0, capacity), c.data...))
+	default:
+		return noMemory
+	}
+	return ""
+}
+
+func (c *capture) replace(data []byte) {
+	c.hold.Return(int64(cap(c.data)))
+	c.data = data
+}
+
+func (c *capture) take() (data []byte, dropped string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	data, whole, c.full = c.data, !c.full, true
-	return data, whole
+	data, dropped, c.dropped = c.data, c.dropped, sent // Later writes are ignored.
+	c.replace(nil)
+	return data, dropped
 }
 
 // A recorder copies a reply as it passes.

@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"strconv"
 	"time"
-
-	"github.com/parquet-go/parquet-go"
 )
 
 // A record is an event as KServe stores it. Its readers expect the URLs as objects.
@@ -80,16 +78,5 @@ func toCSV(records []record) ([]byte, error) {
 	}
 	var object bytes.Buffer
 	err := csv.NewWriter(&object).WriteAll(lines)
-	return object.Bytes(), err
-}
-
-func toParquet(records []record) ([]byte, error) {
-	rows := make([]row, len(records))
-	for i, record := range records {
-		rows[i] = record.row()
-	}
-	var object bytes.Buffer
-	// The bounds of a payload's column would repeat two payloads in the footer.
-	err := parquet.Write(&object, rows, parquet.Compression(&parquet.Snappy), parquet.SkipPageBounds("bytes"))
 	return object.Bytes(), err
 }

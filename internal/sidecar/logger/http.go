@@ -1,7 +1,7 @@
 package logger
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
@@ -17,7 +18,7 @@ import (
 	"time"
 
 	"github.com/berth-serving/berth/internal/payload"
-	"github.com/berth-serving/berth/internal/shortcut"
+	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/remote"
 )
 
@@ -31,10 +32,10 @@ func newClient(cfg Config) (*http.Client, error) {
 		return nil, fmt.Errorf("--logger-ca-cert-file: %w", err)
 	}
 	return &http.Client{
-		Transport: shortcut.New(&http.Transport{
+		Transport: &http.Transport{
 			DialContext: new(net.Dialer).DialContext,
-			Proxy:       http.ProxyFromEnvironment, TLSClientConfig: trust, MaxIdleConnsPerHost: cfg.Workers, IdleConnTimeout: 90 * time.Second,
-		}),
+			Proxy:       http.ProxyFromEnvironment, TLSClientConfig: trust, MaxIdleConnsPerHost: cfg.Workers, IdleConnTimeout: payload.IdleTime,
+		},
 		// Other redirects would turn the POST into a GET, and report success for an event that was lost.
 		CheckRedirect: func(req *http.Request, via []*http.Request) error {
 			if req.Method != http.MethodPost || len(via) > 5 {
@@ -45,25 +46,33 @@ func newClient(cfg Config) (*http.Client, error) {
 	}, nil
 }
 
-// post returns a reply with a status of 2xx. Its errors do not show the URL, which may hold a token.
-func post(ctx context.Context, client *http.Client, address string, header http.Header, body []byte) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
-	var resp *http.Response
-	if err == nil {
-		req.Header = header
-		req.Header["Idempotency-Key"] = nil // Not sent. It lets net/http repeat a POST that met a closing connection.
-		resp, err = client.Do(req)
+// retry goes on for as long as sendTimeout allows.
+var retry = remote.Retry{Attempts: math.MaxInt, Backoff: 100 * time.Millisecond}
+
+// post returns a reply with a status of 2xx, and tries again while the server is busy or away. Its
+// errors do not show the URL, which may hold a token.
+func post(ctx context.Context, client *http.Client, address string, header http.Header, body []byte) (resp *http.Response, err error) {
+	u, err := url.Parse(address)
+	if err != nil {
+		return nil, errors.New("its address is not a URL")
 	}
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return nil, urlErr.Err
-	} else if err != nil {
-		return nil, err
-	}
-	if resp.StatusCode/100 != 2 {
-		discard(resp)
-		return nil, fmt.Errorf("%s answered %s", req.URL.Host, resp.Status)
+	var last error
+	err = retry.Do(ctx, func() error {
+		req := &http.Request{Method: http.MethodPost, URL: u, Header: header}
+		resp, last = remote.Do(client, remote.WithBody(req.WithContext(ctx), body), blameTheEvent) //nolint:bodyclose // The caller closes it.
+		return last
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", u.Host, cmp.Or(last, err))
 	}
 	return resp, nil
+}
+
+// blameTheEvent gives up at a 500. If the event is the cause, its retries would hold up all others.
+func blameTheEvent(r *remote.Refusal) {
+	if r.Status == http.StatusInternalServerError {
+		r.Kind = fault.Unknown
+	}
 }
 
 // discard reads a short body, so that its connection is used again.
@@ -119,7 +128,7 @@ func jsonObject[V string | []string](m map[string]V) string {
 }
 
 // marshalRemotely has a service turn records into an object.
-func marshalRemotely(ctx context.Context, client *http.Client, address string, records []record) (object []byte, extension string, err error) {
+func marshalRemotely(ctx context.Context, client *http.Client, address string, records []record, limit int64) (object []byte, extension string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	body, err := json.Marshal(records)
@@ -131,6 +140,8 @@ func marshalRemotely(ctx context.Context, client *http.Client, address string, r
 		return nil, "", fmt.Errorf("the marshaller: %w", err)
 	}
 	defer resp.Body.Close()
-	object, err = payload.Read(resp.Body, resp.ContentLength, 2*payload.DefaultLimit)
-	return object, resp.Header.Get("X-Log-Marshal-Extension"), err
+	if object, err = io.ReadAll(http.MaxBytesReader(nil, resp.Body, limit)); err != nil {
+		return nil, "", fmt.Errorf("the marshaller's reply, of at most %d bytes: %w", limit, err)
+	}
+	return object, resp.Header.Get("X-Log-Marshal-Extension"), nil
 }

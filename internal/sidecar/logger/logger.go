@@ -2,6 +2,7 @@
 package logger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 
+	"github.com/berth-serving/berth/internal/payload"
 	"github.com/berth-serving/berth/internal/storage"
 )
 
@@ -24,6 +26,8 @@ const (
 	// eventOverhead is what an event costs the queue beyond its text.
 	eventOverhead = 512
 	sendTimeout   = 30 * time.Second
+	// QueueShare is how many times its queue the budget must be. A smaller budget shortens the queue.
+	QueueShare = 6
 )
 
 // Config describes the events and their sink.
@@ -33,6 +37,9 @@ type Config struct {
 	Workers             int
 	// QueueBytes bounds the events that have not been delivered. One event may take half of it.
 	QueueBytes int64
+	// Budget, if not nil, takes the place of the default one. The sink's part is set aside from it, so that a
+	// slow sink keeps no request waiting.
+	Budget *payload.Budget
 
 	Source, Service, Namespace, Component, Endpoint string
 	// Headers names the request headers to record, and Annotations are recorded as they are.
@@ -87,6 +94,12 @@ type Logger struct {
 
 // New starts a logger, which works until Close or the end of ctx.
 func New(ctx context.Context, cfg Config, metrics prometheus.Registerer, log *zap.Logger) (_ *Logger, err error) {
+	cfg.Budget = cmp.Or(cfg.Budget, payload.NewBudget(payload.DefaultBudget))
+	if fitting := cfg.Budget.Size() / QueueShare; fitting < cfg.QueueBytes {
+		log.Info("The container's memory limit shortens the queue of events", zap.Int64("bytes", fitting))
+		cfg.QueueBytes = fitting
+	}
+	cfg.Budget.SetAside(cfg.QueueBytes)
 	l := &Logger{cfg: cfg, log: log, batchSize: 1, batches: make(chan []*event, maxQueued)}
 	if l.sink, err = newSink(ctx, cfg); err != nil {
 		return nil, err
@@ -131,11 +144,12 @@ const (
 	failed    = "failed"
 	queueFull = "dropped_queue_full"
 	tooLarge  = "dropped_too_large"
+	noMemory  = "dropped_no_memory"
 )
 
 func (l *Logger) register(metrics promauto.Factory) {
 	l.outcomes = metrics.NewCounterVec(prometheus.CounterOpts{Name: "berth_logger_events_total", Help: "Events, by what became of them."}, []string{"outcome"})
-	for _, outcome := range []string{sent, failed, queueFull, tooLarge} {
+	for _, outcome := range []string{sent, failed, queueFull, tooLarge, noMemory} {
 		l.outcomes.WithLabelValues(outcome)
 	}
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "berth_logger_queue_bytes", Help: "Size of the events that wait for the sink."}, func() float64 {

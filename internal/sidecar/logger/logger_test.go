@@ -8,10 +8,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -20,6 +23,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/berth-serving/berth/internal/payload"
 	"github.com/berth-serving/berth/internal/storage"
 	"github.com/berth-serving/berth/internal/storage/env"
 )
@@ -160,22 +164,30 @@ func startStore(t *testing.T, store StoreConfig) (*Logger, <-chan delivery) {
 
 const folder = "/bucket/prefix/ns/m/predictor/logs/"
 
+func named(ending string) string { return "^" + folder + `[-0-9a-f]{36}-` + ending + "$" }
+
 func TestJSONObjects(t *testing.T) {
 	l, objects := startStore(t, StoreConfig{Format: "json", BatchSize: 1})
 	object := <-objects
-	assert.Equal(t, folder+"7-request.json", object.path)
+	assert.Regexp(t, named("request.json"), object.path)
 	assert.Regexp(t, `^{"url":{"Scheme":"s3",.*"Host":"bucket".*},"bytes":"YXNr","reqType":"org.kubeflow.serving.inference.request","id":"7",`+
 		`"sourceUri":{.*},"inferenceService":"m","namespace":"ns","component":"predictor","metadata":{"X-Team":\["a"\]},"certName":"ca.crt","occurrenceTime":".+"}$`,
 		string(object.body))
-	assert.Equal(t, folder+"7-response.json", (<-objects).path)
+	assert.Regexp(t, named("response.json"), (<-objects).path)
 
-	predict(l, "bad", "Ce-Id", "../../other")
-	assert.Equal(t, folder+"..%2F..%2Fother-request.json", (<-objects).path)
+	predict(l, "bad", "Ce-Id", "7")
+	assert.NotEqual(t, object.path, (<-objects).path, "a caller cannot overwrite a record")
+
+	predict(l, "bad")
+	var own record
+	object = <-objects
+	require.NoError(t, json.Unmarshal(object.body, &own))
+	assert.Equal(t, folder+own.ID+"-request.json", object.path)
 }
 
 func TestABatchIsWrittenWhenItIsOldOrThePodStops(t *testing.T) {
 	_, byAge := startStore(t, StoreConfig{Format: "json", BatchSize: 9, BatchInterval: time.Millisecond})
-	assert.Equal(t, folder+"7-request.json", (<-byAge).path)
+	assert.Regexp(t, named("request.json"), (<-byAge).path)
 
 	l, objects := startStore(t, StoreConfig{Format: "json", BatchSize: 9})
 	l.Hurry()
@@ -189,10 +201,14 @@ func TestTables(t *testing.T) {
 
 	_, objects := startStore(t, StoreConfig{Format: "parquet", BatchSize: 2})
 	object := <-objects
-	assert.Equal(t, folder+"7-request.parquet", object.path)
+	assert.Regexp(t, named("request.parquet"), object.path)
 	rows, err := parquet.Read[row](bytes.NewReader(object.body), int64(len(object.body)))
 	require.NoError(t, err)
 	assert.Equal(t, []row{want}, rows[1:])
+	file, err := parquet.OpenFile(bytes.NewReader(object.body), int64(len(object.body)))
+	require.NoError(t, err)
+	payloads := file.ColumnIndexes()[1]
+	assert.Equal(t, []string{"QVNL", "YXNr"}, []string{string(payloads.MinValues[0]), string(payloads.MaxValues[0])}, "readers skip pages by these")
 
 	_, objects = startStore(t, StoreConfig{Format: " CSV", BatchSize: 2})
 	lines, err := csv.NewReader(bytes.NewReader((<-objects).body)).ReadAll()
@@ -201,6 +217,20 @@ func TestTables(t *testing.T) {
 	assert.Equal(t, "url,bytes,contentType,reqType,id,sourceUri,inferenceService,namespace,component,endpoint,metadata,annotations,certName,tlsSkipVerify",
 		strings.Join(lines[0], ","))
 	assert.Equal(t, []string{want.URL, want.Bytes, "", want.ReqType, "7", "pod-1", "m", "ns", "predictor", "", want.Metadata, "{}", "ca.crt", "false"}, lines[2])
+}
+
+func TestALargePayloadLeavesParquetWithoutAnIndex(t *testing.T) {
+	large := record{URL: &url.URL{}, SourceURI: &url.URL{}, Bytes: bytes.Repeat([]byte("x"), maxIndexed)}
+	object, err := toParquet([]record{large})
+	require.NoError(t, err)
+	file, err := parquet.OpenFile(bytes.NewReader(object), int64(len(object)))
+	require.NoError(t, err)
+	payloads := file.Metadata().RowGroups[0].Columns[1]
+	assert.Zero(t, payloads.ColumnIndexOffset)
+	assert.Nil(t, payloads.MetaData.Statistics.MaxValue)
+	rows, err := parquet.Read[row](bytes.NewReader(object), int64(len(object)))
+	require.NoError(t, err)
+	assert.True(t, len(rows) == 1 && rows[0] == large.row())
 }
 
 func TestACustomMarshaller(t *testing.T) {
@@ -214,5 +244,39 @@ func TestACustomMarshaller(t *testing.T) {
 	}))
 	_, objects := startStore(t, StoreConfig{Format: "other", MarshallerURL: marshaller, BatchSize: 2})
 	object := <-objects
-	assert.Equal(t, folder+"7-request.txt askASK", object.path+" "+string(object.body))
+	assert.Regexp(t, named("request.txt askASK"), object.path+" "+string(object.body))
+}
+
+func TestABusySinkGetsTheEventLater(t *testing.T) {
+	for status, want := range map[int]string{429: sent, 503: sent, 400: failed, 500: failed} {
+		var posts atomic.Int32
+		l := start(t, serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if assert.Equal(t, "a", string(body)); posts.Add(1) == 1 {
+				w.Header().Set("Retry-After", "0")
+				w.WriteHeader(status)
+			}
+		})), func(c *Config) { c.Responses = false })
+		predict(l, "a")
+		l.Close(time.Minute)
+		assert.Equal(t, 1, l.count(want), status)
+	}
+}
+
+func TestPastTheBudget(t *testing.T) {
+	budget := payload.NewBudget(QueueShare * 2000)
+	l := start(t, serve(t, recordTo(make(chan delivery, 9))), func(c *Config) { c.Budget = budget })
+	defer l.Close(time.Minute)
+	assert.EqualValues(t, 2000, l.cfg.QueueBytes, "the queue is part of the budget")
+
+	others := budget.NewHold()
+	w := httptest.NewRecorder()
+	l.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		require.True(t, others.TryTake(budget.Size()-1))
+		_, _ = io.WriteString(w, "whole")
+	})).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", strings.NewReader("a")))
+	assert.Equal(t, "whole", w.Body.String(), "a reply does not wait for its copy")
+	assert.Equal(t, 1, l.count(noMemory))
+
+	synctest.Test(t, func(t *testing.T) { assert.Contains(t, predict(l, "more"), "no memory free") })
 }

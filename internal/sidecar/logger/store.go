@@ -10,12 +10,18 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/berth-serving/berth/internal/digest"
+	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/berth-serving/berth/internal/storage"
 )
 
-// maxNamePart keeps a name within what every store accepts.
-const maxNamePart = 200
+const (
+	// maxExtension keeps a name within what every store accepts.
+	maxExtension = 200
+	// marshalCopies is about how many times its events' size the making of an object takes.
+	marshalCopies = 8
+)
 
 // A storeSink writes each batch as one object.
 type storeSink struct {
@@ -24,6 +30,9 @@ type storeSink struct {
 	// common is the same in every record.
 	common  record
 	marshal func(context.Context, []record) (object []byte, extension string, err error)
+	// memory bounds the objects that are being made or written, to room bytes. A larger one has it alone.
+	memory *semaphore.Weighted
+	room   int64
 }
 
 func newStoreSink(ctx context.Context, cfg Config, u, source *url.URL, client *http.Client) (*storeSink, error) {
@@ -34,11 +43,14 @@ func newStoreSink(ctx context.Context, cfg Config, u, source *url.URL, client *h
 			Endpoint: cfg.Endpoint, Annotations: cfg.Annotations, CertName: filepath.Base(cfg.AuthorityFile), TLSSkipVerify: cfg.SkipVerify,
 		},
 	}
+	s.room = 2 * cfg.QueueBytes
+	s.memory = semaphore.NewWeighted(s.room)
+	cfg.Budget.SetAside(s.room)
 	name := strings.ToLower(strings.TrimSpace(cfg.Store.Format))
 	switch format := formats[name]; {
 	case cfg.Store.MarshallerURL != "":
 		s.marshal = func(ctx context.Context, records []record) ([]byte, string, error) {
-			return marshalRemotely(ctx, client, cfg.Store.MarshallerURL, records)
+			return marshalRemotely(ctx, client, cfg.Store.MarshallerURL, records, s.room)
 		}
 	case format != nil:
 		s.marshal = func(_ context.Context, records []record) ([]byte, string, error) {
@@ -56,6 +68,14 @@ func newStoreSink(ctx context.Context, cfg Config, u, source *url.URL, client *h
 }
 
 func (s *storeSink) send(ctx context.Context, events []*event) error {
+	var size int64
+	for _, e := range events {
+		size = min(size+marshalCopies*e.size(), s.room)
+	}
+	if err := s.memory.Acquire(ctx, size); err != nil {
+		return err
+	}
+	defer s.memory.Release(size)
 	records := make([]record, len(events))
 	for i, e := range events {
 		r := s.common
@@ -66,14 +86,15 @@ func (s *storeSink) send(ctx context.Context, events []*event) error {
 	if err != nil {
 		return err
 	}
-	name := namePart(events[0].id) + "-" + events[0].kind + "." + namePart(cmp.Or(strings.TrimLeft(extension, "."), "json"))
-	return s.folder.Put(ctx, path.Join(s.dir, name), object)
+	return s.folder.Put(ctx, path.Join(s.dir, objectName(events[0], extension)), object)
 }
 
-// namePart keeps text that a caller chose from naming another folder.
-func namePart(text string) string {
-	if escaped := url.PathEscape(text); len(escaped) <= maxNamePart {
-		return escaped
+// objectName never holds a caller's id, with which one batch could overwrite another.
+func objectName(first *event, extension string) string {
+	id := first.id
+	if first.chosen {
+		id = uuid.NewString()
 	}
-	return digest.Bytes([]byte(text))
+	extension = url.PathEscape(cmp.Or(strings.TrimLeft(extension, "."), "json"))
+	return id + "-" + first.kind + "." + extension[:min(len(extension), maxExtension)]
 }
