@@ -8,7 +8,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -100,8 +102,18 @@ func keepsRequest(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
+// inCluster reports whether a mesh can be relied on to encrypt a call to host. It would send a call
+// to any other on in clear.
+func inCluster(host string) bool {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return address.IsPrivate() || address.IsLoopback()
+	}
+	labels := strings.Split(strings.ToLower(host), ".")
+	return len(labels) == 1 || (len(labels) > 2 && labels[2] == "svc")
+}
+
 func (c *caller) newRequest(ctx context.Context, u *url.URL, header http.Header, input []byte) *http.Request {
-	if u.Scheme == "https" && c.inMesh() {
+	if u.Scheme == "https" && inCluster(u.Hostname()) && c.inMesh() {
 		u = new(*u)
 		u.Scheme = "http"
 	}

@@ -26,7 +26,7 @@ type Options struct {
 	// Budget, if not nil, takes the place of the default one.
 	Budget *payload.Budget
 	// MeshAdmin is the URL at which a service mesh's proxy would answer. If one does, it is left
-	// to start TLS, and https steps are called over http.
+	// to start TLS, and https steps in the cluster are called over http.
 	MeshAdmin string
 	// Guard, if not nil, decides who may call the graph.
 	Guard   *Guard

@@ -83,7 +83,7 @@ func (d disk) remove(name string) error {
 	if err := d.unmark(name); err != nil {
 		return err
 	}
-	if whole && !tree.HasDownload(d.dir(name)) {
+	if whole && !tree.HasRecord(d.dir(name)) {
 		// A puller that kept no record had the folder to itself.
 		return os.RemoveAll(d.dir(name))
 	}

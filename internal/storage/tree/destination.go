@@ -63,7 +63,13 @@ func (d Destination) Installed() (map[string]Installed, error) {
 // HasDownload reports whether a download has begun or ended in dir.
 func HasDownload(dir string) bool {
 	entries, _ := os.ReadDir(dir) // Without a folder there is none.
-	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == RecordName || isStage(e) })
+	return HasRecord(dir) || slices.ContainsFunc(entries, isStage)
+}
+
+// HasRecord reports whether dir has a list of what downloads have put there.
+func HasRecord(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, RecordName))
+	return err == nil
 }
 
 // Withdraw removes all that downloads have put into dir, and dir too if it is then empty.

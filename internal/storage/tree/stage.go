@@ -101,6 +101,8 @@ func (s *Stage) Remove() error {
 
 // RemoveAbandoned deletes the stages in dest that no process holds, but for those of the wanted sources.
 func RemoveAbandoned(dest string, wanted []string) (err error) {
+	publishing.Lock()
+	defer publishing.Unlock()
 	entries, _ := os.ReadDir(dest) // Without a folder there is no stage.
 	for _, entry := range entries {
 		if !isStage(entry) || slices.ContainsFunc(wanted, func(source string) bool { return stageName(source) == entry.Name() }) {
