@@ -19,6 +19,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/utils/clock"
 
+	"github.com/berth-serving/berth/internal/bytesize"
 	"github.com/berth-serving/berth/internal/drain"
 	"github.com/berth-serving/berth/internal/graph"
 	"github.com/berth-serving/berth/internal/payload"
@@ -83,7 +84,8 @@ func (f flags) run(ctx context.Context) error {
 	registry, drainer := telemetry.NewRegistry(), drain.New(f.quiet)
 	opts.Metrics, opts.Log = registry, telemetry.NewLog()
 	defer telemetry.Serve(f.host, f.metricsPort, http.NewServeMux(), registry, opts.Log)()
-	opts.Log.Info("Serving", zap.String("version", version.Version), zap.Stringer("address", listeners[0].Addr()))
+	opts.Log.Info("Serving", zap.String("version", version.Version), zap.Stringer("address", listeners[0].Addr()),
+		zap.Stringer("memoryForBodies", bytesize.Size(opts.Budget.Size())))
 	return drainer.Serve(ctx, router.New(spec, opts).Server(drainer), listeners...)
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/berth-serving/berth/internal/bytesize"
 	"github.com/berth-serving/berth/internal/payload"
 	"github.com/berth-serving/berth/internal/sidecar"
 	"github.com/berth-serving/berth/internal/sidecar/logger"
@@ -76,6 +77,7 @@ func run(ctx context.Context, f *flags, cfg sidecar.Config) error {
 	registry := telemetry.NewRegistry()
 	cfg.Admin, cfg.Metrics, cfg.Log = http.NewServeMux(), registry, telemetry.NewLog()
 	defer telemetry.Serve(f.host, int(f.metricsPort), cfg.Admin, registry, cfg.Log)()
-	cfg.Log.Info("Serving", zap.String("version", version.Version), zap.Stringer("address", listener.Addr()))
+	cfg.Log.Info("Serving", zap.String("version", version.Version), zap.Stringer("address", listener.Addr()),
+		zap.Stringer("memoryForBodies", bytesize.Size(cfg.Budget.Size())))
 	return sidecar.Run(ctx, listener, cfg)
 }
