@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"pgregory.net/rapid"
 
@@ -97,4 +98,27 @@ func TestCheckSize(t *testing.T) {
 	assert.Nil(t, decode.CheckSize(pod(50, 200)))
 	assert.EqualError(t, decode.CheckSize(pod(1, 1001)), "spec.containers[0].env: Too many: 1001: must have at most 1000 items")
 	assert.ErrorContains(t, decode.CheckSize(pod(5, 1000)), "spec.containers[3].env: Forbidden: there are too many long lists")
+}
+
+func TestADocumentIsBoundedWithItsAliasesWrittenOut(t *testing.T) {
+	var got map[string][]string
+	require.NoError(t, decode.YAML("a: &a [x, z]\nb: *a", &got))
+	assert.Equal(t, []string{"x", "z"}, got["b"])
+	for name, text := range map[string]string{
+		"aliases": "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a,", 900) + "]",
+		"depth":   strings.Repeat("[", 5000) + strings.Repeat("]", 5000),
+		"a cycle": "a: &a [*a]",
+		"size":    strings.Repeat("x", 1<<20),
+	} {
+		assert.ErrorContains(t, decode.YAML(text, new(any)), "at most 262144 bytes and 64 levels", name)
+	}
+
+	type holder struct {
+		Spec struct {
+			Inline runtime.RawExtension `json:"inline"`
+		}
+	}
+	var deep holder
+	deep.Spec.Inline.Raw = []byte(strings.Repeat(`{"a":`, 5000) + "1" + strings.Repeat("}", 5000))
+	assert.ErrorContains(t, decode.CheckSize(&deep), "spec.inline: Invalid value: may have at most")
 }

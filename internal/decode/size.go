@@ -55,7 +55,10 @@ func (s *Size) add(v reflect.Value, at *field.Path) (fault *field.Error) {
 
 func (s *Size) addList(v reflect.Value, at *field.Path) (fault *field.Error) {
 	if v.Type().Elem().Kind() == reflect.Uint8 {
-		return nil // raw JSON
+		if err := checkDocument(v.Bytes()); err != nil { // raw JSON
+			return field.Invalid(at, field.OmitValueType{}, err.Error())
+		}
+		return nil
 	}
 	if v.Len() > maxList {
 		return field.TooMany(at, v.Len(), maxList)
@@ -71,7 +74,7 @@ func (s *Size) addList(v reflect.Value, at *field.Path) (fault *field.Error) {
 
 // FieldPath returns the path of a struct's field in JSON. An inlined struct has that of its parent.
 func FieldPath(parent *field.Path, f reflect.StructField) *field.Path {
-	if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+	if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
 		return parent.Child(name)
 	}
 	return parent

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
+	"github.com/berth-serving/berth/internal/decode"
 	"github.com/berth-serving/berth/internal/podspec"
 )
 
@@ -47,7 +48,7 @@ func Configure(pod *corev1.PodTemplateSpec, picker *corev1.Container, text strin
 	default:
 		text = plainConfig
 	}
-	if c := (config{}); yaml.Unmarshal([]byte(text), &c) == nil && c != nil {
+	if c := (config{}); decode.YAML(text, &c) == nil && c != nil {
 		if podspec.Container(pod.Spec.Containers, Tokenizer) != nil {
 			c.useTokenizer()
 		}

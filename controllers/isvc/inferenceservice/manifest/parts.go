@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/yaml"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/decode"
 	"github.com/berth-serving/berth/internal/modelmount"
 	"github.com/berth-serving/berth/internal/podspec"
 	"github.com/berth-serving/berth/internal/settings"
@@ -92,7 +92,7 @@ func (p Part) RolloutSteps() (steps []runtime.RawExtension, err error) {
 	if text == "" {
 		return nil, nil
 	}
-	if yaml.Unmarshal([]byte(text), &steps) != nil || slices.ContainsFunc(steps, func(s runtime.RawExtension) bool { return !bytes.HasPrefix(s.Raw, []byte("{")) }) {
+	if decode.YAML(text, &steps) != nil || slices.ContainsFunc(steps, func(s runtime.RawExtension) bool { return !bytes.HasPrefix(s.Raw, []byte("{")) }) {
 		return nil, errors.New(`must be a list of steps, such as [{"setWeight": 20}, {"pause": {}}]`)
 	}
 	return steps, nil
