@@ -29,6 +29,9 @@ const (
 // KServe's manifests and its chart name different annotations for the same purpose.
 var secretNameAnnotations = []string{"serving.kserve.io/storageSecretName", "serving.kserve.io/secretName"}
 
+// maxSecrets bounds the copies that one pass holds. An account may list one large Secret many times.
+const maxSecrets = 64
+
 // Getter is the half of client.Reader that Gather needs.
 type Getter interface {
 	Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error
@@ -70,6 +73,10 @@ func Gather(ctx context.Context, from Getter, cfg settings.Credentials, q Query)
 		if named != "" {
 			wanted = []string{named}
 		}
+	}
+	if len(wanted) > maxSecrets {
+		return found, failure.Stall(ReasonSecretInvalid, "ServiceAccount %s lists %d secrets, and may list %d; use an account with only the model's credentials",
+			cmp.Or(q.ServiceAccount, "default"), len(wanted), maxSecrets)
 	}
 	for _, name := range wanted {
 		secret := &corev1.Secret{}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -21,15 +22,18 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/internal/agent"
+	"github.com/berth-serving/berth/internal/conditions"
 )
 
 const (
 	askTimeout = 2 * time.Second
-	maxReport  = 16 << 20
+	// maxEntry bounds the bytes of one model's entry in a report, and of the reply's header. The pod
+	// that answers is the tenant's, and may run anything.
+	maxEntry = 64 << 10
 )
 
 // A sidecar has no right to write to the API server, so it is asked. No redirect or proxy is followed.
-var sidecars = &http.Transport{DisableKeepAlives: true}
+var sidecars = &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: maxEntry}
 
 // A podReport is one pod's answer.
 type podReport struct {
@@ -38,8 +42,8 @@ type podReport struct {
 	err    error
 }
 
-// askPods returns the reports of the predictor's pods, by name. Pods that are starting count only while none serves.
-func askPods(ctx context.Context, cache client.Reader, svc *v1beta1.InferenceService) ([]podReport, error) {
+// askPods returns what the predictor's pods report of the listed models. Pods that are starting count only while none serves.
+func askPods(ctx context.Context, cache client.Reader, svc *v1beta1.InferenceService, listed sets.Set[string]) ([]podReport, error) {
 	pods, err := backend.Pods(ctx, cache, svc.Namespace, map[string]string{v1beta1.ServiceLabel: svc.Name, v1beta1.ComponentLabel: string(v1beta1.PredictorComponent)})
 	if err != nil {
 		return nil, err
@@ -54,7 +58,7 @@ func askPods(ctx context.Context, cache client.Reader, svc *v1beta1.InferenceSer
 	group.SetLimit(parallel)
 	for i, pod := range pods {
 		group.Go(func() error {
-			report, err := ask(ctx, pod.Status.PodIPs[0].IP)
+			report, err := ask(ctx, pod.Status.PodIPs[0].IP, listed)
 			if reports[i] = (podReport{pod.Name, report, err}); err != nil {
 				log.FromContext(ctx).V(1).Info("A sidecar did not report", "pod", pod.Name, "cause", err.Error())
 			}
@@ -76,7 +80,7 @@ func isReady(pod corev1.Pod) bool {
 	})
 }
 
-func ask(ctx context.Context, ip string) (report agent.Report, err error) {
+func ask(ctx context.Context, ip string, listed sets.Set[string]) (agent.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(ip, strconv.Itoa(agent.AdminPort))+agent.ReportPath, nil)
@@ -91,7 +95,32 @@ func ask(ctx context.Context, ip string) (report agent.Report, err error) {
 	if resp.StatusCode != http.StatusOK {
 		return nil, errors.New(resp.Status)
 	}
-	return report, json.NewDecoder(io.LimitReader(resp.Body, maxReport)).Decode(&report)
+	return readReport(resp.Body, listed)
+}
+
+// readReport reads one entry at a time and keeps only those of listed models, so a pod cannot fill the manager's memory.
+func readReport(body io.Reader, listed sets.Set[string]) (agent.Report, error) {
+	report, limited := agent.Report{}, &io.LimitedReader{R: body, N: maxEntry}
+	decoder := json.NewDecoder(limited)
+	if open, err := decoder.Token(); open != json.Delim('{') {
+		return nil, cmp.Or(err, errors.New("the report is no JSON object"))
+	}
+	for limited.N = maxEntry; decoder.More(); limited.N = maxEntry {
+		var progress agent.Progress
+		key, err := decoder.Token()
+		if err == nil {
+			err = decoder.Decode(&progress)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if name, _ := key.(string); listed.Has(name) {
+			progress.Message = conditions.Clip(progress.Message)
+			report[name] = progress
+		}
+	}
+	_, err := decoder.Token()
+	return report, err
 }
 
 // nextAsk returns when to ask the pods again, or zero for never. It is soon while a model is on

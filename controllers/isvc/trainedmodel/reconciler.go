@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -87,8 +87,14 @@ func (r *reconciler) sync(ctx context.Context, svc *v1beta1.InferenceService, mo
 	} else if listErr != nil {
 		return 0, listErr
 	}
-	if slices.ContainsFunc(claims, func(c claim) bool { return c.listed != nil }) {
-		if h.pods, err = askPods(ctx, r.services, svc); err != nil {
+	listed := sets.New[string]()
+	for _, c := range claims {
+		if c.listed != nil {
+			listed.Insert(c.model.Name)
+		}
+	}
+	if listed.Len() > 0 {
+		if h.pods, err = askPods(ctx, r.services, svc, listed); err != nil {
 			return 0, err
 		}
 	}

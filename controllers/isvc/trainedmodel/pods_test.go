@@ -1,0 +1,31 @@
+package trainedmodel
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-serving/berth/internal/agent"
+)
+
+func TestOnlyListedModelsOfAReportAreKept(t *testing.T) {
+	sent := agent.Report{}
+	for i := range 20_000 {
+		sent[fmt.Sprint("m", i)] = agent.Progress{Digest: "d", Phase: agent.Loaded}
+	}
+	text, err := json.Marshal(sent)
+	require.NoError(t, err)
+	got, err := readReport(strings.NewReader(string(text)), sets.New("m7", "absent"))
+	require.NoError(t, err)
+	assert.Equal(t, agent.Report{"m7": sent["m7"]}, got)
+
+	for _, broken := range []string{"", "[]", `{"m7": {}`, `{"m7": {"message": "` + strings.Repeat("x", 4*maxEntry) + `"}}`} {
+		_, err := readReport(strings.NewReader(broken), sets.New("m7"))
+		assert.Error(t, err, "%.20s", broken)
+	}
+}
