@@ -17,7 +17,7 @@ import (
 
 // rbacRefusal leaves out other refusals, such as that of a write to a namespace being deleted,
 // or of an owner whose kind the API server has yet to learn of.
-var rbacRefusal = regexp.MustCompile(`forbidden: (User |cannot set .* a resource you can't )`)
+var rbacRefusal = regexp.MustCompile(`forbidden: (User |cannot set .* a resource you can't )|ValidatingAdmissionPolicy 'berth-`)
 
 // checkManagerPermissions fails if the chart's RBAC rules have refused the manager anything, or if
 // a crash has taken part of its log.
