@@ -279,6 +279,7 @@ func TestARequestThatAPodReadOnAPooledConnectionIsNotSentAgain(t *testing.T) {
 		require.Equal(t, ok(""), <-r.post(""), "which leaves a connection")
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url, strings.NewReader(strings.Repeat("x", size)))
 		require.NoError(t, err)
+		req.Header.Set("Idempotency-Key", "for which net/http would repeat it")
 		assert.Equal(t, http.StatusBadGateway, send(http.DefaultClient, req).status)
 		assert.EqualValues(t, 1, seen.Swap(0))
 	}

@@ -8,6 +8,8 @@ import (
 	"net/http/httputil"
 	"strings"
 	"time"
+
+	"github.com/berth-serving/berth/internal/payload"
 )
 
 const (
@@ -25,13 +27,12 @@ type Dialer = func(ctx context.Context, network, address string) (net.Conn, erro
 type transport struct{ http1, h2c http.RoundTripper }
 
 // NewTransport returns a transport to model servers. It closes its connections once they are idle,
-// so it can be dropped with its server.
+// so it can be dropped with its server. It never repeats a POST that the server may have read.
 func NewTransport(dial Dialer) http.RoundTripper {
 	http1 := &http.Transport{
-		DialContext:         dial,
-		MaxIdleConnsPerHost: 1024,
-		// Gunicorn closes a connection after 2 s and Uvicorn after 5, which would race with a request.
-		IdleConnTimeout:        time.Second,
+		DialContext:            dial,
+		MaxIdleConnsPerHost:    1024,
+		IdleConnTimeout:        payload.IdleTime,
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxReplyHeader,
 	}
@@ -40,7 +41,7 @@ func NewTransport(dial Dialer) http.RoundTripper {
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: ReplyBuffer}, Protocols: new(http.Protocols),
 	}
 	h2c.Protocols.SetUnencryptedHTTP2(true)
-	return transport{http1, h2c}
+	return transport{payload.SendOnce{RoundTripper: http1}, h2c}
 }
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {

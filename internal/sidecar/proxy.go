@@ -13,7 +13,7 @@ import (
 )
 
 func newTransport() http.RoundTripper {
-	return payload.SendOnce{RoundTripper: relay.NewTransport((&net.Dialer{Timeout: 10 * time.Second}).DialContext)}
+	return relay.NewTransport((&net.Dialer{Timeout: 10 * time.Second}).DialContext)
 }
 
 func newProxy(server string, transport http.RoundTripper, log *zap.Logger) http.Handler {
