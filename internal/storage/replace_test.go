@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"archive/tar"
 	"context"
 	"net/http"
 	"os"
@@ -201,4 +202,14 @@ func TestAFileThatPassesToAnInnerFoldersSourceStays(t *testing.T) {
 	mustFetch(t, files{"x": "x"}, "s3://b", dest+"/sub")
 	mustFetch(t, files{"a": "a"}, "s3://b", dest)
 	storagetest.Require(t, files{"a": "a", "sub/x": "x"}, dest)
+}
+
+func TestAnEmptyFolderTakesAFilesPlaceAndGoesAgain(t *testing.T) {
+	dest := t.TempDir()
+	mustFetch(t, files{"assets": "a file", "f": "1"}, "s3://b", dest)
+	packed := storagetest.Tar(t, storagetest.Member{Type: tar.TypeDir, Name: "assets/"}, storagetest.Member{Name: "f", Content: "2"})
+	mustFetch(t, files{"m.tar": packed}, "s3://b", dest)
+	assert.DirExists(t, dest+"/assets")
+	mustFetch(t, files{"f": "3"}, "s3://b", dest)
+	assert.NoDirExists(t, dest+"/assets")
 }

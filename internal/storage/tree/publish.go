@@ -87,19 +87,19 @@ func (p *publication) plan(v Version) (err error) {
 		return err
 	}
 	p.staying = slices.DeleteFunc(slices.Clone(p.earlier), p.replaces)
-	wanted := pathsOf(p.staying, p.next)
-	p.stale = slices.DeleteFunc(slices.Clone(p.earlier), func(e entry) bool { return wanted[e.path] })
-	return checkWay(v.Dir, p.Dir, ".", pathsOf(p.stale))
+	wanted := keysOf(p.staying, p.next)
+	p.stale = slices.DeleteFunc(slices.Clone(p.earlier), func(e entry) bool { return wanted[e.key()] })
+	return checkWay(v.Dir, p.Dir, ".", keysOf(p.stale))
 }
 
-func pathsOf(lists ...[]entry) map[string]bool {
-	paths := map[string]bool{}
+func keysOf(lists ...[]entry) map[string]bool {
+	keys := map[string]bool{}
 	for _, list := range lists {
 		for _, e := range list {
-			paths[e.path] = true
+			keys[e.key()] = true
 		}
 	}
-	return paths
+	return keys
 }
 
 func (p *publication) add(v Version, name string, info fs.FileInfo) {
@@ -107,7 +107,7 @@ func (p *publication) add(v Version, name string, info fs.FileInfo) {
 }
 
 func (p *publication) addKept(v Version) error {
-	recorded := pathsOf(p.earlier)
+	recorded := keysOf(p.earlier)
 	for _, name := range v.Kept {
 		full := filepath.Join(p.Dir, name)
 		info, err := os.Lstat(full)

@@ -34,6 +34,14 @@ func (e entry) describing(info fs.FileInfo) entry {
 	return e
 }
 
+// key tells a folder from a file of the same path.
+func (e entry) key() string {
+	if e.size == folderSize {
+		return e.path + "/"
+	}
+	return e.path
+}
+
 // intact reports whether root still has what the download left. What someone has changed is theirs.
 func (e entry) intact(root *os.Root) bool {
 	info, err := root.Lstat(e.path)
