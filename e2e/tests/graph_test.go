@@ -3,12 +3,16 @@
 package tests
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving"
@@ -60,6 +64,23 @@ func TestGraph(t *testing.T) {
 		f.annotate(graph, "example.com/version", "2")
 		f.waitUntilGone(&old.Items[0])
 		f.requireNoFailedRequest()
+	})
+
+	t.Run("the memory for bodies follows the container's limit", func(t *testing.T) {
+		f := f.in(t)
+		f.edit(graph, func() {
+			graph.Spec.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("200Mi")}
+		})
+		f.eventually("a router with 40% of 200 MiB", func(ctx context.Context) error {
+			var pods corev1.PodList
+			err := env.List(ctx, &pods, client.InNamespace(f.namespace), client.MatchingLabels{v1alpha1.GraphLabel: graph.Name})
+			for _, pod := range pods.Items {
+				if log, _ := env.Log(ctx, &pod, corev1.PodLogOptions{}); strings.Contains(log, `"memoryForBodies":"80.0 MiB"`) {
+					return nil
+				}
+			}
+			return cmp.Or(err, errors.New("no pod has logged that"))
+		})
 	})
 }
 
