@@ -15,7 +15,7 @@ export AWS_EC2_METADATA_DISABLED := true
 # `./...` stops at a module's edge.
 each-module = for m in $(MODULES); do (cd $$m && $(1)); done
 
-.PHONY: help build generate verify vet lint test e2e images dist demo demo-down bench bench-storage bench-router bench-localmodel
+.PHONY: help build generate verify vet lint test fuzz e2e images dist demo demo-down bench bench-storage bench-router bench-localmodel
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,6 +40,12 @@ lint: ## Run golangci-lint, helm lint and actionlint
 test: ## Run the unit and envtest tests under the race detector
 	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest); export KUBEBUILDER_ASSETS; \
 	$(call each-module,GOWORK=off CGO_ENABLED=1 go test -race -vet=off -timeout 20m ./...)
+
+FUZZTIME ?= 5m
+fuzz: ## Run each fuzz target for FUZZTIME
+	git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x; \
+	done
 
 e2e: ## Run the end-to-end tests on a real cluster
 	cd e2e && go test -tags e2e -count 1 -timeout 40m -v ./tests/...

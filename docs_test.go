@@ -31,7 +31,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	require.NoError(t, err)
 	readme, err := os.ReadFile("README.md")
 	require.NoError(t, err)
-	for _, page := range append(pages, "README.md") {
+	for _, page := range append(pages, "README.md", "CHANGELOG.md") {
 		assert.True(t, page == "README.md" || strings.Contains(string(readme), "("+page+")"), "the README does not list %s", page)
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
