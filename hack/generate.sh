@@ -9,7 +9,7 @@ go -C hack/tools build -o "$tools/" ./crdgen ./presetgen ./schemagen sigs.k8s.io
 
 rm -rf config/rbac
 (cd apis && "$tools/controller-gen" object paths=./... && "$tools/crdgen" "$root/config/crd")
-"$tools/controller-gen" object paths=./internal/addons
+"$tools/controller-gen" object paths=./internal/operator/thirdparty
 (cd apis && "$tools/crd-ref-docs" --source-path . --config "$root/hack/reference/config.yaml" --templates-dir "$root/hack/reference" \
   --renderer markdown --output-path "$root/docs/api.md" --log-level error)
 

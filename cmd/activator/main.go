@@ -11,16 +11,16 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
-	"github.com/berth-serving/berth/internal/activator"
-	"github.com/berth-serving/berth/internal/component"
-	"github.com/berth-serving/berth/internal/manager"
+	"github.com/berth-serving/berth/internal/dataplane/activator"
+	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/program"
 )
 
 func main() {
 	var namespaces []string
 	opts := activator.DefaultOptions()
 	opts.Namespace, opts.Address = strings.TrimSpace(os.Getenv("POD_NAMESPACE")), strings.TrimSpace(os.Getenv("POD_IP"))
-	cmd := component.Command(activator.Name, "Holds requests while a model wakes, and scales it on its requests", func(ctx context.Context, cfg *rest.Config) (err error) {
+	cmd := program.Command(activator.Name, "Holds requests while a model wakes, and scales it on its requests", func(ctx context.Context, cfg *rest.Config) (err error) {
 		if opts.WatchNamespaces, err = manager.ParseNamespaces(namespaces, opts.Namespace); err != nil {
 			return err
 		}
@@ -33,7 +33,7 @@ func main() {
 	cmd.PersistentFlags().StringSliceVar(&namespaces, "watch-namespaces", nil, "Serve only these namespaces (default all).")
 
 	back := activator.HandBack{Namespace: opts.Namespace}
-	handBack := component.Command("hand-back", "Wakes every model, and sends callers straight to its pods", func(ctx context.Context, cfg *rest.Config) (err error) {
+	handBack := program.Command("hand-back", "Wakes every model, and sends callers straight to its pods", func(ctx context.Context, cfg *rest.Config) (err error) {
 		if back.WatchNamespaces, err = manager.ParseNamespaces(namespaces, opts.Namespace); err != nil {
 			return err
 		}
@@ -42,7 +42,7 @@ func main() {
 	handBack.Flags().StringVar(&back.Service, "service", "berth-activator", "The Service of the activator's replicas, which is deleted.")
 	handBack.Flags().DurationVar(&back.Patience, "patience", 2*time.Minute, "How long to wait for the models to start.")
 	cmd.AddCommand(handBack)
-	component.Main(cmd)
+	program.Main(cmd)
 }
 
 func bind(flags *pflag.FlagSet, o *activator.Options) {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/berth-serving/berth/kubectl/command"
+	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/command"
 )
 
 func main() {

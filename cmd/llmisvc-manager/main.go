@@ -3,7 +3,7 @@ package main
 
 import (
 	"github.com/berth-serving/berth/controllers/llmisvc"
-	"github.com/berth-serving/berth/internal/manager"
+	"github.com/berth-serving/berth/internal/operator/manager"
 )
 
 func main() {

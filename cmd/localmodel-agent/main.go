@@ -12,12 +12,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/berth-serving/berth/controllers/localmodel/agent"
-	"github.com/berth-serving/berth/internal/component"
+	"github.com/berth-serving/berth/internal/operator/program"
 )
 
 func main() {
 	var opts agent.Options
-	cmd := component.Command(agent.Name, "Keeps the cached models of the node NODE_NAME whole", func(ctx context.Context, cfg *rest.Config) error {
+	cmd := program.Command(agent.Name, "Keeps the cached models of the node NODE_NAME whole", func(ctx context.Context, cfg *rest.Config) error {
 		if opts.Node = strings.TrimSpace(os.Getenv("NODE_NAME")); opts.Node == "" {
 			return errors.New("set NODE_NAME to the name of this node")
 		}
@@ -34,5 +34,5 @@ func main() {
 		Args:  cobra.NoArgs,
 		RunE:  func(*cobra.Command, []string) error { return agent.Prepare(opts.Root) },
 	})
-	component.Main(cmd)
+	program.Main(cmd)
 }

@@ -19,12 +19,12 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/utils/clock"
 
-	"github.com/berth-serving/berth/internal/bytesize"
-	"github.com/berth-serving/berth/internal/drain"
-	"github.com/berth-serving/berth/internal/graph"
-	"github.com/berth-serving/berth/internal/payload"
-	"github.com/berth-serving/berth/internal/router"
-	"github.com/berth-serving/berth/internal/telemetry"
+	"github.com/berth-serving/berth/internal/base/bytesize"
+	"github.com/berth-serving/berth/internal/contract/graph"
+	"github.com/berth-serving/berth/internal/dataplane/drain"
+	"github.com/berth-serving/berth/internal/dataplane/httpbody"
+	"github.com/berth-serving/berth/internal/dataplane/router"
+	"github.com/berth-serving/berth/internal/dataplane/telemetry"
 	"github.com/berth-serving/berth/internal/version"
 )
 
@@ -99,7 +99,7 @@ func (f flags) options() (opts router.Options, err error) {
 			return opts, fmt.Errorf("%s is %q; set it to a positive number of bytes", graph.MaxBodyVariable, limit)
 		}
 	}
-	opts.Budget = payload.ContainerBudget(max(payload.DefaultBudget, bodiesAtOnce*opts.MaxBody))
+	opts.Budget = httpbody.ContainerBudget(max(httpbody.DefaultBudget, bodiesAtOnce*opts.MaxBody))
 	if f.auth {
 		if opts.Guard, err = f.guard(); err != nil {
 			return opts, fmt.Errorf("--enable-auth: %w", err)

@@ -12,13 +12,13 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/drain"
-	"github.com/berth-serving/berth/internal/payload"
-	"github.com/berth-serving/berth/internal/sidecar"
-	"github.com/berth-serving/berth/internal/sidecar/batcher"
-	"github.com/berth-serving/berth/internal/sidecar/logger"
-	"github.com/berth-serving/berth/internal/sidecar/puller"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/dataplane/drain"
+	"github.com/berth-serving/berth/internal/dataplane/httpbody"
+	"github.com/berth-serving/berth/internal/dataplane/sidecar"
+	"github.com/berth-serving/berth/internal/dataplane/sidecar/batcher"
+	"github.com/berth-serving/berth/internal/dataplane/sidecar/logger"
+	"github.com/berth-serving/berth/internal/dataplane/sidecar/puller"
 	"github.com/berth-serving/berth/internal/storage"
 	"github.com/berth-serving/berth/internal/storage/env"
 )
@@ -55,14 +55,14 @@ func (f *flags) bind(set *pflag.FlagSet, vars env.Vars) {
 		quiet = knativeQuiet
 	}
 	set.StringVar(&f.host, "host", "", "Address to listen on (default all).")
-	set.Uint16Var(&f.port, "port", agent.Port, "Port for requests and probes.")
+	set.Uint16Var(&f.port, "port", sidecarapi.Port, "Port for requests and probes.")
 	set.Uint16Var(&f.serverPort, "component-port", 8080, "Port of the model server.")
-	set.Uint16Var(&f.metricsPort, "metrics-port", agent.AdminPort, "Port of /metrics and /models, or 0 for none.")
+	set.Uint16Var(&f.metricsPort, "metrics-port", sidecarapi.AdminPort, "Port of /metrics and /models, or 0 for none.")
 	set.DurationVar(&f.quiet, "drain-period", quiet, "After SIGTERM, serve until this passes without a request.")
 	set.String("probe-period", "", "Has no effect.")
 
 	set.BoolVar(&f.pull, "enable-puller", false, "Load the models in --config-dir.")
-	set.StringVar(&f.puller.ConfigDir, "config-dir", "/mnt/configs", "Folder with "+agent.ModelsFile+".")
+	set.StringVar(&f.puller.ConfigDir, "config-dir", "/mnt/configs", "Folder with "+sidecarapi.ModelsFile+".")
 	set.StringVar(&f.puller.ModelDir, "model-dir", "/mnt/models", "Folder that the server loads models from.")
 
 	set.BoolVar(&f.batch, "enable-batcher", false, "Join the instances of v1 predict requests.")
@@ -81,7 +81,7 @@ func (f *flags) bind(set *pflag.FlagSet, vars env.Vars) {
 	set.StringVar(&l.Component, "component", "", "Component named in the events.")
 	set.StringArrayVar(&f.headers, "metadata-headers", nil, "Request headers to record, as a,b.")
 	set.StringArrayVar(&f.annotations, "metadata-annotations", nil, "Annotations to record, as k=v,k=v.")
-	set.StringVar(&f.certFile, "logger-ca-cert-file", "service-ca.crt", "File in "+agent.LoggerAuthorityDir+" with the sink's authority.")
+	set.StringVar(&f.certFile, "logger-ca-cert-file", "service-ca.crt", "File in "+sidecarapi.LoggerAuthorityDir+" with the sink's authority.")
 	set.BoolVar(&l.SkipVerify, "logger-tls-skip-verify", false, "Accept any certificate from the sink.")
 	set.StringVar(&l.Store.Path, "log-store-path", "", "Folder of the objects in a blob store.")
 	set.StringVar(&l.Store.Format, "log-store-format", "json", "Format of the objects: json, csv or parquet.")
@@ -96,12 +96,12 @@ func (f *flags) config(vars env.Vars) (cfg sidecar.Config, err error) {
 	if f.serverPort == 0 || f.serverPort == f.port {
 		return cfg, fmt.Errorf("--component-port is %d; it must be the model server's port, and not the sidecar's", f.serverPort)
 	}
-	probe, set := vars[agent.ProbeVariable]
+	probe, set := vars[sidecarapi.ProbeVariable]
 	if !set {
-		return cfg, fmt.Errorf("set %s to the model server's readiness probe as JSON, or to nothing", agent.ProbeVariable)
+		return cfg, fmt.Errorf("set %s to the model server's readiness probe as JSON, or to nothing", sidecarapi.ProbeVariable)
 	}
 	if cfg.Probes, err = sidecar.ParseProbes(probe); err != nil {
-		return cfg, fmt.Errorf("%s: %w", agent.ProbeVariable, err)
+		return cfg, fmt.Errorf("%s: %w", sidecarapi.ProbeVariable, err)
 	}
 	var errs [3]error
 	if f.pull {
@@ -133,9 +133,9 @@ func (f *flags) batcherConfig(vars env.Vars) (*batcher.Config, error) {
 	if f.batchSize <= 0 || f.batchAge <= 0 {
 		return nil, errors.New("--max-batchsize and --max-latency must be positive")
 	}
-	timeout, err := vars.Seconds(0, agent.BatchTimeoutVariable)
+	timeout, err := vars.Seconds(0, sidecarapi.BatchTimeoutVariable)
 	return &batcher.Config{
-		MaxSize: int(f.batchSize), MaxLatency: time.Duration(f.batchAge) * time.Millisecond, Timeout: timeout, MaxBody: payload.DefaultLimit,
+		MaxSize: int(f.batchSize), MaxLatency: time.Duration(f.batchAge) * time.Millisecond, Timeout: timeout, MaxBody: httpbody.DefaultLimit,
 	}, err
 }
 
@@ -149,9 +149,9 @@ func (f *flags) loggerConfig(vars env.Vars) (*logger.Config, error) {
 		return nil, errors.New("--workers must be from 1 to 1024, and --log-queue-bytes positive")
 	}
 	l.Source = cmp.Or(l.Source, fmt.Sprintf("http://localhost:%d/", f.port))
-	l.AuthorityFile = filepath.Join(agent.LoggerAuthorityDir, cmp.Or(f.certFile, "service-ca.crt"))
+	l.AuthorityFile = filepath.Join(sidecarapi.LoggerAuthorityDir, cmp.Or(f.certFile, "service-ca.crt"))
 	l.Headers = strings.FieldsFunc(strings.Join(f.headers, ","), func(r rune) bool { return r == ',' || r == ' ' })
-	l.Annotations = agent.ParseAnnotations(strings.Join(f.annotations, ","))
+	l.Annotations = sidecarapi.ParseAnnotations(strings.Join(f.annotations, ","))
 	l.Store.Client = func() (*storage.Client, error) { return storage.NewClient(vars) }
 	builtIn := []string{fmt.Sprintf(builtInMarshaller, marshallerPort), fmt.Sprintf(builtInMarshaller, f.marshallerPort)}
 	if slices.Contains(builtIn, l.Store.MarshallerURL) {

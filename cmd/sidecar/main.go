@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/berth-serving/berth/internal/bytesize"
-	"github.com/berth-serving/berth/internal/payload"
-	"github.com/berth-serving/berth/internal/sidecar"
-	"github.com/berth-serving/berth/internal/sidecar/logger"
+	"github.com/berth-serving/berth/internal/base/bytesize"
+	"github.com/berth-serving/berth/internal/dataplane/httpbody"
+	"github.com/berth-serving/berth/internal/dataplane/sidecar"
+	"github.com/berth-serving/berth/internal/dataplane/sidecar/logger"
+	"github.com/berth-serving/berth/internal/dataplane/telemetry"
 	"github.com/berth-serving/berth/internal/storage/env"
-	"github.com/berth-serving/berth/internal/telemetry"
 	"github.com/berth-serving/berth/internal/version"
 )
 
@@ -73,7 +73,7 @@ func run(ctx context.Context, f *flags, cfg sidecar.Config) error {
 	if err != nil {
 		return err
 	}
-	cfg.Budget = payload.ContainerBudget(max(payload.DefaultBudget, logger.QueueShare*f.logger.QueueBytes))
+	cfg.Budget = httpbody.ContainerBudget(max(httpbody.DefaultBudget, logger.QueueShare*f.logger.QueueBytes))
 	registry := telemetry.NewRegistry()
 	cfg.Admin, cfg.Metrics, cfg.Log = http.NewServeMux(), registry, telemetry.NewLog()
 	defer telemetry.Serve(f.host, int(f.metricsPort), cfg.Admin, registry, cfg.Log)()

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/sidecar"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/dataplane/sidecar"
 	"github.com/berth-serving/berth/internal/storage/env"
 )
 
@@ -25,10 +25,10 @@ func parse(vars env.Vars, args ...string) (cfg sidecar.Config, err error) {
 	return cfg, err
 }
 
-var noProbe = env.Vars{agent.ProbeVariable: ""}
+var noProbe = env.Vars{sidecarapi.ProbeVariable: ""}
 
 func TestKServesArguments(t *testing.T) {
-	cfg, err := parse(env.Vars{agent.ProbeVariable: `{"tcpSocket":{"port":8080}}`, "SERVING_REVISION": "m-00001"},
+	cfg, err := parse(env.Vars{sidecarapi.ProbeVariable: `{"tcpSocket":{"port":8080}}`, "SERVING_REVISION": "m-00001"},
 		"--enable-puller", "--config-dir", "/c", "--model-dir=/m", "--enable-batcher", "--max-batchsize", "16", "--max-latency", "100",
 		"--log-url", "s3://logs", "--source-uri", "pod", "--log-mode", "request", "--inference-service", "m", "--endpoint", "", "--component", "predictor",
 		"--metadata-headers", "a, b", "--metadata-annotations", `k=1,2,x.io/j={"a":"b=c"}`, "--log-marshaller-url", "http://localhost:9083/marshal",
@@ -62,8 +62,8 @@ func TestBadArguments(t *testing.T) {
 		_, err := parse(noProbe, strings.Fields(args)...)
 		assert.ErrorContains(t, err, want)
 	}
-	for _, vars := range []env.Vars{{}, {agent.ProbeVariable: "{"}} {
+	for _, vars := range []env.Vars{{}, {sidecarapi.ProbeVariable: "{"}} {
 		_, err := parse(vars)
-		assert.ErrorContains(t, err, agent.ProbeVariable)
+		assert.ErrorContains(t, err, sidecarapi.ProbeVariable)
 	}
 }

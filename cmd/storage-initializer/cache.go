@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/berth-serving/berth/internal/cachejob"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
 	"github.com/berth-serving/berth/internal/storage"
 	"github.com/berth-serving/berth/internal/storage/fault"
 )
@@ -12,11 +12,11 @@ import (
 const reportInterval = time.Second
 
 // downloadForCache keeps to a cache's terms, and leaves a report for the node's agent.
-func downloadForCache(ctx context.Context, client *storage.Client, req storage.Request, terms cachejob.Terms) (storage.Result, error) {
-	report, show := cachejob.Report{Job: terms.Job}, req.OnProgress
+func downloadForCache(ctx context.Context, client *storage.Client, req storage.Request, terms downloadjob.Terms) (storage.Result, error) {
+	report, show := downloadjob.Report{Job: terms.Job}, req.OnProgress
 	var written time.Time
 	req.Durable, req.Revision, req.MaxBytes = true, terms.Revision, terms.MaxBytes
-	req.Record = cachejob.ScratchPrefix + "files" // The agent drops it, and keeps a list of its own.
+	req.Record = downloadjob.ScratchPrefix + "files" // The agent drops it, and keeps a list of its own.
 	req.OnProgress = func(p storage.Progress) {
 		show(p)
 		report.Bytes, report.TotalBytes = p.Bytes, max(p.TotalBytes, 0)

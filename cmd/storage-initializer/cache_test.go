@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/berth-serving/berth/internal/cachejob"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
 	"github.com/berth-serving/berth/internal/storage/tree"
 )
 
@@ -18,21 +18,21 @@ func TestACachesJobLeavesAReport(t *testing.T) {
 		w.Header().Set("Content-Type", "application/octet-stream")
 		http.ServeContent(w, r, "", time.Time{}, strings.NewReader("weights"))
 	})
-	for term, want := range map[string]cachejob.Report{
-		cachejob.RevisionVariable + "=v1": {Revision: "v1", Bytes: 7, TotalBytes: 7},
-		cachejob.RevisionVariable + "=v0": {Reason: "SourceChanged", Message: "the source has moved from revision v0 to v1"},
-		cachejob.MaxBytesVariable + "=6":  {Reason: "ModelTooLarge", Message: "it has at least 7 B, and the limit is 6 B"},
+	for term, want := range map[string]downloadjob.Report{
+		downloadjob.RevisionVariable + "=v1": {Revision: "v1", Bytes: 7, TotalBytes: 7},
+		downloadjob.RevisionVariable + "=v0": {Reason: "SourceChanged", Message: "the source has moved from revision v0 to v1"},
+		downloadjob.MaxBytesVariable + "=6":  {Reason: "ModelTooLarge", Message: "it has at least 7 B, and the limit is 6 B"},
 	} {
 		dir := t.TempDir()
 		cmd, _ := initializer(t, url+"/m?sig=secret", dir)
-		cmd.Env = append(cmd.Env, cachejob.JobVariable+"=job", term)
+		cmd.Env = append(cmd.Env, downloadjob.JobVariable+"=job", term)
 		output, err := cmd.CombinedOutput()
 		assert.Equal(t, want.Reason != "", err != nil, "%s", output)
 		if want.Job = "job"; want.Message != "" {
 			want.Message = "cannot download " + url + "/m: " + want.Message
 		}
-		assert.Equal(t, want, cachejob.Read(dir, "job"))
+		assert.Equal(t, want, downloadjob.Read(dir, "job"))
 		assert.NoFileExists(t, dir+"/"+tree.RecordName, "it would count as a file of the model")
-		assert.Zero(t, cachejob.Read(dir, "another-job"))
+		assert.Zero(t, downloadjob.Read(dir, "another-job"))
 	}
 }

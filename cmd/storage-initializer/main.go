@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
-	"github.com/berth-serving/berth/internal/cachejob"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
 	"github.com/berth-serving/berth/internal/storage"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/progress"
@@ -78,7 +78,7 @@ func download(ctx context.Context, args []string, display *progress.Display) err
 	if err != nil {
 		return fmt.Errorf("cannot use the storage settings: %w", err)
 	}
-	terms, err := cachejob.ReadTerms(os.Getenv)
+	terms, err := downloadjob.ReadTerms(os.Getenv)
 	if err != nil {
 		return err
 	}

@@ -11,17 +11,17 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 const knativePrivate = "metadata: {labels: {networking.knative.dev/visibility: cluster-local}}"
 
 var withAuth = annotate(v1alpha1.AuthAnnotation, "true")
 
-func visibility(want string) func(*assert.CollectT, *addons.KnativeService) {
-	return func(c *assert.CollectT, k *addons.KnativeService) {
+func visibility(want string) func(*assert.CollectT, *thirdparty.KnativeService) {
+	return func(c *assert.CollectT, k *thirdparty.KnativeService) {
 		assert.Equal(c, want, k.Labels[serving.KnativeVisibilityLabel])
 	}
 }
@@ -43,11 +43,11 @@ func TestKServesLabelMakesAKnativeServicePrivateWhateverIsWrongWithIt(t *testing
 	h.Apply(base, knative)
 	before := harness.Await(h, "m-predictor", visibility(""))
 	h.publish(before, "one")
-	harness.Await[addons.VirtualService](h, "m")
+	harness.Await[thirdparty.VirtualService](h, "m")
 
 	h.Apply(base, knative, private, predictor("model: {runtime: absent}"))
 	assert.Equal(t, before.Spec, harness.Await(h, "m-predictor", visibility(serving.ClusterLocal)).Spec)
-	harness.AwaitGone[addons.VirtualService](h, "m")
+	harness.AwaitGone[thirdparty.VirtualService](h, "m")
 	assert.Empty(t, harness.Writes(h.During(h.Settle)))
 
 	h.Apply(base, knative, private)
@@ -92,9 +92,9 @@ func TestAnOpenRouterGoesIfItCannotBeReplaced(t *testing.T) {
 func TestAnOpenKnativeRouterIsNotLeftToServe(t *testing.T) {
 	h := start(t)
 	h.Apply(baseGraph, knative)
-	open := harness.Await[addons.KnativeService](h, "g")
+	open := harness.Await[thirdparty.KnativeService](h, "g")
 	h.Apply(baseGraph, knative, withAuth)
-	harness.Await(h, "g", func(c *assert.CollectT, k *addons.KnativeService) {
+	harness.Await(h, "g", func(c *assert.CollectT, k *thirdparty.KnativeService) {
 		assert.NotEqual(c, open.UID, k.UID)
 		assert.Contains(c, k.Spec.Template.Spec.Containers[0].Args, "--enable-auth")
 	})

@@ -16,17 +16,17 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/testenv/harness"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/workload"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 const crashedPod = `{containerStatuses: [{name: kserve-container, image: i, imageID: i, ready: false, restartCount: 1,
 	state: {terminated: {exitCode: 1, message: bad weights}}}]}`
 
-func least(want int32) func(*assert.CollectT, activation.Terms) {
-	return func(c *assert.CollectT, terms activation.Terms) {
+func least(want int32) func(*assert.CollectT, activation.ServiceConfig) {
+	return func(c *assert.CollectT, terms activation.ServiceConfig) {
 		assert.True(c, terms.Scale.IsSet())
 		assert.Equal(c, want, terms.Scale.Min)
 	}
@@ -59,7 +59,7 @@ func TestSleepAndWake(t *testing.T) {
 	h.Enter("m-predictor")
 	h.AwaitTerms("m-predictor", least(1)) // no pod of this revision has served yet
 	pod := h.RunPod(d.Spec.Template, harness.ReadyPod)
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
 		least(0)(c, terms)
 		assert.Equal(c, 90*time.Second, terms.Scale.Idle.Duration)
 	})
@@ -74,8 +74,8 @@ func TestSleepAndWake(t *testing.T) {
 	h.scale(d, "1")
 	assert.True(t, h.awaitCondition(serving.Sleeping, "False", serving.ReasonWaking).Status.IsTrue(serving.Ready))
 	pod = h.RunPod(d.Spec.Template, "{containerStatuses: [{name: kserve-container, image: i, imageID: i, ready: false, restartCount: 0, state: {running: {}}}]}")
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
-		assert.False(c, terms.Hopeless)
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
+		assert.False(c, terms.Permanent)
 		assert.Contains(c, terms.Fault, "readiness probe")
 	})
 	// Two seconds before the time for waking is up.
@@ -84,8 +84,8 @@ func TestSleepAndWake(t *testing.T) {
 	h.awaitReady("Unknown", workload.ReasonStarting, "readiness probe")
 	h.Report(pod, crashedPod)
 	h.awaitReady("False", "ContainerCrashed")
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
-		assert.True(c, terms.Hopeless)
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
+		assert.True(c, terms.Permanent)
 		assert.Contains(c, terms.Fault, "bad weights")
 	})
 	require.NoError(t, h.Admin.Delete(h.Ctx, pod))
@@ -111,19 +111,19 @@ func TestTheCountHasOneOwner(t *testing.T) {
 	assert.NotContains(t, harness.Await[corev1.Service](h, "m-predictor").Labels, activation.Label, "it asked for nothing")
 
 	h.Apply(base, predictor("scaleMetric: rps, scaleTarget: 7, maxReplicas: 5"))
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) { assert.Zero(c, terms.Scale) })
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) { assert.Zero(c, terms.Scale) })
 	harness.Await[hpa](h, "m-predictor")
 	h.Enter("m-predictor")
 	assert.Error(t, h.Admin.Get(h.Ctx, client.ObjectKey{Namespace: h.Namespace, Name: "m-predictor"}, &hpa{}), "the HPA went first")
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
 		assert.Equal(c, activation.Scale{Target: terms.Scale.Target, Metric: serving.RPS, PerPod: 7, Min: 1, Max: 5}, terms.Scale)
 	})
-	harness.Await(h, "m", func(c *assert.CollectT, route *addons.Route) {
+	harness.Await(h, "m", func(c *assert.CollectT, route *thirdparty.Route) {
 		assert.Equal(c, "m-predictor", route.Spec.Port.TargetPort.String(), "the activator's port has another number")
 	})
 
 	h.Apply(base, class("keda"), predictor("minReplicas: 0"))
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
 		assert.Equal(c, activation.ScaledObject, terms.Scale.Target.Kind)
 		assert.Empty(c, terms.Scale.Metric)
 	})
@@ -144,7 +144,7 @@ func TestRoutesWaitForAModelToWake(t *testing.T) {
 		assert.Contains(c, d.Spec.Template.Spec.Containers[0].Args[1], `"serverWrite":360`)
 	})
 	h.Configure("openshift", `{"route": true}`)
-	harness.Await(h, "m", func(c *assert.CollectT, route *addons.Route) {
+	harness.Await(h, "m", func(c *assert.CollectT, route *thirdparty.Route) {
 		assert.Equal(c, "360s", route.Annotations["haproxy.router.openshift.io/timeout"])
 	})
 
@@ -179,7 +179,7 @@ func TestADivertedServiceTargetsTheActivatorsPort(t *testing.T) {
 	h.Patch(harness.Await[discoveryv1.EndpointSlice](h, "m-predictor-entry"),
 		"{ports: [{name: m-predictor, port: 20001}], endpoints: [{addresses: [192.0.2.1], targetRef: {kind: Pod, name: activator}}]}")
 	harness.Await(h, "m-predictor", target(20001))
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.Terms) {
+	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
 		assert.Equal(c, "m", terms.PodLabels["serving.kserve.io/inferenceservice"])
 	})
 

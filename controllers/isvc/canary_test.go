@@ -15,9 +15,9 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/testenv/harness"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/serving/workload"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 const alt = "m-predictor-alt"
@@ -160,8 +160,8 @@ func TestRoutesAndTheActivatorGetExactWeights(t *testing.T) {
 	h.StartActivator()
 	h.Enter("m-predictor")
 	h.awaitCanary("True", v1beta1.ReasonSplitting, 10, "10% of all requests, except on connections")
-	split := func(want activation.Canary) func(*assert.CollectT, activation.Terms) {
-		return func(c *assert.CollectT, terms activation.Terms) { require.Equal(c, want, terms.Canary) }
+	split := func(want activation.Canary) func(*assert.CollectT, activation.ServiceConfig) {
+		return func(c *assert.CollectT, terms activation.ServiceConfig) { require.Equal(c, want, terms.Canary) }
 	}
 	h.AwaitTerms("m-predictor", split(activation.Canary{Pods: alt + "-pods", Percent: 10}))
 

@@ -20,8 +20,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 const (

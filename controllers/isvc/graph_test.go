@@ -17,10 +17,10 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/router"
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/dataplane/router"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 const baseGraph = `
@@ -135,7 +135,7 @@ func TestAGraphOnOpenShift(t *testing.T) {
 	h := start(t)
 	h.Apply(baseGraph)
 	d := h.RollOut(harness.Await[appsv1.Deployment](h, "g"))
-	route := harness.Await[addons.Route](h, "g-route")
+	route := harness.Await[thirdparty.Route](h, "g-route")
 	assert.Equal(t, []string{"", "g", "reencrypt"}, []string{route.Spec.Host, route.Spec.Port.TargetPort.StrVal, route.Spec.TLS.Termination})
 	service := harness.Await[corev1.Service](h, "g")
 	assert.Equal(t, d.Spec.Template.Spec.Volumes[0].Secret.SecretName, service.Annotations["service.beta.openshift.io/serving-cert-secret-name"])
@@ -148,7 +148,7 @@ func TestAGraphOnOpenShift(t *testing.T) {
 	assert.Empty(t, harness.Writes(h.During(h.Restart)))
 
 	h.Apply(baseGraph, private)
-	harness.AwaitGone[addons.Route](h, "g-route")
+	harness.AwaitGone[thirdparty.Route](h, "g-route")
 	h.awaitGraphURL("http://g." + h.Namespace + ".svc.cluster.local")
 	assert.Equal(t, d.Spec.Template, harness.Await[appsv1.Deployment](h, "g").Spec.Template)
 }
@@ -157,7 +157,7 @@ func TestAGraphOnKnative(t *testing.T) {
 	h := start(t)
 	h.Apply(baseGraph, knative, "spec: {minReplicas: 0, scaleMetric: rps, scaleTarget: 9, timeout: 7}",
 		"metadata: {labels: {networking.knative.dev/visibility: cluster-local}}")
-	k := harness.Await[addons.KnativeService](h, "g")
+	k := harness.Await[thirdparty.KnativeService](h, "g")
 	revision := k.Spec.Template
 	assert.Subset(t, revision.Annotations, map[string]string{
 		"autoscaling.knative.dev/min-scale": "0", "autoscaling.knative.dev/metric": "rps", "autoscaling.knative.dev/target": "9",
@@ -171,7 +171,7 @@ func TestAGraphOnKnative(t *testing.T) {
 
 	h.Apply(baseGraph, private, annotate(serving.DeploymentModeAnnotation, "Standard"))
 	harness.Await[appsv1.Deployment](h, "g")
-	harness.AwaitGone[addons.KnativeService](h, "g")
+	harness.AwaitGone[thirdparty.KnativeService](h, "g")
 }
 
 func TestGraphAdmission(t *testing.T) {

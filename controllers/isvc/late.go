@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/manager"
+	"github.com/berth-serving/berth/internal/operator/manager"
 )
 
 const crdInterval = 10 * time.Second

@@ -12,10 +12,10 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 const (
@@ -144,7 +144,7 @@ func TestAKnativePodMountsItsRevisionsCache(t *testing.T) {
 	h := start(t)
 	h.addCache(cacheReady)
 	h.Apply(base, annotate("serving.kserve.io/deploymentMode", "Knative"))
-	template := harness.Await(h, "m-predictor", func(c *assert.CollectT, s *addons.KnativeService) {
+	template := harness.Await(h, "m-predictor", func(c *assert.CollectT, s *thirdparty.KnativeService) {
 		assert.Contains(c, s.Spec.Template.Annotations, modelcache.MountAnnotation)
 	}).Spec.Template
 	require.Empty(t, template.Spec.Volumes, "Knative allows no claim by default")

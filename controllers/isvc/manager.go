@@ -25,11 +25,11 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
 	"github.com/berth-serving/berth/controllers/isvc/storagecontainer"
 	"github.com/berth-serving/berth/controllers/isvc/trainedmodel"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/manager"
-	"github.com/berth-serving/berth/internal/podhealth"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/podhealth"
 	"github.com/berth-serving/berth/internal/version"
 )
 
@@ -43,7 +43,7 @@ func Manager() manager.Definition {
 		CRDs:  []string{"inferenceservices", "inferencegraphs", "trainedmodels", "servingruntimes", "clusterservingruntimes", "clusterstoragecontainers"},
 		Scheme: runtime.NewSchemeBuilder(
 			corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, networkingv1.AddToScheme, discoveryv1.AddToScheme,
-			gatewayv1.Install, addons.AddToScheme, v1alpha1.AddToScheme, v1beta1.AddToScheme,
+			gatewayv1.Install, thirdparty.AddToScheme, v1alpha1.AddToScheme, v1beta1.AddToScheme,
 		),
 		ChildLabel: v1beta1.ServiceLabel,
 		Cache:      map[client.Object]cache.ByObject{&corev1.Pod{}: {Transform: podhealth.Strip}, &discoveryv1.EndpointSlice{}: activation.CacheRule()},

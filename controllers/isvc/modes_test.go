@@ -12,15 +12,15 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 var knative = annotate(serving.DeploymentModeAnnotation, "Serverless")
 
 // publish reports a Knative Service as ready at the given revision, with the traffic that it asks for.
-func (h *fixture) publish(k *addons.KnativeService, revision string) {
+func (h *fixture) publish(k *thirdparty.KnativeService, revision string) {
 	h.T.Helper()
 	traffic := ""
 	for _, t := range k.Spec.Traffic {
@@ -31,8 +31,8 @@ func (h *fixture) publish(k *addons.KnativeService, revision string) {
 		k.Generation, revision, traffic, k.Name, k.Namespace))
 }
 
-func split(want string) func(*assert.CollectT, *addons.KnativeService) {
-	return func(c *assert.CollectT, k *addons.KnativeService) {
+func split(want string) func(*assert.CollectT, *thirdparty.KnativeService) {
+	return func(c *assert.CollectT, k *thirdparty.KnativeService) {
 		got := ""
 		for _, t := range k.Spec.Traffic {
 			got += fmt.Sprintf("%s=%d ", cmp.Or(t.RevisionName, "latest"), *t.Percent)
@@ -82,29 +82,29 @@ func TestKnativeRoutingThroughIstio(t *testing.T) {
 	h.Configure("ingress", `{"additionalIngressDomains": ["other.example"], "pathTemplate": "/{{.Name}}"}`)
 	service := []string{knative, "spec: {explainer: {art: {type: SquareAttack}}}", annotate("serving.kserve.io/enable-tag-routing", "true")}
 	h.Apply(base, service...)
-	k := harness.Await[addons.KnativeService](h, "m-predictor")
+	k := harness.Await[thirdparty.KnativeService](h, "m-predictor")
 	assert.Equal(t, "latest", k.Spec.Traffic[0].Tag)
 	h.publish(k, "one")
-	h.publish(harness.Await[addons.KnativeService](h, "m-explainer"), "one")
+	h.publish(harness.Await[thirdparty.KnativeService](h, "m-explainer"), "one")
 
 	svc := h.awaitReady("True", "")
 	local := "m." + h.Namespace + ".svc.cluster.local"
 	assert.Equal(t, []string{"http://example.com/m", "http://" + local}, []string{svc.Status.URL, svc.Status.Address.URL})
 	assert.True(t, svc.Status.IsTrue("ExplainerRoutesReady") && svc.Status.IsTrue(v1beta1.LatestDeploymentReady))
 	assert.Equal(t, []string{local, "m." + h.Namespace + ".knative.example", "m." + h.Namespace + ".other.example", "example.com", "other.example"},
-		harness.Await[addons.VirtualService](h, "m").Spec.Hosts)
+		harness.Await[thirdparty.VirtualService](h, "m").Spec.Hosts)
 	assert.Equal(t, corev1.ServiceTypeExternalName, harness.Await[corev1.Service](h, "m").Spec.Type)
 
 	h.Apply(base, append(service, withTransformer)...)
-	harness.Await[addons.KnativeService](h, "m-transformer")
+	harness.Await[thirdparty.KnativeService](h, "m-transformer")
 	h.Settle()
 	harness.Await[corev1.Service](h, "m") // the service keeps answering until its new transformer does
 
 	h.Apply(base, append(service, "metadata: {labels: {networking.knative.dev/visibility: cluster-local}}")...)
-	harness.Await(h, "m", func(c *assert.CollectT, v *addons.VirtualService) { assert.Equal(c, []string{local}, v.Spec.Hosts) })
+	harness.Await(h, "m", func(c *assert.CollectT, v *thirdparty.VirtualService) { assert.Equal(c, []string{local}, v.Spec.Hosts) })
 
 	h.Configure("ingress", `{"disableIstioVirtualHost": true}`)
-	harness.AwaitGone[addons.VirtualService](h, "m")
+	harness.AwaitGone[thirdparty.VirtualService](h, "m")
 	harness.AwaitGone[corev1.Service](h, "m")
 }
 
@@ -113,7 +113,7 @@ func TestKnativePodsGetThePinnedInitializer(t *testing.T) {
 	h.Apply("{apiVersion: v1, kind: Secret, metadata: {name: storage-config}, stringData: {main: '{\"type\": \"s3\", \"bucket\": \"b\"}'}}")
 	h.Apply(base, knative, predictor("model: {storageUri: null, storage: {key: main, path: /m, parameters: {region: eu}}}"),
 		annotate("autoscaling.knative.dev/initial-scale", "0"))
-	k := harness.Await[addons.KnativeService](h, "m-predictor")
+	k := harness.Await[thirdparty.KnativeService](h, "m-predictor")
 	assert.Empty(t, k.Spec.Template.Spec.InitContainers)
 	assert.NotContains(t, k.Spec.Template.Annotations, "autoscaling.knative.dev/initial-scale")
 	h.Report(k, "{observedGeneration: 1, latestCreatedRevisionName: one}")
@@ -128,7 +128,7 @@ func TestKnativePodsGetThePinnedInitializer(t *testing.T) {
 	h.awaitReady("False", "ModelDownloadFailed")
 
 	h.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: config-autoscaler}, data: {allow-zero-initial-scale: 'true'}}")
-	harness.Await(h, "m-predictor", func(c *assert.CollectT, k *addons.KnativeService) {
+	harness.Await(h, "m-predictor", func(c *assert.CollectT, k *thirdparty.KnativeService) {
 		assert.Equal(c, "0", k.Spec.Template.Annotations["autoscaling.knative.dev/initial-scale"])
 	})
 }
@@ -144,15 +144,15 @@ func TestModelMesh(t *testing.T) {
 	}), "its status is ModelMesh's")
 
 	h.Apply(base, append(mesh, withTransformer)...)
-	k := harness.Await[addons.KnativeService](h, "m-transformer")
+	k := harness.Await[thirdparty.KnativeService](h, "m-transformer")
 	assert.Equal(t, []string{"--protocol", "grpc-v2", "--model_name", "m", "--predictor_host", "mesh.ns:8033", "--http_port", "8080"},
 		k.Spec.Template.Spec.Containers[0].Args)
 	h.publish(k, "one")
 	assert.Equal(t, "http://m."+h.Namespace+".knative.example", h.awaitReady("True", "").Status.URL)
-	harness.AwaitGone[addons.KnativeService](h, "m-predictor")
+	harness.AwaitGone[thirdparty.KnativeService](h, "m-predictor")
 
 	h.Apply(base, mesh...)
-	harness.AwaitGone[addons.KnativeService](h, "m-transformer")
+	harness.AwaitGone[thirdparty.KnativeService](h, "m-transformer")
 	svc = h.awaitReady("True", "")
 	assert.Nil(t, svc.Status.Condition(v1beta1.TransformerReady))
 	assert.Equal(t, "grpc://mesh.ns:8033", svc.Status.URL)
@@ -172,13 +172,13 @@ func TestOpenShiftRoutes(t *testing.T) {
 	h.Configure("ingress", `{"urlScheme": "https"}`)
 	h.Configure("openshift", `{"route": true}`)
 	h.awaitReady("Unknown", "RouteNotAdmitted")
-	route := harness.Await[addons.Route](h, "m")
+	route := harness.Await[thirdparty.Route](h, "m")
 	assert.Equal(t, "edge", route.Spec.TLS.Termination)
 
 	h.Report(route, `ingress: [{conditions: [{type: Admitted, status: "False", reason: HostAlreadyClaimed, message: taken}]}]`)
 	h.awaitReady("False", "HostAlreadyClaimed", "taken")
 	for _, name := range []string{"m", "m-predictor"} {
-		h.Report(harness.Await[addons.Route](h, name), `ingress: [{conditions: [{type: Admitted, status: "True"}]}]`)
+		h.Report(harness.Await[thirdparty.Route](h, name), `ingress: [{conditions: [{type: Admitted, status: "True"}]}]`)
 	}
 	assert.Equal(t, "https://"+route.Spec.Host, h.awaitReady("True", "").Status.URL)
 	harness.AwaitGone[networkingv1.Ingress](h, "m")
@@ -187,13 +187,13 @@ func TestOpenShiftRoutes(t *testing.T) {
 func TestKnativeGetsTheDownloadInItsTemplateWhereItAllowsThat(t *testing.T) {
 	h := start(t)
 	h.Apply(base, knative)
-	h.publish(harness.Await[addons.KnativeService](h, "m-predictor"), "one")
+	h.publish(harness.Await[thirdparty.KnativeService](h, "m-predictor"), "one")
 	h.awaitCondition(v1beta1.NeedsManager, "True", "ModelMountedByWebhook", "predictor", "config-features")
 
 	h.Apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: config-features}, data: {kubernetes.podspec-init-containers: Enabled}}")
 	h.awaitCondition(v1beta1.TemplatePending, "True", "DefaultsChanged", "spec.initContainers")
 	h.Apply(base, knative, annotate(v1beta1.ReleaseAnnotation, "1"))
-	k := harness.Await(h, "m-predictor", func(c *assert.CollectT, k *addons.KnativeService) {
+	k := harness.Await(h, "m-predictor", func(c *assert.CollectT, k *thirdparty.KnativeService) {
 		assert.Len(c, k.Spec.Template.Spec.InitContainers, 1)
 	})
 	harness.Await(h, "m", func(c *assert.CollectT, svc *v1beta1.InferenceService) {

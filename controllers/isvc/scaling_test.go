@@ -13,8 +13,8 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 func class(name string) string { return annotate(serving.AutoscalerClassAnnotation, name) }
@@ -35,14 +35,14 @@ func TestSwitchingClassKeepsTheCountAndOneAutoscaler(t *testing.T) {
 
 	h.Patch(d, "spec: {replicas: 5}")
 	h.Apply(base, class("keda"), predictor("minReplicas: 0, maxReplicas: 9"))
-	harness.Await[addons.ScaledObject](h, "m-predictor")
+	harness.Await[thirdparty.ScaledObject](h, "m-predictor")
 	assert.Error(t, h.Admin.Get(h.Ctx, client.ObjectKeyFromObject(d), &hpa{}), "the HPA went first")
 	harness.Await(h, "m-predictor", replicas(5))
 
 	h.Patch(d, "spec: {replicas: 0}")
 	h.Apply(base, class("hpa"))
 	harness.Await(h, "m-predictor", replicas(1)) // or the HPA would never act
-	harness.AwaitGone[addons.ScaledObject](h, "m-predictor")
+	harness.AwaitGone[thirdparty.ScaledObject](h, "m-predictor")
 
 	h.Patch(d, "spec: {replicas: 4}")
 	h.Apply(base, class("external"))
@@ -60,19 +60,19 @@ func TestKEDAAndMonitoringChildrenFitTheirCRDs(t *testing.T) {
 	h := start(t)
 	h.Configure("monitoring", `{"podMonitor": true}`)
 	h.serve(class("keda"), predictor(everyMetric))
-	scaled := harness.Await[addons.ScaledObject](h, "m-predictor")
+	scaled := harness.Await[thirdparty.ScaledObject](h, "m-predictor")
 	require.Len(t, scaled.Spec.Triggers, 3)
 	assert.Equal(t, "0.5", scaled.Spec.Triggers[1].Metadata["threshold"])
-	assert.Contains(t, string(harness.Await[addons.Collector](h, "m-predictor").Spec.Config.Raw), `"metric_names":["running"]`)
-	assert.Equal(t, "/metrics", harness.Await[addons.PodMonitor](h, "m-predictor").Spec.Endpoints[0].Path)
+	assert.Contains(t, string(harness.Await[thirdparty.Collector](h, "m-predictor").Spec.Config.Raw), `"metric_names":["running"]`)
+	assert.Equal(t, "/metrics", harness.Await[thirdparty.PodMonitor](h, "m-predictor").Spec.Endpoints[0].Path)
 	assert.Empty(t, harness.Writes(h.During(h.Restart)))
 
 	h.Report(scaled, `conditions: [{type: Ready, status: "False", reason: ScaledObjectCheckFailed, message: no such host}]`)
 	assert.True(t, h.awaitCondition(v1beta1.AutoscalerReady, "False", "ScaledObjectCheckFailed", "no such host").Status.IsTrue(serving.Ready))
 
 	h.Apply(base, annotate(v1beta1.PodMonitorAnnotation, "false"))
-	harness.AwaitGone[addons.Collector](h, "m-predictor")
-	harness.AwaitGone[addons.PodMonitor](h, "m-predictor")
+	harness.AwaitGone[thirdparty.Collector](h, "m-predictor")
+	harness.AwaitGone[thirdparty.PodMonitor](h, "m-predictor")
 }
 
 func TestOptionalKindsMayBeAbsentAndArriveLate(t *testing.T) {
@@ -89,7 +89,7 @@ func TestOptionalKindsMayBeAbsentAndArriveLate(t *testing.T) {
 	h.awaitReady("False", "CRDNotInstalled", "ScaledObject", "install KEDA")
 	harness.Await[hpa](h, "m-predictor") // until there is something to replace it
 	require.NoError(t, bare.Install("ScaledObject"))
-	harness.Await[addons.ScaledObject](h, "m-predictor")
+	harness.Await[thirdparty.ScaledObject](h, "m-predictor")
 	harness.AwaitGone[hpa](h, "m-predictor")
 
 	h.useGateway("")
@@ -100,7 +100,7 @@ func TestOptionalKindsMayBeAbsentAndArriveLate(t *testing.T) {
 	h.Apply(base, knative)
 	h.awaitReady("False", "CRDNotInstalled", "Knative Serving")
 	require.NoError(t, bare.Install("Service"))
-	h.publish(harness.Await[addons.KnativeService](h, "m-predictor"), "one")
+	h.publish(harness.Await[thirdparty.KnativeService](h, "m-predictor"), "one")
 	svc := h.awaitCondition(v1beta1.IngressReady, "True", "CRDNotInstalled", "VirtualService")
 	assert.Equal(t, "http://m-predictor."+h.Namespace+".knative.example", svc.Status.URL, "without Istio, an address that works")
 }
@@ -119,7 +119,7 @@ func TestSwitchingWorkloadKeepsTheOldUntilTheNewIsAvailable(t *testing.T) {
 	scales("Rollout")
 	assert.True(t, h.awaitCondition(serving.Reconciling, "True", "RollingOut").Status.IsTrue(serving.Ready))
 	h.Settle()
-	r := harness.Await[addons.Rollout](h, "m-predictor")
+	r := harness.Await[thirdparty.Rollout](h, "m-predictor")
 	assert.EqualValues(t, 3, *r.Spec.Replicas)
 	assert.Len(t, r.Spec.Strategy.Canary.Steps, 2)
 	assert.Equal(t, d.Spec.Template.Labels, r.Spec.Template.Labels)
@@ -135,9 +135,9 @@ func TestSwitchingWorkloadKeepsTheOldUntilTheNewIsAvailable(t *testing.T) {
 	h.Apply(base)
 	scales("Deployment")
 	h.Settle()
-	harness.Await[addons.Rollout](h, "m-predictor")
+	harness.Await[thirdparty.Rollout](h, "m-predictor")
 	h.RollOut(harness.Await(h, "m-predictor", replicas(3)))
-	harness.AwaitGone[addons.Rollout](h, "m-predictor")
+	harness.AwaitGone[thirdparty.Rollout](h, "m-predictor")
 }
 
 func TestMultiNode(t *testing.T) {

@@ -10,16 +10,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/podspec"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 var logged = predictor("logger: {mode: all, url: 'http://sink'}")
 
 func sidecarOf(t require.TestingT, pod corev1.PodSpec) *corev1.Container {
-	c := podspec.Container(pod.Containers, agent.Container)
+	c := podspec.Container(pod.Containers, sidecarapi.Container)
 	require.NotNil(t, c)
 	return c
 }
@@ -42,7 +42,7 @@ func TestTrafficMovesToTheSidecarOnceEveryPodHasIt(t *testing.T) {
 	harness.Await(h, "m", copies(2))
 	harness.Await(h, "m-predictor", targets(8080))
 	require.NoError(t, h.Admin.Delete(h.Ctx, old))
-	harness.Await(h, "m-predictor", targets(agent.Port))
+	harness.Await(h, "m-predictor", targets(sidecarapi.Port))
 
 	h.Apply(base)
 	harness.Await(h, "m-predictor", targets(8080))
@@ -85,25 +85,25 @@ func TestALoggerGetsTheCredentialsOfItsOwnAccount(t *testing.T) {
 	assert.Equal(t, "--log-url s3://logs --source-uri $(POD_NAME) --log-mode all --inference-service m --namespace "+h.Namespace+
 		" --endpoint  --component predictor --log-store-path p --log-store-format csv --log-batch-size 9 --log-batch-interval 5s"+
 		" --metadata-annotations team=$$(SECRET) --logger-tls-skip-verify=false --component-port 8080", strings.Join(sidecar.Args, " "))
-	assert.NotNil(t, podspec.Mount(sidecar, agent.LoggerAuthorityDir))
+	assert.NotNil(t, podspec.Mount(sidecar, sidecarapi.LoggerAuthorityDir))
 	assert.Nil(t, podspec.EnvVar(&pod.InitContainers[0], "AWS_SECRET_ACCESS_KEY"))
 }
 
 func TestKnativePodsGetThePinnedSidecar(t *testing.T) {
 	h := start(t)
 	h.Apply(base, knative, predictor("batcher: {maxBatchSize: 8, timeout: 3}"))
-	revision := harness.Await[addons.KnativeService](h, "m-predictor").Spec.Template
+	revision := harness.Await[thirdparty.KnativeService](h, "m-predictor").Spec.Template
 	require.Len(t, revision.Spec.Containers, 1)
 	h.Configure("agent", `{"image": "sidecar:2"}`)
 
 	template := corev1.PodTemplateSpec{ObjectMeta: revision.ObjectMeta, Spec: revision.Spec.PodSpec}
-	env := []corev1.EnvVar{{Name: "USER_PORT", Value: "8080"}, {Name: agent.ProbeVariable, Value: "{}"}}
+	env := []corev1.EnvVar{{Name: "USER_PORT", Value: "8080"}, {Name: sidecarapi.ProbeVariable, Value: "{}"}}
 	template.Spec.Containers = append(template.Spec.Containers, corev1.Container{Name: "queue-proxy", Image: "queue", Env: env})
 	pod := h.RunPod(template, harness.ReadyPod)
 	sidecar := sidecarOf(t, pod.Spec)
 	assert.Equal(t, "sidecar:1", sidecar.Image)
 	assert.Equal(t, []string{"--enable-batcher", "--max-batchsize", "8", "--component-port", "8080"}, sidecar.Args)
-	assert.Equal(t, append(env, corev1.EnvVar{Name: agent.BatchTimeoutVariable, Value: "3"}), sidecar.Env)
+	assert.Equal(t, append(env, corev1.EnvVar{Name: sidecarapi.BatchTimeoutVariable, Value: "3"}), sidecar.Env)
 	assert.Equal(t, "9081", pod.Spec.Containers[1].Env[0].Value)
 
 	again := h.RunPod(corev1.PodTemplateSpec{ObjectMeta: revision.ObjectMeta, Spec: pod.Spec}, harness.ReadyPod)

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/podspec"
-	"github.com/berth-serving/berth/internal/revision"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/serving/revision"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 const (
@@ -163,7 +163,7 @@ func TestATakeoverMakesNoKnativeRevision(t *testing.T) {
 		h := start(t)
 		h.takeOver([]string{base, knative}, `{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: m-predictor, labels: `+kserveLabels+`},
 			spec: {template: {metadata: {labels: `+kserveLabels+`, annotations: {`+scaling+`}}, spec: `+kserveServer+`}}}`)
-		h.publish(harness.Await[addons.KnativeService](h, "m-predictor"), "one")
+		h.publish(harness.Await[thirdparty.KnativeService](h, "m-predictor"), "one")
 		h.awaitReady("True", "")
 	})
 	t.Run("of a graph, whose Knative Service has no label", func(t *testing.T) {

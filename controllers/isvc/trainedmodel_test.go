@@ -21,9 +21,9 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 const baseModel = `
@@ -50,8 +50,8 @@ func (h *fixture) awaitModel(name string, t serving.ConditionType, status metav1
 }
 
 func listed(c require.TestingT, cm *corev1.ConfigMap) (names []string) {
-	var models []agent.Model
-	require.NoError(c, json.Unmarshal([]byte(cm.Data[agent.ModelsFile]), &models))
+	var models []sidecarapi.Model
+	require.NoError(c, json.Unmarshal([]byte(cm.Data[sidecarapi.ModelsFile]), &models))
 	for _, m := range models {
 		names = append(names, m.Name)
 	}
@@ -75,7 +75,7 @@ func TestAModelsLife(t *testing.T) {
 	a := h.awaitModel("a", serving.Ready, "True", "")
 	assert.Equal(t, "http://m-predictor."+h.Namespace+".svc.cluster.local/v1/models/a:predict", a.Status.Address.URL)
 	assert.Equal(t, map[string]string{v1alpha1.HostLabel: "m", v1alpha1.AllocatedLabel: "m"}, a.Labels)
-	assert.Equal(t, `[{"modelName":"a","modelSpec":{"storageUri":"s3://b/a","framework":"sklearn","memory":"1Gi"}}]`, h.awaitList("a").Data[agent.ModelsFile])
+	assert.Equal(t, `[{"modelName":"a","modelSpec":{"storageUri":"s3://b/a","framework":"sklearn","memory":"1Gi"}}]`, h.awaitList("a").Data[sidecarapi.ModelsFile])
 
 	h.Apply(baseModel, named("big"), "spec: {model: {memory: 2Gi}}")
 	assert.NotContains(t, h.awaitModel("big", serving.Ready, "False", "MemoryResourceNotAvailable", "limit of 2Gi").Labels, v1alpha1.AllocatedLabel)
@@ -141,7 +141,7 @@ func TestKServesListIsTakenOver(t *testing.T) {
 	require.NoError(t, h.Admin.Delete(h.Ctx, ours))
 	require.NoError(t, h.Admin.Create(h.Ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: h.Namespace, Name: ours.Name, OwnerReferences: ours.OwnerReferences},
-		Data:       map[string]string{agent.ModelsFile: `[{"modelName":"a","modelSpec":{}},{"modelName":"deleted","modelSpec":{}}]`},
+		Data:       map[string]string{sidecarapi.ModelsFile: `[{"modelName":"a","modelSpec":{}},{"modelName":"deleted","modelSpec":{}}]`},
 	}))
 	h.StartManager()
 	assert.Equal(t, svc.GetName(), h.awaitList("a").Labels["serving.kserve.io/inferenceservice"], "although the service is not ready")
@@ -153,7 +153,7 @@ func TestLoadedRepeatsWhatThePodsSay(t *testing.T) {
 	}
 	// The port is fixed, so the pod gets a loopback address of its own.
 	ip := fmt.Sprintf("127.%d.%d.2", 1+rand.N(254), rand.N(256))
-	var report atomic.Pointer[agent.Report]
+	var report atomic.Pointer[sidecarapi.Report]
 	sidecar := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if report.Load() == nil {
 			http.NotFound(w, r)
@@ -161,7 +161,7 @@ func TestLoadedRepeatsWhatThePodsSay(t *testing.T) {
 		}
 		_ = json.NewEncoder(w).Encode(report.Load())
 	}))
-	listener, err := net.Listen("tcp", fmt.Sprintf("%s:%d", ip, agent.AdminPort))
+	listener, err := net.Listen("tcp", fmt.Sprintf("%s:%d", ip, sidecarapi.AdminPort))
 	require.NoError(t, err)
 	sidecar.Listener.Close()
 	sidecar.Listener = listener
@@ -176,10 +176,10 @@ func TestLoadedRepeatsWhatThePodsSay(t *testing.T) {
 		{name: agent, image: i, imageID: "", ready: true, restartCount: 0, state: {running: {startedAt: "2026-01-01T00:00:00Z"}}}]}`)
 	h.awaitModel("a", v1alpha1.Loaded, "Unknown", "PodUnreachable", pod.Name)
 
-	digest := agent.Spec{StorageURI: "s3://b/a", Framework: "sklearn", Memory: "1Gi"}.Digest()
-	report.Store(&agent.Report{"a": {Digest: digest, Phase: agent.DownloadFailed, Message: "no such key"}})
+	digest := sidecarapi.Spec{StorageURI: "s3://b/a", Framework: "sklearn", Memory: "1Gi"}.Digest()
+	report.Store(&sidecarapi.Report{"a": {Digest: digest, Phase: sidecarapi.DownloadFailed, Message: "no such key"}})
 	assert.True(t, h.awaitModel("a", v1alpha1.Loaded, "False", "DownloadFailed", "no such key").Status.IsTrue(serving.Ready))
-	report.Store(&agent.Report{"a": {Digest: digest, Phase: agent.Loaded}})
+	report.Store(&sidecarapi.Report{"a": {Digest: digest, Phase: sidecarapi.Loaded}})
 	h.awaitModel("a", v1alpha1.Loaded, "True", "")
 	h.Apply(baseModel, "spec: {model: {storageUri: 's3://b/next'}}")
 	h.awaitModel("a", v1alpha1.Loaded, "Unknown", "Loading")

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/berth-serving/berth/internal/testenv"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 const older = "apiVersion: serving.kserve.io/v1alpha1"

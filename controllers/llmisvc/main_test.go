@@ -16,7 +16,7 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc"
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
 	"github.com/berth-serving/berth/controllers/llmisvc/llmtest"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 // full has every optional CRD.

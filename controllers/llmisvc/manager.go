@@ -28,10 +28,10 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
 	"github.com/berth-serving/berth/controllers/llmisvc/llminferenceservice"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/manager"
-	"github.com/berth-serving/berth/internal/podhealth"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/podhealth"
 )
 
 // Manager returns the definition of llmisvc-manager.
@@ -45,7 +45,7 @@ func Manager() manager.Definition {
 		ConversionPath: conversion.Path,
 		Scheme: runtime.NewSchemeBuilder(
 			corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, networkingv1.AddToScheme, discoveryv1.AddToScheme, rbacv1.AddToScheme,
-			admissionv1.AddToScheme, apiextensionsv1.AddToScheme, gatewayv1.Install, addons.AddToScheme, v1alpha1.AddToScheme, v1alpha2.AddToScheme,
+			admissionv1.AddToScheme, apiextensionsv1.AddToScheme, gatewayv1.Install, thirdparty.AddToScheme, v1alpha1.AddToScheme, v1alpha2.AddToScheme,
 		),
 		ChildLabel: serving.LLMChildSelector,
 		Cache:      map[client.Object]cache.ByObject{&corev1.Pod{}: {Transform: podhealth.Strip}, &discoveryv1.EndpointSlice{}: activation.CacheRule()},

@@ -19,9 +19,9 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 const scheduled = "router: {route: {}, scheduler: {}}"
@@ -47,7 +47,7 @@ func (h *fixture) answer(route client.Object, status, reason string) {
 }
 
 func (h *fixture) acceptPool(name string) {
-	h.Report(harness.Await[addons.InferencePool](h, name), "parents: [{parentRef: {name: gw}, conditions: ["+condition("Accepted", "True", "Accepted")+"]}]")
+	h.Report(harness.Await[thirdparty.InferencePool](h, name), "parents: [{parentRef: {name: gw}, conditions: ["+condition("Accepted", "True", "Accepted")+"]}]")
 }
 
 func firstBackend(want string) func(*assert.CollectT, *gatewayv1.HTTPRoute) {
@@ -76,7 +76,7 @@ func TestTheWholeRouter(t *testing.T) {
 	h.RollOut(harness.Await[appsv1.Deployment](h, "m-kserve-router-scheduler"))
 	h.awaitReady("Unknown", "WaitingForGateway")
 	h.acceptPool("m-inference-pool")
-	harness.Await[addons.AlphaInferencePool](h, "m-inference-pool")
+	harness.Await[thirdparty.AlphaInferencePool](h, "m-inference-pool")
 
 	h.answer(harness.Await(h, "m-kserve-route", firstBackend("inference.networking.x-k8s.io/m-inference-pool:8000")), "False", "InvalidKind")
 	route := harness.Await(h, "m-kserve-route", firstBackend("inference.networking.k8s.io/m-inference-pool:8000"))
@@ -84,8 +84,8 @@ func TestTheWholeRouter(t *testing.T) {
 	h.answer(route, "True", "ResolvedRefs")
 	h.awaitReady("True", "")
 	h.awaitURL("http://203.0.113.1/" + h.Namespace + "/m")
-	harness.Await[addons.PodMonitor](h, "m-kserve")
-	assert.Equal(t, "m-epp-metrics", harness.Await[addons.ServiceMonitor](h, "m-epp-metrics").Spec.Endpoints[0].Authorization.Credentials.Name)
+	harness.Await[thirdparty.PodMonitor](h, "m-kserve")
+	assert.Equal(t, "m-epp-metrics", harness.Await[thirdparty.ServiceMonitor](h, "m-epp-metrics").Spec.Endpoints[0].Authorization.Credentials.Name)
 	h.awaitBindings(2)
 	assert.Empty(t, harness.Writes(h.During(h.Restart)))
 
@@ -103,7 +103,7 @@ func TestTheWholeRouter(t *testing.T) {
 	h.Apply(base)
 	h.awaitURL("http://m-kserve-workload-svc." + h.Namespace + ".svc.cluster.local:8000")
 	harness.AwaitGone[gatewayv1.HTTPRoute](h, "m-kserve-route")
-	harness.AwaitGone[addons.InferencePool](h, "m-inference-pool")
+	harness.AwaitGone[thirdparty.InferencePool](h, "m-inference-pool")
 	harness.AwaitGone[rbacv1.RoleBinding](h, "m-epp-rb")
 	h.awaitBindings(0)
 }
@@ -185,7 +185,7 @@ func TestStopAndDeletion(t *testing.T) {
 	assert.Empty(t, svc.Status.URL)
 	for _, list := range []client.ObjectList{
 		&appsv1.DeploymentList{}, &corev1.ServiceList{}, &corev1.SecretList{}, &corev1.ServiceAccountList{}, &rbacv1.RoleList{}, &rbacv1.RoleBindingList{},
-		&gatewayv1.HTTPRouteList{}, &addons.InferencePoolList{}, &addons.AlphaInferencePoolList{}, &addons.PodMonitorList{}, &addons.ServiceMonitorList{},
+		&gatewayv1.HTTPRouteList{}, &thirdparty.InferencePoolList{}, &thirdparty.AlphaInferencePoolList{}, &thirdparty.PodMonitorList{}, &thirdparty.ServiceMonitorList{},
 	} {
 		testenv.Eventually(t, func(c *assert.CollectT) {
 			require.NoError(c, h.Admin.List(h.Ctx, list, client.InNamespace(h.Namespace)))

@@ -13,10 +13,10 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/testenv/harness"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/workload"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 func TestScaling(t *testing.T) {
@@ -25,7 +25,7 @@ func TestScaling(t *testing.T) {
 	h.Apply(base, spec("scaling: {maxReplicas: 6, wva: {hpa: {behavior: {scaleDown: {stabilizationWindowSeconds: 60}}}}}"))
 	hpa := harness.Await[autoscalingv2.HorizontalPodAutoscaler](h, "m-kserve-hpa")
 	assert.Equal(t, "1", hpa.Spec.Metrics[0].External.Target.AverageValue.String())
-	assert.Equal(t, "m", harness.Await[addons.VariantAutoscaling](h, "m-kserve-va").Spec.ModelID)
+	assert.Equal(t, "m", harness.Await[thirdparty.VariantAutoscaling](h, "m-kserve-va").Spec.ModelID)
 
 	h.Apply(base, spec(`scaling: {minReplicas: 2, maxReplicas: 6, wva: {keda: {
   pollingInterval: 5, idleReplicaCount: 1, fallback: {failureThreshold: 3, replicas: 2}, advanced: {restoreToOriginalReplicaCount: true}}}}`))
@@ -34,7 +34,7 @@ func TestScaling(t *testing.T) {
 
 	h.Configure("autoscaling-wva-controller-config",
 		`{"prometheus": {"url": "http://prometheus", "authModes": "bearer", "triggerAuthName": "token", "triggerAuthKind": "ClusterTriggerAuthentication"}}`)
-	scaled := harness.Await[addons.ScaledObject](h, "m-kserve-keda")
+	scaled := harness.Await[thirdparty.ScaledObject](h, "m-kserve-keda")
 	assert.Equal(t, `wva_desired_replicas{variant_name="m-kserve-va",exported_namespace="`+h.Namespace+`"}`, scaled.Spec.Triggers[0].Metadata["query"])
 	assert.Equal(t, "ClusterTriggerAuthentication", scaled.Spec.Triggers[0].AuthenticationRef.Kind)
 	harness.AwaitGone[autoscalingv2.HorizontalPodAutoscaler](h, "m-kserve-hpa")
@@ -42,8 +42,8 @@ func TestScaling(t *testing.T) {
 	h.awaitCondition(v1beta1.AutoscalerReady, "False", "TriggerError", "unreachable")
 
 	h.Apply(base)
-	harness.AwaitGone[addons.ScaledObject](h, "m-kserve-keda")
-	harness.AwaitGone[addons.VariantAutoscaling](h, "m-kserve-va")
+	harness.AwaitGone[thirdparty.ScaledObject](h, "m-kserve-keda")
+	harness.AwaitGone[thirdparty.VariantAutoscaling](h, "m-kserve-va")
 	now := harness.Await[appsv1.Deployment](h, "m-kserve")
 	assert.Equal(t, running.Spec, now.Spec, "neither the count nor the pods have changed")
 }
@@ -57,7 +57,7 @@ func TestSleep(t *testing.T) {
 
 	h.StartActivator()
 	h.Enter("m-kserve-workload-svc")
-	h.AwaitTerms("m-kserve-workload-svc", func(c *assert.CollectT, terms activation.Terms) {
+	h.AwaitTerms("m-kserve-workload-svc", func(c *assert.CollectT, terms activation.ServiceConfig) {
 		assert.Equal(c, activation.Scale{Target: workload.FromDeployment(d).Target, Metric: serving.Concurrency, PerPod: 4, Max: 3}, terms.Scale)
 	})
 	h.Patch(d, "spec: {replicas: 0}")

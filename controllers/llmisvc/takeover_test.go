@@ -10,9 +10,9 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/revision"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/revision"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 func kserveLabels(component, more string) string {
@@ -59,7 +59,7 @@ func TestATakeoverKeepsAGroupsTemplates(t *testing.T) {
 	h.AwaitAdopted(group)
 
 	h.Patch(h.awaitCondition(v1beta1.TemplatePending, "True", revision.ReasonInherited), annotate(v1beta1.ReleaseAnnotation, "1"))
-	harness.Await(h, "m-kserve-mn", func(c *assert.CollectT, l *addons.LeaderWorkerSet) {
+	harness.Await(h, "m-kserve-mn", func(c *assert.CollectT, l *thirdparty.LeaderWorkerSet) {
 		assert.NotContains(c, fmt.Sprint(l.Spec.Group.Leader, l.Spec.Group.Worker), "STALE")
 	})
 }

@@ -20,10 +20,10 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 // stored has an object skip admission, as one that an earlier version admitted did.
@@ -231,7 +231,7 @@ func TestEveryPresetIsAdmittedInARestrictedNamespace(t *testing.T) {
 				h.RunPod(harness.Await[appsv1.Deployment](h, fmt.Sprintf(workload, "")).Spec.Template, "{}")
 				continue
 			}
-			group := harness.Await[addons.LeaderWorkerSet](h, fmt.Sprintf(workload, "-mn")).Spec.Group
+			group := harness.Await[thirdparty.LeaderWorkerSet](h, fmt.Sprintf(workload, "-mn")).Spec.Group
 			h.RunPod(group.Worker, "{}")
 			h.RunPod(ptr.Deref(group.Leader, group.Worker), "{}")
 		}

@@ -15,17 +15,17 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/podspec"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 const groupsOfTwo = "worker: {}, parallelism: {pipeline: 2}"
 
-func (h *fixture) rollOutGroups(name string) *addons.LeaderWorkerSet {
+func (h *fixture) rollOutGroups(name string) *thirdparty.LeaderWorkerSet {
 	h.T.Helper()
-	groups := harness.Await[addons.LeaderWorkerSet](h, name)
+	groups := harness.Await[thirdparty.LeaderWorkerSet](h, name)
 	h.Report(groups, fmt.Sprintf("{observedGeneration: %d, replicas: %[2]d, updatedReplicas: %[2]d, readyReplicas: %[2]d}", groups.Generation, *groups.Spec.Replicas))
 	return groups
 }

@@ -14,10 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/cachejob"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 func TestACachesLife(t *testing.T) {
@@ -30,15 +30,15 @@ func TestACachesLife(t *testing.T) {
 	c := first.Spec.Template.Spec.Containers[0]
 	assert.Equal(t, []string{"kserve-localmodel-download", "initializer:1", "hf://org/m", "/mnt/models"}, append([]string{c.Name, c.Image}, c.Args...))
 	assert.Equal(t, map[string]string{"model": "m", "node": nodeOf(first), "berth.serving.kserve.io/cache": key}, first.Labels)
-	assert.Equal(t, "1048576", env(first, cachejob.MaxBytesVariable))
+	assert.Equal(t, "1048576", env(first, downloadjob.MaxBytesVariable))
 	h.awaitStatus("m", func(c *assert.CollectT, s v1alpha1.LocalModelCacheStatus) {
 		assert.Equal(c, map[string]v1alpha1.NodeStatus{nodeOf(first): v1alpha1.NodeDownloading, other: v1alpha1.NodeDownloadPending}, s.NodeStatus)
 	})
 	assert.Len(t, h.jobs(), 1, "one node goes ahead")
 
-	h.tell(first, cachejob.Report{Revision: "r1"})
+	h.tell(first, downloadjob.Report{Revision: "r1"})
 	second := h.awaitJob(other)
-	assert.Equal(t, "r1", env(second, cachejob.RevisionVariable))
+	assert.Equal(t, "r1", env(second, downloadjob.RevisionVariable))
 	h.succeed(first, "r1")
 	h.awaitLabels(nodeOf(first), key)
 	h.awaitLabels(other)

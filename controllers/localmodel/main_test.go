@@ -26,10 +26,10 @@ import (
 
 	"github.com/berth-serving/berth/controllers/localmodel"
 	"github.com/berth-serving/berth/controllers/localmodel/agent"
-	"github.com/berth-serving/berth/internal/component"
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
-	"github.com/berth-serving/berth/internal/testenv/tool"
+	"github.com/berth-serving/berth/internal/operator/program"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
+	"github.com/berth-serving/berth/internal/testing/tool"
 )
 
 var (
@@ -174,7 +174,7 @@ func (h *fixture) runAgent(node, hostPath string) (stop func()) {
 	if h.roots[node] == "" {
 		h.roots[node] = h.T.TempDir()
 	}
-	opts := agent.Options{Node: node, Root: h.roots[node], HostPath: hostPath, Metrics: component.Metrics{Addr: "0"}}
+	opts := agent.Options{Node: node, Root: h.roots[node], HostPath: hostPath, Metrics: program.Metrics{Addr: "0"}}
 	ctx, cancel := context.WithCancel(h.Ctx)
 	done := make(chan error)
 	go func() { done <- agent.Run(ctx, asAgent, opts) }()

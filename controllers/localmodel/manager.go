@@ -13,8 +13,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/localmodel/fleet"
 	"github.com/berth-serving/berth/controllers/localmodel/validate"
-	"github.com/berth-serving/berth/internal/manager"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // Manager returns the definition of localmodel-manager.

@@ -15,11 +15,11 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/cachejob"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/podspec"
-	"github.com/berth-serving/berth/internal/testenv"
-	"github.com/berth-serving/berth/internal/testenv/harness"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 // This file plays the Job controller, the download, and the controllers that protect volumes.
@@ -53,9 +53,9 @@ func (h *fixture) destination(job *batchv1.Job) string {
 	return filepath.Join(h.roots[pod.NodeName], strings.TrimPrefix(harness.Await[corev1.PersistentVolume](h, claim.Spec.VolumeName).Spec.Local.Path, "/models"))
 }
 
-func (h *fixture) tell(job *batchv1.Job, report cachejob.Report) {
+func (h *fixture) tell(job *batchv1.Job, report downloadjob.Report) {
 	h.T.Helper()
-	report.Job = env(job, cachejob.JobVariable)
+	report.Job = env(job, downloadjob.JobVariable)
 	require.NoError(h.T, report.Write(h.destination(job)))
 }
 
@@ -74,14 +74,14 @@ func ended(types ...batchv1.JobConditionType) batchv1.JobStatus {
 func (h *fixture) succeed(job *batchv1.Job, revision string) {
 	h.T.Helper()
 	require.NoError(h.T, os.WriteFile(filepath.Join(h.destination(job), "weights"), []byte("the weights"), 0o644))
-	h.tell(job, cachejob.Report{Revision: revision})
+	h.tell(job, downloadjob.Report{Revision: revision})
 	job.Status = ended(batchv1.JobSuccessCriteriaMet, batchv1.JobComplete)
 	require.NoError(h.T, h.Admin.Status().Update(h.Ctx, job))
 }
 
 func (h *fixture) fail(job *batchv1.Job, reason, message string) {
 	h.T.Helper()
-	h.tell(job, cachejob.Report{Reason: reason, Message: message})
+	h.tell(job, downloadjob.Report{Reason: reason, Message: message})
 	job.Status = ended(batchv1.JobFailureTarget, batchv1.JobFailed)
 	require.NoError(h.T, h.Admin.Status().Update(h.Ctx, job))
 }

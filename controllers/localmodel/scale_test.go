@@ -30,10 +30,10 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/controllers/localmodel/agent"
-	"github.com/berth-serving/berth/internal/cachejob"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/testenv/harness"
-	"github.com/berth-serving/berth/internal/testenv/tool"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/tool"
 )
 
 // BenchmarkFleet counts the writes that it takes to put every cache on every node, and those that
@@ -163,7 +163,7 @@ func (r jobRunner) Reconcile(ctx context.Context, job *batchv1.Job) (reconcile.R
 		return reconcile.Result{}, nil
 	}
 	dir := filepath.Join(r.roots[nodeOf(job)], modelcache.StagingDir, job.Labels[modelcache.Label])
-	if err := errors.Join(os.WriteFile(dir+"/weights", []byte("weights"), 0o644), cachejob.Report{Job: job.Name, Revision: "r1"}.Write(dir)); err != nil {
+	if err := errors.Join(os.WriteFile(dir+"/weights", []byte("weights"), 0o644), downloadjob.Report{Job: job.Name, Revision: "r1"}.Write(dir)); err != nil {
 		return reconcile.Result{}, err
 	}
 	job.Status = ended(batchv1.JobSuccessCriteriaMet, batchv1.JobComplete)

@@ -1,4 +1,4 @@
 # What hack/generate.sh puts in the chart.
-role activator ./internal/activator
+role activator ./internal/dataplane/activator
 ship charts/activator/generated config/rbac/activator/role.yaml
 share activator

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/berth-serving/berth/internal/digest"
+	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/storage/tree"
 )
 

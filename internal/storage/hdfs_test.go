@@ -26,7 +26,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/storagetest"
-	"github.com/berth-serving/berth/internal/testenv/tool"
+	"github.com/berth-serving/berth/internal/testing/tool"
 )
 
 // fakeNameNode serves WebHDFS, and redirects reads to a data node.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-serving/berth/internal/cachejob"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/storagetest"
@@ -42,9 +42,9 @@ func TestTermsAreKept(t *testing.T) {
 		want fault.Kind
 	}{
 		{Request{Source: "s3://b", Revision: first.Revision, MaxBytes: first.Bytes}, ""},
-		{Request{Source: "s3://b", Revision: "earlier"}, cachejob.ReasonSourceChanged},
-		{Request{Source: "s3://b", MaxBytes: first.Bytes - 1}, cachejob.ReasonTooLarge},
-		{Request{Source: unsized.URL + "/unsized", MaxBytes: 1000}, cachejob.ReasonTooLarge},
+		{Request{Source: "s3://b", Revision: "earlier"}, downloadjob.ReasonSourceChanged},
+		{Request{Source: "s3://b", MaxBytes: first.Bytes - 1}, downloadjob.ReasonTooLarge},
+		{Request{Source: unsized.URL + "/unsized", MaxBytes: 1000}, downloadjob.ReasonTooLarge},
 	} {
 		c.Dest = t.TempDir()
 		_, err := downloadOn(t, vars, c.Request)
@@ -53,6 +53,6 @@ func TestTermsAreKept(t *testing.T) {
 }
 
 func TestNoSourceCanForgeAReport(t *testing.T) {
-	_, err := tree.CleanName(cachejob.ScratchPrefix + "report.json")
+	_, err := tree.CleanName(downloadjob.ScratchPrefix + "report.json")
 	assert.Error(t, err)
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // ReasonNoREST is the reason of the error for a service that speaks only gRPC.

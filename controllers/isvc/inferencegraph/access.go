@@ -12,9 +12,9 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/workload"
 )
 
 const authFlag = "--enable-auth"
@@ -41,7 +41,7 @@ func mustCutOver(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGraph) 
 // removeOpenKnativeRouter deletes one that checks no token although the graph requires it, and
 // reports whether there was one. Knative would let the old revision serve until a new one is ready.
 func removeOpenKnativeRouter(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGraph) (bool, error) {
-	live := &addons.KnativeService{}
+	live := &thirdparty.KnativeService{}
 	if !requiresToken(g) || !s.Kinds.Known(live) {
 		return false, nil
 	}
@@ -56,7 +56,7 @@ func removeOpenKnativeRouter(ctx context.Context, s loop.Scope, g *v1alpha1.Infe
 func closeAccess(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGraph) error {
 	var errs []error
 	if serving.IsClusterLocal(g.Labels) {
-		errs = append(errs, s.Pass.Remove(ctx, &addons.Route{}, ""), backend.HideKnativeServices(ctx, s, g.Name))
+		errs = append(errs, s.Pass.Remove(ctx, &thirdparty.Route{}, ""), backend.HideKnativeServices(ctx, s, g.Name))
 	}
 	live := &appsv1.Deployment{}
 	found, err := s.Pass.Existing(ctx, g.Name, live)

@@ -17,12 +17,12 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/decode"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 var reporter = loop.NewReporter("InferenceGraph", func(list *v1alpha1.InferenceGraphList, visit loop.Visit) {
@@ -46,7 +46,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		}
 		found := &outcome{mode: g.Status.DeploymentMode, stopped: enabled(g, serving.StopAnnotation)}
 		err := r.sync(ctx, s, g, found)
-		if !loop.IsNews(g, &g.Status.Status, err) {
+		if !loop.ShouldWriteStatus(g, &g.Status.Status, err) {
 			return err
 		}
 		status := found.status(g, err, metav1.Now())
@@ -101,7 +101,7 @@ func (r *reconciler) resolveAndRun(ctx context.Context, s loop.Scope, g *v1alpha
 
 func (r *reconciler) run(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGraph, cfg *settings.Settings, found *outcome) error {
 	// Nothing waits for this kind, since a cluster does not turn into OpenShift.
-	openShift := found.mode == v1beta1.Standard && s.Kinds.Known(&addons.Route{})
+	openShift := found.mode == v1beta1.Standard && s.Kinds.Known(&thirdparty.Route{})
 	router, err := newRouter(g, found.mode, cfg, openShift)
 	if err != nil {
 		return err

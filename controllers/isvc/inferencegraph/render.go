@@ -17,13 +17,13 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/graph"
-	"github.com/berth-serving/berth/internal/names"
-	"github.com/berth-serving/berth/internal/placeholder"
-	"github.com/berth-serving/berth/internal/podspec"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/base/placeholder"
+	"github.com/berth-serving/berth/internal/contract/graph"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 const (
@@ -142,11 +142,11 @@ func mount(pod *corev1.PodSpec, name, path string, source corev1.VolumeSource) {
 }
 
 // newRoute leaves the host to OpenShift.
-func newRoute(router *render.Component, g *v1alpha1.InferenceGraph) *addons.Route {
-	route := &addons.Route{ObjectMeta: *router.Meta.DeepCopy(), Spec: addons.RouteSpec{
-		To:   addons.RouteTarget{Kind: "Service", Name: g.Name},
-		Port: addons.RoutePort{TargetPort: intstr.FromString(g.Name)},
-		TLS:  &addons.RouteTLS{Termination: "reencrypt", Insecure: "Redirect"},
+func newRoute(router *render.Component, g *v1alpha1.InferenceGraph) *thirdparty.Route {
+	route := &thirdparty.Route{ObjectMeta: *router.Meta.DeepCopy(), Spec: thirdparty.RouteSpec{
+		To:   thirdparty.RouteTarget{Kind: "Service", Name: g.Name},
+		Port: thirdparty.RoutePort{TargetPort: intstr.FromString(g.Name)},
+		TLS:  &thirdparty.RouteTLS{Termination: "reencrypt", Insecure: "Redirect"},
 	}}
 	route.Name = names.Label(g.Name, "-route")
 	// The default of 30 s would cut a reply off before the router's own limit.

@@ -17,10 +17,10 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/loop"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 const (
@@ -117,7 +117,7 @@ func withRunningNodes(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGr
 }
 
 func runningPod(ctx context.Context, s loop.Scope, name string) (corev1.PodSpec, error) {
-	standard, knative := &appsv1.Deployment{}, &addons.KnativeService{}
+	standard, knative := &appsv1.Deployment{}, &thirdparty.KnativeService{}
 	found, err := s.Pass.Existing(ctx, name, standard)
 	if found {
 		return standard.Spec.Template.Spec, nil

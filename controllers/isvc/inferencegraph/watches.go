@@ -19,10 +19,10 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/manager"
-	"github.com/berth-serving/berth/internal/podhealth"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/podhealth"
 )
 
 // A graph's children are of kinds that a service has too.
@@ -71,14 +71,14 @@ func SetupWithView(ctx context.Context, mgr, view *manager.Manager) error {
 
 func (r *reconciler) ownOptional(ctx context.Context) error {
 	return errors.Join(
-		r.OwnOptional(ctx, &addons.Route{}, "OpenShift"),
-		r.OwnOptional(ctx, &addons.PodMonitor{}, "the Prometheus Operator"),
-		r.Kinds.Add(ctx, &addons.KnativeService{}, "Knative Serving", func(ctx context.Context) error {
+		r.OwnOptional(ctx, &thirdparty.Route{}, "OpenShift"),
+		r.OwnOptional(ctx, &thirdparty.PodMonitor{}, "the Prometheus Operator"),
+		r.Kinds.Add(ctx, &thirdparty.KnativeService{}, "Knative Serving", func(ctx context.Context) error {
 			// Knative's own settings say whether a revision may start with no pod.
 			if err := r.Watch(r.References.Source(&corev1.ConfigMap{})); err != nil {
 				return err
 			}
-			return r.Own(ctx, &addons.KnativeService{})
+			return r.Own(ctx, &thirdparty.KnativeService{})
 		}),
 	)
 }

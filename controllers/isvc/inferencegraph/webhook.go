@@ -17,9 +17,9 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
-	"github.com/berth-serving/berth/internal/admit"
-	"github.com/berth-serving/berth/internal/graph"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/contract/graph"
+	"github.com/berth-serving/berth/internal/operator/admit"
+	"github.com/berth-serving/berth/internal/operator/settings"
 )
 
 var (

@@ -17,11 +17,11 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/hostclaim"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/serving/hostclaim"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // kserveFinalizer is on services that KServe has seen. Berth adds none, so that a service or its
@@ -50,7 +50,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 			return r.finalize(ctx, s.Pass, svc)
 		}
 		err := r.sync(ctx, s, svc, found)
-		if !loop.IsNews(svc, &svc.Status.Status, err) {
+		if !loop.ShouldWriteStatus(svc, &svc.Status.Status, err) {
 			return err
 		}
 		status := found.status(svc, metav1.Now())

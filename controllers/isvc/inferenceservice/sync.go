@@ -11,11 +11,11 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
-	"github.com/berth-serving/berth/internal/decode"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/modelmount"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
 )
 
 // sync brings the children in line with svc, and notes in found how far it got.
@@ -75,7 +75,7 @@ func (r *reconciler) route(ctx context.Context, s backend.Scope, b backend.Backe
 	}
 	if found.unrouted != nil || !found.routing.State.IsTrue() {
 		// The routes that exist may be all that works, but a dropped component or autoscaler must still go.
-		backend.SpareRoutes(s.Pass, plan)
+		backend.KeepRoutes(s.Pass, plan)
 	}
 	return cmp.Or(s.Pass.Prune(ctx), found.unrouted)
 }

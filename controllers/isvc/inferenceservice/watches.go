@@ -24,12 +24,12 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/hostclaim"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/manager"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/hostclaim"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=inferenceservices,verbs=get;list;watch;patch
@@ -71,10 +71,10 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1beta1.InferenceService{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: isNews})).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(serviceOfPod)).
-		Watches(&v1alpha1.ServingRuntime{}, r.InTurn(r.usersOfRuntime)).
-		Watches(&v1alpha1.ClusterServingRuntime{}, r.InTurn(r.usersOfRuntime)).
-		Watches(&v1alpha1.ClusterStorageContainer{}, r.InTurn(r.allServices)).
-		Watches(&corev1.ConfigMap{}, r.InTurn(r.allServices)). // the cache holds only the settings
+		Watches(&v1alpha1.ServingRuntime{}, r.EnqueuePaced(r.usersOfRuntime)).
+		Watches(&v1alpha1.ClusterServingRuntime{}, r.EnqueuePaced(r.usersOfRuntime)).
+		Watches(&v1alpha1.ClusterStorageContainer{}, r.EnqueuePaced(r.allServices)).
+		Watches(&corev1.ConfigMap{}, r.EnqueuePaced(r.allServices)). // the cache holds only the settings
 		WatchesRawSource(r.References.Source(&corev1.ServiceAccount{})).
 		WatchesRawSource(r.References.Source(&corev1.Secret{})).
 		WatchesRawSource(r.References.Source(&networkingv1.IngressClass{})).
@@ -101,20 +101,20 @@ func (r *reconciler) watchHosts(ctx context.Context, mgr *manager.Manager) (err 
 		r.hosts.WatchOwn(ctx, &v1beta1.InferenceService{}, &v1beta1.InferenceServiceList{}),
 		r.hosts.WatchOwn(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
 		r.hosts.WatchOthers(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
-		r.Kinds.Add(ctx, &addons.Route{}, "OpenShift", func(ctx context.Context) error {
-			return errors.Join(r.Own(ctx, &addons.Route{}), r.hosts.WatchOwn(ctx, &addons.Route{}, &addons.RouteList{}))
+		r.Kinds.Add(ctx, &thirdparty.Route{}, "OpenShift", func(ctx context.Context) error {
+			return errors.Join(r.Own(ctx, &thirdparty.Route{}), r.hosts.WatchOwn(ctx, &thirdparty.Route{}, &thirdparty.RouteList{}))
 		}),
 	)
 }
 
 func (r *reconciler) ownOptional(ctx context.Context) error {
 	for provider, kind := range map[string]client.Object{
-		"Argo Rollouts":              &addons.Rollout{},
-		"Istio":                      &addons.VirtualService{},
-		"KEDA":                       &addons.ScaledObject{},
-		"Knative Serving":            &addons.KnativeService{},
-		"the OpenTelemetry Operator": &addons.Collector{},
-		"the Prometheus Operator":    &addons.PodMonitor{},
+		"Argo Rollouts":              &thirdparty.Rollout{},
+		"Istio":                      &thirdparty.VirtualService{},
+		"KEDA":                       &thirdparty.ScaledObject{},
+		"Knative Serving":            &thirdparty.KnativeService{},
+		"the OpenTelemetry Operator": &thirdparty.Collector{},
+		"the Prometheus Operator":    &thirdparty.PodMonitor{},
 	} {
 		if err := r.OwnOptional(ctx, kind, provider); err != nil {
 			return err

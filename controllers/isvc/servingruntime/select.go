@@ -15,8 +15,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/decode"
-	"github.com/berth-serving/berth/internal/failure"
+	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/operator/failure"
 )
 
 // Reasons of the errors that Select returns. The first three are also values of lastFailureInfo.reason.

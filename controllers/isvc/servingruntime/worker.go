@@ -13,8 +13,8 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/podspec"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // The variables that tell a multi-node server how the model is split.

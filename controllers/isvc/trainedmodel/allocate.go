@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/decode"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/decode"
 )
 
 const (
@@ -26,15 +26,15 @@ const (
 type claim struct {
 	model *v1alpha1.TrainedModel
 	// listed is the model's entry in the ConfigMap, or nil.
-	listed *agent.Spec
+	listed *sidecarapi.Spec
 	// fits is the state of MemoryResourceAvailable.
 	fits conditions.State
 }
 
 // allocate decides which models fit limit. Those that are listed already keep their place and
 // their memory, and the others follow by age. Only if open is set do they join the list.
-func allocate(models []v1alpha1.TrainedModel, listed []agent.Model, limit resource.Quantity, open bool) []claim {
-	entries := make(map[string]*agent.Spec, len(listed))
+func allocate(models []v1alpha1.TrainedModel, listed []sidecarapi.Model, limit resource.Quantity, open bool) []claim {
+	entries := make(map[string]*sidecarapi.Spec, len(listed))
 	for i := range listed {
 		entries[listed[i].Name] = &listed[i].Spec
 	}
@@ -72,7 +72,7 @@ type budget struct {
 
 func (b *budget) admit(c *claim, open bool) {
 	model := c.model.Spec.Model
-	want := &agent.Spec{StorageURI: strings.TrimSpace(model.StorageURI), Framework: model.Framework, Memory: model.Memory.String()}
+	want := &sidecarapi.Spec{StorageURI: strings.TrimSpace(model.StorageURI), Framework: model.Framework, Memory: model.Memory.String()}
 	used, bytes := b.used.DeepCopy(), b.bytes+entrySize(c.model.Name, want)-entrySize(c.model.Name, c.listed)
 	used.Add(model.Memory)
 	switch fault := cmp.Or[error](decode.Fault(c.model), validate(c.model).ToAggregate()); {
@@ -101,23 +101,23 @@ func (b *budget) admit(c *claim, open bool) {
 // the limit has been lowered since.
 func (c claim) isAllocated() bool { return c.fits.IsTrue() || c.listed != nil }
 
-func entrySize(name string, spec *agent.Spec) int {
+func entrySize(name string, spec *sidecarapi.Spec) int {
 	if spec == nil {
 		return 0
 	}
-	text, _ := json.Marshal(agent.Model{Name: name, Spec: *spec}) // strings always marshal
+	text, _ := json.Marshal(sidecarapi.Model{Name: name, Spec: *spec}) // strings always marshal
 	return len(text) + len(",")
 }
 
 // list returns the content of the ConfigMap.
 func list(claims []claim) string {
-	models := []agent.Model{}
+	models := []sidecarapi.Model{}
 	for _, c := range claims {
 		if c.listed != nil {
-			models = append(models, agent.Model{Name: c.model.Name, Spec: *c.listed})
+			models = append(models, sidecarapi.Model{Name: c.model.Name, Spec: *c.listed})
 		}
 	}
-	slices.SortFunc(models, func(a, b agent.Model) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(models, func(a, b sidecarapi.Model) int { return cmp.Compare(a.Name, b.Name) })
 	text, _ := json.Marshal(models) // strings always marshal
 	return string(text)
 }

@@ -13,8 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/property"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/testing/property"
 )
 
 func newModel(name, uri string, memory int64) (m v1alpha1.TrainedModel) {
@@ -27,7 +27,7 @@ func TestNoHistoryOverbooksOrEvicts(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		limit := resource.MustParse("10")
 		var models []v1alpha1.TrainedModel
-		var listed []agent.Model
+		var listed []sidecarapi.Model
 		for step := range 20 {
 			if len(models) > 0 && rapid.Bool().Draw(t, "delete") {
 				i := rapid.IntRange(0, len(models)-1).Draw(t, "which")
@@ -40,7 +40,7 @@ func TestNoHistoryOverbooksOrEvicts(t *testing.T) {
 			claims := allocate(models, listed, limit, open)
 			var used int64
 			for _, c := range claims {
-				was := slices.ContainsFunc(listed, func(m agent.Model) bool { return m.Name == c.model.Name })
+				was := slices.ContainsFunc(listed, func(m sidecarapi.Model) bool { return m.Name == c.model.Name })
 				require.Equal(t, was || (open && c.fits.IsTrue()), c.listed != nil)
 				if c.isAllocated() {
 					used += c.model.Spec.Model.Memory.Value()

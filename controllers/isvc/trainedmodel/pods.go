@@ -21,8 +21,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/conditions"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/operator/conditions"
 )
 
 const (
@@ -38,7 +38,7 @@ var sidecars = &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: 
 // A podReport is one pod's answer.
 type podReport struct {
 	name   string
-	report agent.Report
+	report sidecarapi.Report
 	err    error
 }
 
@@ -70,7 +70,7 @@ func askPods(ctx context.Context, cache client.Reader, svc *v1beta1.InferenceSer
 
 func runsSidecar(pod corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && len(pod.Status.PodIPs) > 0 && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.Name == agent.Container && c.State.Running != nil && !c.State.Running.StartedAt.IsZero()
+		return c.Name == sidecarapi.Container && c.State.Running != nil && !c.State.Running.StartedAt.IsZero()
 	})
 }
 
@@ -80,10 +80,10 @@ func isReady(pod corev1.Pod) bool {
 	})
 }
 
-func ask(ctx context.Context, ip string, listed sets.Set[string]) (agent.Report, error) {
+func ask(ctx context.Context, ip string, listed sets.Set[string]) (sidecarapi.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(ip, strconv.Itoa(agent.AdminPort))+agent.ReportPath, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(ip, strconv.Itoa(sidecarapi.AdminPort))+sidecarapi.ReportPath, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -99,14 +99,14 @@ func ask(ctx context.Context, ip string, listed sets.Set[string]) (agent.Report,
 }
 
 // readReport reads one entry at a time and keeps only those of listed models, so a pod cannot fill the manager's memory.
-func readReport(body io.Reader, listed sets.Set[string]) (agent.Report, error) {
-	report, limited := agent.Report{}, &io.LimitedReader{R: body, N: maxEntry}
+func readReport(body io.Reader, listed sets.Set[string]) (sidecarapi.Report, error) {
+	report, limited := sidecarapi.Report{}, &io.LimitedReader{R: body, N: maxEntry}
 	decoder := json.NewDecoder(limited)
 	if open, err := decoder.Token(); open != json.Delim('{') {
 		return nil, cmp.Or(err, errors.New("the report is no JSON object"))
 	}
 	for limited.N = maxEntry; decoder.More(); limited.N = maxEntry {
-		var progress agent.Progress
+		var progress sidecarapi.Progress
 		key, err := decoder.Token()
 		if err == nil {
 			err = decoder.Decode(&progress)

@@ -26,11 +26,11 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/manager"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/manager"
 )
 
 type reconciler struct {
@@ -144,13 +144,13 @@ func (r *reconciler) writeList(ctx context.Context, pass *apply.Pass, svc *v1bet
 	if err != nil {
 		return nil, err
 	}
-	var listed []agent.Model
-	_ = json.Unmarshal([]byte(stored.Data[agent.ModelsFile]), &listed) // A broken list is written anew.
+	var listed []sidecarapi.Model
+	_ = json.Unmarshal([]byte(stored.Data[sidecarapi.ModelsFile]), &listed) // A broken list is written anew.
 	claims := allocate(models, listed, memoryLimit(svc), h.ready.IsTrue() && h.multiModel.IsTrue())
 	if found || h.multiModel.IsTrue() {
 		_, err = apply.Child(ctx, pass, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: labels.Merge(svc.Labels, labels.Set{v1beta1.ServiceLabel: svc.Name})},
-			Data:       map[string]string{agent.ModelsFile: list(claims)},
+			Data:       map[string]string{sidecarapi.ModelsFile: list(claims)},
 		})
 	}
 	return claims, err

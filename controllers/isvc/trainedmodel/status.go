@@ -14,9 +14,9 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/loop"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/loop"
 )
 
 const (
@@ -73,16 +73,16 @@ func (p podReport) state(model, digest string) conditions.State {
 	switch progress := p.report[model]; {
 	case p.err != nil:
 		return conditions.Pending("PodUnreachable", fmt.Sprintf(
-			"pod %s does not say what it has loaded; it needs Berth's sidecar, and its port %d must be open to isvc-manager", p.name, agent.AdminPort))
-	case progress.Digest != digest || progress.Phase == agent.Loading:
+			"pod %s does not say what it has loaded; it needs Berth's sidecar, and its port %d must be open to isvc-manager", p.name, sidecarapi.AdminPort))
+	case progress.Digest != digest || progress.Phase == sidecarapi.Loading:
 		// One message for both, and without a pod's name, saves a write for each model.
-		return conditions.Pending(string(agent.Loading), "the model is on its way; the kubelet may take a minute to pass the list on")
-	case progress.Phase == agent.Loaded:
+		return conditions.Pending(string(sidecarapi.Loading), "the model is on its way; the kubelet may take a minute to pass the list on")
+	case progress.Phase == sidecarapi.Loaded:
 		return conditions.True("", "")
-	case progress.Phase == agent.DownloadFailed:
-		return conditions.False(string(agent.DownloadFailed), fmt.Sprintf("pod %s: %s", p.name, progress.Message))
+	case progress.Phase == sidecarapi.DownloadFailed:
+		return conditions.False(string(sidecarapi.DownloadFailed), fmt.Sprintf("pod %s: %s", p.name, progress.Message))
 	default:
-		return conditions.False(string(agent.LoadFailed), fmt.Sprintf("pod %s: %s", p.name, progress.Message))
+		return conditions.False(string(sidecarapi.LoadFailed), fmt.Sprintf("pod %s: %s", p.name, progress.Message))
 	}
 }
 

@@ -17,9 +17,9 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/manager"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/manager"
 )
 
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=trainedmodels,verbs=list;watch;patch;delete

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/admit"
+	"github.com/berth-serving/berth/internal/operator/admit"
 )
 
 const maxURI = 16 << 10

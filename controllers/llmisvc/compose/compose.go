@@ -11,10 +11,10 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
-	"github.com/berth-serving/berth/internal/credentials"
-	"github.com/berth-serving/berth/internal/decode"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/credentials"
 )
 
 // Reasons of this package's errors.

@@ -16,8 +16,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/llmtest"
-	"github.com/berth-serving/berth/internal/podspec"
-	"github.com/berth-serving/berth/internal/property"
+	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/testing/property"
 )
 
 func applied(result *compose.Result) (names []string) {

@@ -14,9 +14,9 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/berth-serving/berth/internal/names"
-	"github.com/berth-serving/berth/internal/placeholder"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/base/placeholder"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // maxBraces bounds the search for actions in one merged spec.

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // Merge lays over on top of base, and returns a spec that shares no memory with either. Pods merge

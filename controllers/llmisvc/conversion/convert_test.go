@@ -13,8 +13,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
-	"github.com/berth-serving/berth/internal/decode"
-	"github.com/berth-serving/berth/internal/property"
+	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/testing/property"
 )
 
 const older, newer = "serving.kserve.io/v1alpha1", "serving.kserve.io/v1alpha2"

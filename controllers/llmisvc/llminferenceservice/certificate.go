@@ -12,8 +12,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // In a service's status: whether its pods speak TLS, and the release annotation's value when that was decided.
@@ -76,7 +76,7 @@ func (p *pass) certifiedHosts(ctx context.Context) ([]string, error) {
 	hosts := append([]string{"localhost", "127.0.0.1"}, p.plan.Hosts(p.plan.ServiceName())...)
 	if p.plan.Scheduler != nil {
 		hosts = append(hosts, p.plan.Hosts(p.plan.PickerName())...)
-	} else if pool := (&addons.InferencePool{}); compose.PoolRef(p.plan.Spec) != "" && p.referencedPool(ctx, pool) == nil { // routing reports a failure
+	} else if pool := (&thirdparty.InferencePool{}); compose.PoolRef(p.plan.Spec) != "" && p.referencedPool(ctx, pool) == nil { // routing reports a failure
 		hosts = append(hosts, p.plan.Hosts(string(pool.Spec.EndpointPickerRef.Name))...)
 	}
 	if !p.plan.TLS {

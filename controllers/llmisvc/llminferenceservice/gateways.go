@@ -17,8 +17,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/discovery"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/gateway"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/routestatus"
 )
 
 // literalControllers speak TLS to a backend whose port has the appProtocol https.
@@ -43,7 +43,7 @@ func (p *pass) gateway(ctx context.Context, key client.ObjectKey) (*gatewayv1.Ga
 	if key == p.plan.Settings.LLMGateway() {
 		cure = "correct the setting ingress.kserveIngressGateway"
 	}
-	p.observe(v1alpha2.GatewaysReady, conditions.False(gateway.ReasonNotFound, fmt.Sprintf("Gateway %s does not exist; create it, or %s", key, cure)))
+	p.observe(v1alpha2.GatewaysReady, conditions.False(routestatus.ReasonNotFound, fmt.Sprintf("Gateway %s does not exist; create it, or %s", key, cure)))
 	return nil, nil
 }
 

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/failure"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/failure"
 )
 
 // bindingIndex finds a service's ClusterRoleBindings, which cannot have an owner in a namespace.
@@ -37,7 +37,7 @@ func (p *pass) applyIdentity(ctx context.Context, w *render.Workload, template *
 // spareIdentities is for as long as the pods of an earlier shape still serve.
 func (p *pass) spareIdentities() {
 	for _, kind := range []client.Object{&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}} {
-		p.Pass.Spare(kind)
+		p.Pass.Keep(kind)
 	}
 }
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/gateway"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/serving/routestatus"
 )
 
 func (p *pass) ingresses(ctx context.Context) error {
@@ -60,7 +60,7 @@ func (p *pass) applyIngress(ctx context.Context) error {
 	for _, host := range verdict.Granted {
 		p.urls = append(p.urls, p.plan.Settings.Ingress.URLScheme+"://"+host)
 	}
-	state, err := gateway.IngressState(ctx, p.References, stored)
+	state, err := routestatus.IngressState(ctx, p.References, stored)
 	p.observe(v1alpha2.IngressReady, state)
 	return err
 }

@@ -14,11 +14,11 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/hostclaim"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/manager"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/serving/hostclaim"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // kserveFinalizer is on services that KServe has seen. Berth adds none, so that a service or its
@@ -62,7 +62,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 			return r.finalize(ctx, s, svc)
 		}
 		err := (&pass{reconciler: r, Scope: s, svc: svc, outcome: found}).sync(ctx)
-		if !loop.IsNews(svc, &svc.Status.Status, err) {
+		if !loop.ShouldWriteStatus(svc, &svc.Status.Status, err) {
 			return err
 		}
 		status := found.status(svc, r.Presets, metav1.Now())

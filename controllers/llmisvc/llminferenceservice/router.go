@@ -17,12 +17,12 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/discovery"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/gateway"
-	"github.com/berth-serving/berth/internal/hostclaim"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/hostclaim"
+	"github.com/berth-serving/berth/internal/serving/routestatus"
 )
 
 const reasonRefsInvalid = "RefsInvalid"
@@ -40,14 +40,14 @@ func (p *pass) route(ctx context.Context) {
 		}
 		for _, kind := range kinds {
 			if err != nil {
-				p.Pass.Spare(kind)
+				p.Pass.Keep(kind)
 			} else {
 				err = p.Pass.Remove(ctx, kind, "")
 			}
 		}
 		p.fail(t, err)
 	}
-	step(router.Scheduler != nil, v1alpha2.InferencePoolReady, p.pool, &addons.InferencePool{}, &addons.AlphaInferencePool{})
+	step(router.Scheduler != nil, v1alpha2.InferencePoolReady, p.pool, &thirdparty.InferencePool{}, &thirdparty.AlphaInferencePool{})
 	public := !serving.IsClusterLocal(p.svc.Labels)
 	p.hosts = &hostclaim.Verdict{}
 	step(public && router.Route != nil, v1alpha2.HTTPRoutesReady, p.httpRoutes, &gatewayv1.HTTPRoute{})
@@ -88,7 +88,7 @@ func (p *pass) pool(ctx context.Context) error {
 	if compose.PoolRef(p.plan.Spec) == "" {
 		return p.applyPools(ctx)
 	}
-	pool := &addons.InferencePool{}
+	pool := &thirdparty.InferencePool{}
 	err := p.referencedPool(ctx, pool)
 	if err == nil {
 		p.observe(v1alpha2.InferencePoolReady, poolState(pool.Name, pool.Status.Parents))
@@ -155,8 +155,8 @@ func (p *pass) observeRoute(ctx context.Context, route, whole *gatewayv1.HTTPRou
 	}
 	for _, ref := range route.Spec.ParentRefs {
 		key := p.parentKey(ref)
-		state := gateway.RouteState(route, key, p.parts[p.plan.Engines[0].Condition].IsTrue())
-		if state.IsTrue() && !gateway.IsCurrent(route) {
+		state := routestatus.RouteState(route, key, p.parts[p.plan.Engines[0].Condition].IsTrue())
+		if state.IsTrue() && !routestatus.IsCurrent(route) {
 			state = conditions.Progressing("RouteUpdating", fmt.Sprintf("waiting for Gateway %s to take up a change to HTTPRoute %s", key, route.Name))
 		}
 		p.observe(t, state)
@@ -172,7 +172,7 @@ func (p *pass) observeRoute(ctx context.Context, route, whole *gatewayv1.HTTPRou
 		parent.Section = ref.SectionName
 		urls, listens := p.discovery().RouteURLs(whole, parent)
 		// The manager can read any namespace's Gateway, but the service's owner may learn only of those that are meant for it.
-		if key.Namespace == p.svc.Namespace || key == p.plan.Settings.LLMGateway() || gateway.Accepts(route, key) {
+		if key.Namespace == p.svc.Namespace || key == p.plan.Settings.LLMGateway() || routestatus.Accepts(route, key) {
 			p.urls = append(p.urls, urls...)
 		}
 		if !listens {

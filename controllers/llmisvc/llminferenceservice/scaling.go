@@ -9,11 +9,11 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/optional"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/optionalkinds"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 const reasonNoScalingCRD = "ScalingCRDNotFound"
@@ -23,28 +23,28 @@ const reasonNoScalingCRD = "ScalingCRDNotFound"
 func (p *pass) autoscale(ctx context.Context, w *render.Workload, target autoscalingv2.CrossVersionObjectReference) error {
 	if w == p.plan.Engines[0] && p.front.OwnsCount() {
 		return errors.Join(
-			p.Pass.Remove(ctx, &addons.ScaledObject{}, w.ScalerName("keda")), p.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, w.ScalerName("hpa")))
+			p.Pass.Remove(ctx, &thirdparty.ScaledObject{}, w.ScalerName("keda")), p.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, w.ScalerName("hpa")))
 	}
 	if w.Spec.Scaling == nil || w.Spec.Scaling.WVA == nil {
 		return nil
 	}
-	err := p.Require(ctx, &addons.VariantAutoscaling{})
+	err := p.Require(ctx, &thirdparty.VariantAutoscaling{})
 	if err == nil && w.Spec.Scaling.WVA.KEDA != nil {
 		err = p.applyKEDA(ctx, w, target)
 	} else if err == nil {
 		// The other autoscaler goes first, so that two never act at once.
-		if err = p.Pass.Remove(ctx, &addons.ScaledObject{}, w.ScalerName("keda")); err == nil {
+		if err = p.Pass.Remove(ctx, &thirdparty.ScaledObject{}, w.ScalerName("keda")); err == nil {
 			err = p.applyAll(ctx, w.VariantAutoscaling(target), w.HPA(target))
 		}
 	}
-	if optional.IsMissing(err) {
+	if optionalkinds.IsMissing(err) {
 		return failure.Stall(reasonNoScalingCRD, "%v", err)
 	}
 	return err
 }
 
 func (p *pass) applyKEDA(ctx context.Context, w *render.Workload, target autoscalingv2.CrossVersionObjectReference) error {
-	if err := p.Require(ctx, &addons.ScaledObject{}); err != nil {
+	if err := p.Require(ctx, &thirdparty.ScaledObject{}); err != nil {
 		return err
 	}
 	desired, err := w.ScaledObject(target)

@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/failure"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // runScheduler runs the endpoint picker.
@@ -35,12 +35,12 @@ func (p *pass) monitor(ctx context.Context) error {
 	if !p.plan.WantsMonitors() {
 		return nil
 	}
-	if p.Kinds.Serves(p.Owner, &addons.PodMonitor{}) {
+	if p.Kinds.Serves(p.Owner, &thirdparty.PodMonitor{}) {
 		if err := p.applyAll(ctx, p.plan.PodMonitor()); err != nil {
 			return err
 		}
 	}
-	if !p.plan.WantsPickerMonitor() || p.namespaces.IsLimited() || !p.Kinds.Serves(p.Owner, &addons.ServiceMonitor{}) {
+	if !p.plan.WantsPickerMonitor() || p.namespaces.IsLimited() || !p.Kinds.Serves(p.Owner, &thirdparty.ServiceMonitor{}) {
 		return nil
 	}
 	children, binding := p.plan.PickerMonitor()
@@ -77,18 +77,18 @@ func (p *pass) applyPools(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) referencedPool(ctx context.Context, pool *addons.InferencePool) error {
+func (p *pass) referencedPool(ctx context.Context, pool *thirdparty.InferencePool) error {
 	err := p.Require(ctx, pool)
 	if err == nil {
 		err = p.lookUp(ctx, p.inNamespace(p.plan.PoolName()), pool)
 	}
 	if apierrors.IsNotFound(err) {
-		return failure.Stall(reasonRefsInvalid, "there is no InferencePool %q in %s; create it, or correct spec.router.scheduler.pool.ref", p.plan.PoolName(), addons.PoolGroup)
+		return failure.Stall(reasonRefsInvalid, "there is no InferencePool %q in %s; create it, or correct spec.router.scheduler.pool.ref", p.plan.PoolName(), thirdparty.PoolGroup)
 	}
 	return err
 }
 
-func poolState(name string, parents []addons.PoolParent) conditions.State {
+func poolState(name string, parents []thirdparty.PoolParent) conditions.State {
 	state := conditions.Pending("WaitingForGateway", fmt.Sprintf("no Gateway has accepted InferencePool %s yet; it needs a route to it, and support for pools", name))
 	for _, parent := range parents {
 		switch accepted := meta.FindStatusCondition(parent.Conditions, "Accepted"); {

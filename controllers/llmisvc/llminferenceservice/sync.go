@@ -16,12 +16,12 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // sharedPickerConfig starts the names of the ConfigMaps that any service may use from the manager's namespace.
@@ -117,11 +117,11 @@ func (p *pass) resolve(ctx context.Context) (*render.Plan, error) {
 // poolKinds reports which kinds of InferencePool are served. With neither, the first to arrive brings another pass.
 func (p *pass) poolKinds(ctx context.Context) (newer, older bool) {
 	kinds := p.Kinds
-	if newer, older = kinds.Serves(p.Owner, &addons.InferencePool{}), kinds.Serves(p.Owner, &addons.AlphaInferencePool{}); newer || older {
+	if newer, older = kinds.Serves(p.Owner, &thirdparty.InferencePool{}), kinds.Serves(p.Owner, &thirdparty.AlphaInferencePool{}); newer || older {
 		return newer, older
 	}
-	p.noPools = p.Require(ctx, &addons.InferencePool{})
-	return p.noPools == nil, p.Require(ctx, &addons.AlphaInferencePool{}) == nil
+	p.noPools = p.Require(ctx, &thirdparty.InferencePool{})
+	return p.noPools == nil, p.Require(ctx, &thirdparty.AlphaInferencePool{}) == nil
 }
 
 func (p *pass) pickerConfig(ctx context.Context, ref *corev1.ConfigMapKeySelector, cfg *settings.Settings) (string, error) {

@@ -25,12 +25,12 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/hostclaim"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/manager"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/hostclaim"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=llminferenceservices,verbs=get;list;watch;patch
@@ -72,10 +72,10 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 	enqueue := handler.EnqueueRequestsFromMapFunc
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1alpha2.LLMInferenceService{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: loop.IsEdit})).
-		Watches(&v1alpha2.LLMInferenceServiceConfig{}, r.InTurn(r.heirs)).
+		Watches(&v1alpha2.LLMInferenceServiceConfig{}, r.EnqueuePaced(r.heirs)).
 		Watches(&corev1.Pod{}, enqueue(serviceOfPod)).
-		Watches(&v1alpha1.ClusterStorageContainer{}, r.InTurn(r.allServices)).
-		Watches(&corev1.ConfigMap{}, r.InTurn(r.allServices)). // the cache holds only the settings
+		Watches(&v1alpha1.ClusterStorageContainer{}, r.EnqueuePaced(r.allServices)).
+		Watches(&corev1.ConfigMap{}, r.EnqueuePaced(r.allServices)). // the cache holds only the settings
 		WatchesRawSource(r.References.Source(&corev1.ServiceAccount{})).
 		WatchesRawSource(r.References.Source(&corev1.Secret{})).
 		WatchesRawSource(r.References.Source(&networkingv1.IngressClass{})).
@@ -117,15 +117,15 @@ func (r *reconciler) watchBindings(ctx context.Context, mgr *manager.Manager) er
 func (r *reconciler) watchOptional(ctx context.Context) error {
 	const extension, prometheus = "the Gateway API Inference Extension", "the Prometheus Operator"
 	return errors.Join(
-		r.OwnOptional(ctx, &addons.LeaderWorkerSet{}, "LeaderWorkerSet"),
-		r.OwnOptional(ctx, &addons.VariantAutoscaling{}, "llm-d's Workload Variant Autoscaler"),
-		r.OwnOptional(ctx, &addons.ScaledObject{}, "KEDA"),
-		r.OwnOptional(ctx, &addons.PodMonitor{}, prometheus),
-		r.OwnOptional(ctx, &addons.ServiceMonitor{}, prometheus),
-		r.OwnOptional(ctx, &addons.AlphaInferencePool{}, extension),
-		r.Kinds.Add(ctx, &addons.InferencePool{}, extension, func(ctx context.Context) error {
-			status := func(o client.Object) any { return o.(*addons.InferencePool).Status }
-			return errors.Join(r.Watch(r.References.StatusSource(&addons.InferencePool{}, status)), r.Own(ctx, &addons.InferencePool{}))
+		r.OwnOptional(ctx, &thirdparty.LeaderWorkerSet{}, "LeaderWorkerSet"),
+		r.OwnOptional(ctx, &thirdparty.VariantAutoscaling{}, "llm-d's Workload Variant Autoscaler"),
+		r.OwnOptional(ctx, &thirdparty.ScaledObject{}, "KEDA"),
+		r.OwnOptional(ctx, &thirdparty.PodMonitor{}, prometheus),
+		r.OwnOptional(ctx, &thirdparty.ServiceMonitor{}, prometheus),
+		r.OwnOptional(ctx, &thirdparty.AlphaInferencePool{}, extension),
+		r.Kinds.Add(ctx, &thirdparty.InferencePool{}, extension, func(ctx context.Context) error {
+			status := func(o client.Object) any { return o.(*thirdparty.InferencePool).Status }
+			return errors.Join(r.Watch(r.References.StatusSource(&thirdparty.InferencePool{}, status)), r.Own(ctx, &thirdparty.InferencePool{}))
 		}),
 	)
 }
@@ -139,7 +139,7 @@ func (r *reconciler) watchGateways(ctx context.Context, mgr *manager.Manager) er
 	return r.Kinds.Add(ctx, &gatewayv1.HTTPRoute{}, "Gateway API", func(ctx context.Context) error {
 		service := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}}
 		return errors.Join(
-			r.Watch(source.Kind[client.Object](services, service, r.InTurn(r.allServices), predicate.LabelChangedPredicate{})),
+			r.Watch(source.Kind[client.Object](services, service, r.EnqueuePaced(r.allServices), predicate.LabelChangedPredicate{})),
 			r.Watch(r.References.Source(&corev1.Service{})),
 			r.Watch(r.References.Source(&gatewayv1.GatewayClass{})),
 			r.Watch(r.References.StatusSource(&gatewayv1.Gateway{}, gatewayGist)),

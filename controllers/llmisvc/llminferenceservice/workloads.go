@@ -11,16 +11,16 @@ import (
 
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/modelmount"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/podhealth"
-	"github.com/berth-serving/berth/internal/revision"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/podhealth"
+	"github.com/berth-serving/berth/internal/serving/revision"
+	"github.com/berth-serving/berth/internal/serving/workload"
 )
 
 const reasonGroupSize = "GroupSizeChanged"
@@ -46,7 +46,7 @@ func (p *pass) runEngine(ctx context.Context, w *render.Workload) error {
 // run applies a workload with all that its pods need, and notes its state.
 func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 	if w.IsGroup() {
-		if err := p.Require(ctx, &addons.LeaderWorkerSet{}); err != nil {
+		if err := p.Require(ctx, &thirdparty.LeaderWorkerSet{}); err != nil {
 			return r, err
 		}
 	}
@@ -79,7 +79,7 @@ func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 		r.ExpectOne()
 	}
 	if outgoing != nil && !r.IsRolledOut() {
-		p.Pass.Spare(outgoing.Object)
+		p.Pass.Keep(outgoing.Object)
 		p.spareIdentities()
 		r.Inherit(outgoing)
 	}
@@ -114,7 +114,7 @@ func remedy(hasOldPods bool) string {
 // existing returns the stored workload, and the one of the other shape that it replaces. Either may be nil.
 func (p *pass) existing(ctx context.Context, w *render.Workload) (live, outgoing *workload.Replicated, err error) {
 	deploymentName, groupName := w.Names()
-	d, group := &appsv1.Deployment{}, &addons.LeaderWorkerSet{}
+	d, group := &appsv1.Deployment{}, &thirdparty.LeaderWorkerSet{}
 	found, err := p.Pass.Existing(ctx, deploymentName, d)
 	if found {
 		live = workload.FromDeployment(d)

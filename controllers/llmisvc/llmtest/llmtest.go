@@ -16,8 +16,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
-	"github.com/berth-serving/berth/internal/settings"
-	"github.com/berth-serving/berth/internal/testenv/tool"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/testing/tool"
 )
 
 // Settings are the defaults of a manager in the namespace kserve.

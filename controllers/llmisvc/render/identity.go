@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/controllers/llmisvc/picker"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/names"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // An Identity is the ServiceAccount of a workload's pods.
@@ -84,8 +84,8 @@ func (w *Workload) Grants(template *corev1.PodTemplateSpec) (grants []client.Obj
 	pods := reading([]string{""}, "pods")
 	if w.role == scheduler {
 		return w.grant("-epp", schedulerComponent, append([]rbacv1.PolicyRule{pods,
-			reading([]string{addons.PoolGroup, addons.AlphaPoolGroup}, "inferencepools", "inferenceobjectives", "inferencemodels"),
-			reading([]string{addons.AlphaPoolGroup}, "inferencemodelrewrites", "inferencepoolimports"),
+			reading([]string{thirdparty.PoolGroup, thirdparty.AlphaPoolGroup}, "inferencepools", "inferenceobjectives", "inferencemodels"),
+			reading([]string{thirdparty.AlphaPoolGroup}, "inferencemodelrewrites", "inferencepoolimports"),
 			reading([]string{"discovery.k8s.io"}, "endpointslices"),
 		}, w.electionRules(template)...)...)
 	}
@@ -93,9 +93,9 @@ func (w *Workload) Grants(template *corev1.PodTemplateSpec) (grants []client.Obj
 	if sidecar == nil {
 		return nil
 	}
-	group := addons.AlphaPoolGroup
-	if slices.Contains(sidecar.Command, poolGroupFlag+addons.PoolGroup) {
-		group = addons.PoolGroup
+	group := thirdparty.AlphaPoolGroup
+	if slices.Contains(sidecar.Command, poolGroupFlag+thirdparty.PoolGroup) {
+		group = thirdparty.PoolGroup
 	}
 	pools := reading([]string{group}, "inferencepools")
 	if w.IsGroup() {

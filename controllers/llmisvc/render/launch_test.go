@@ -15,7 +15,7 @@ import (
 
 	"github.com/berth-serving/berth/controllers/llmisvc/llmtest"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // standIns record what vllm is given, and play the cluster's DNS.

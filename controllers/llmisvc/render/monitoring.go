@@ -11,7 +11,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
-	"github.com/berth-serving/berth/internal/addons"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 const (
@@ -45,22 +45,22 @@ func secretKey(name, key string) corev1.SecretKeySelector {
 	return corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Key: key}
 }
 
-func (p *Plan) nameTarget() addons.Relabeling {
-	return addons.Relabeling{TargetLabel: "llm_isvc_name", Replacement: p.Service.Name}
+func (p *Plan) nameTarget() thirdparty.Relabeling {
+	return thirdparty.Relabeling{TargetLabel: "llm_isvc_name", Replacement: p.Service.Name}
 }
 
 // PodMonitor scrapes the model servers. Their ports have no names, so each is picked by its number.
-func (p *Plan) PodMonitor() *addons.PodMonitor {
-	endpoint := addons.PodMetricsEndpoint{Path: "/metrics", Scheme: p.scheme(), Relabelings: []addons.Relabeling{
+func (p *Plan) PodMonitor() *thirdparty.PodMonitor {
+	endpoint := thirdparty.PodMetricsEndpoint{Path: "/metrics", Scheme: p.scheme(), Relabelings: []thirdparty.Relabeling{
 		{Action: "keep", SourceLabels: []string{"__meta_kubernetes_pod_container_port_number"}, Regex: strconv.Itoa(serverPort)},
 		{SourceLabels: []string{"__meta_kubernetes_pod_label_llm_d_ai_role"}, TargetLabel: "llm_isvc_role"},
 		p.nameTarget(),
 	}}
 	if p.TLS {
-		endpoint.TLS = &addons.ScrapeTLS{CA: addons.ScrapeCA{Secret: secretKey(p.CertificateName(), servingcert.AuthorityKey)}, ServerName: p.Hosts(p.ServiceName())[0]}
+		endpoint.TLS = &thirdparty.ScrapeTLS{CA: thirdparty.ScrapeCA{Secret: secretKey(p.CertificateName(), servingcert.AuthorityKey)}, ServerName: p.Hosts(p.ServiceName())[0]}
 	}
-	return &addons.PodMonitor{ObjectMeta: p.meta(p.name("-kserve"), monitoringComponent), Spec: addons.PodMonitorSpec{
-		Selector: metav1.LabelSelector{MatchLabels: p.withOwnName(p.servingPods())}, Endpoints: []addons.PodMetricsEndpoint{endpoint},
+	return &thirdparty.PodMonitor{ObjectMeta: p.meta(p.name("-kserve"), monitoringComponent), Spec: thirdparty.PodMonitorSpec{
+		Selector: metav1.LabelSelector{MatchLabels: p.withOwnName(p.servingPods())}, Endpoints: []thirdparty.PodMetricsEndpoint{endpoint},
 	}}
 }
 
@@ -70,11 +70,11 @@ func (p *Plan) PickerMonitor() ([]client.Object, *rbacv1.ClusterRoleBinding) {
 	name := p.name("-epp-metrics")
 	token := &corev1.Secret{ObjectMeta: p.meta(name, monitoringComponent), Type: corev1.SecretTypeServiceAccountToken}
 	token.Annotations = map[string]string{corev1.ServiceAccountNameKey: name}
-	monitor := &addons.ServiceMonitor{ObjectMeta: p.meta(name, monitoringComponent), Spec: addons.ServiceMonitorSpec{
+	monitor := &thirdparty.ServiceMonitor{ObjectMeta: p.meta(name, monitoringComponent), Spec: thirdparty.ServiceMonitorSpec{
 		Selector: metav1.LabelSelector{MatchLabels: p.labels(schedulerComponent)},
-		Endpoints: []addons.PodMetricsEndpoint{{
-			Port: "metrics", Path: "/metrics", Relabelings: []addons.Relabeling{p.nameTarget()},
-			Authorization: &addons.ScrapeAuthorization{Credentials: secretKey(name, corev1.ServiceAccountTokenKey)},
+		Endpoints: []thirdparty.PodMetricsEndpoint{{
+			Port: "metrics", Path: "/metrics", Relabelings: []thirdparty.Relabeling{p.nameTarget()},
+			Authorization: &thirdparty.ScrapeAuthorization{Credentials: secretKey(name, corev1.ServiceAccountTokenKey)},
 		}},
 	}}
 	return []client.Object{&corev1.ServiceAccount{ObjectMeta: p.meta(name, monitoringComponent)}, token, monitor}, p.clusterBinding(metricsBinding, metricsReader, name)

@@ -14,10 +14,10 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/names"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // Labels of the children.
@@ -126,9 +126,9 @@ func (p *Plan) PoolName() string { return cmp.Or(compose.PoolRef(p.Spec), p.name
 // poolGroup is the API group in which that pool is first looked for.
 func (p *Plan) poolGroup() string {
 	if p.AlphaPools && compose.PoolRef(p.Spec) == "" {
-		return addons.AlphaPoolGroup
+		return thirdparty.AlphaPoolGroup
 	}
-	return addons.PoolGroup
+	return thirdparty.PoolGroup
 }
 
 // withPrefix returns the entries of m whose keys have one of the prefixes.

@@ -10,8 +10,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
-	"github.com/berth-serving/berth/internal/credentials"
-	"github.com/berth-serving/berth/internal/revision"
+	"github.com/berth-serving/berth/internal/serving/credentials"
+	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
 // A contribution is what the service, or one config, says about the pods of one workload. Replica

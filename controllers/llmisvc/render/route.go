@@ -13,10 +13,10 @@ import (
 
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/placeholder"
+	"github.com/berth-serving/berth/internal/base/placeholder"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // migratedAnnotation is on a route that has moved to the newer InferencePool for good.
@@ -72,7 +72,7 @@ func (p *Plan) HTTPRoute(live *gatewayv1.HTTPRoute, literal bool) *gatewayv1.HTT
 	route := &gatewayv1.HTTPRoute{ObjectMeta: p.meta(p.RouteName(), "router"), Spec: *spec.DeepCopy()}
 	group := p.poolGroup()
 	if p.Scheduler != nil && p.Pools && hasMigrated(live) {
-		group, route.Annotations = addons.PoolGroup, map[string]string{migratedAnnotation: "v1"}
+		group, route.Annotations = thirdparty.PoolGroup, map[string]string{migratedAnnotation: "v1"}
 	}
 	for _, rule := range route.Spec.Rules {
 		for i := range rule.BackendRefs {
@@ -109,10 +109,10 @@ func hasMigrated(live *gatewayv1.HTTPRoute) bool {
 	switch {
 	case resolved == nil:
 		return false
-	case leadsToPool(live, addons.AlphaPoolGroup):
+	case leadsToPool(live, thirdparty.AlphaPoolGroup):
 		return resolved.Status == metav1.ConditionFalse && resolved.Reason == string(gatewayv1.RouteReasonInvalidKind)
 	}
-	return leadsToPool(live, addons.PoolGroup) && resolved.Reason != string(gatewayv1.RouteReasonInvalidKind)
+	return leadsToPool(live, thirdparty.PoolGroup) && resolved.Reason != string(gatewayv1.RouteReasonInvalidKind)
 }
 
 func leadsToPool(route *gatewayv1.HTTPRoute, group gatewayv1.Group) bool {

@@ -11,8 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/failure"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 const (
@@ -39,9 +39,9 @@ func (w *Workload) AwakeReplicas() int32 {
 }
 
 // VariantAutoscaling asks for the workload's best size to be published.
-func (w *Workload) VariantAutoscaling(target autoscalingv2.CrossVersionObjectReference) *addons.VariantAutoscaling {
+func (w *Workload) VariantAutoscaling(target autoscalingv2.CrossVersionObjectReference) *thirdparty.VariantAutoscaling {
 	s := w.Spec.Scaling
-	va := &addons.VariantAutoscaling{ObjectMeta: w.scalerMeta("va"), Spec: addons.VariantAutoscalingSpec{
+	va := &thirdparty.VariantAutoscaling{ObjectMeta: w.scalerMeta("va"), Spec: thirdparty.VariantAutoscalingSpec{
 		ScaleTargetRef: target, ModelID: *w.Plan.Spec.Model.Name,
 		MinReplicas: w.AwakeReplicas(), MaxReplicas: s.MaxReplicas, VariantCost: s.WVA.VariantCost,
 	}}
@@ -64,7 +64,7 @@ func (w *Workload) HPA(target autoscalingv2.CrossVersionObjectReference) *autosc
 }
 
 // ScaledObject has KEDA follow that size.
-func (w *Workload) ScaledObject(target autoscalingv2.CrossVersionObjectReference) (*addons.ScaledObject, error) {
+func (w *Workload) ScaledObject(target autoscalingv2.CrossVersionObjectReference) (*thirdparty.ScaledObject, error) {
 	const setting = "autoscaling-wva-controller-config.prometheus"
 	s, keda, prometheus := w.Spec.Scaling, w.Spec.Scaling.WVA.KEDA, w.Plan.Settings.LLM.Autoscaler.Prometheus
 	switch {
@@ -73,16 +73,16 @@ func (w *Workload) ScaledObject(target autoscalingv2.CrossVersionObjectReference
 	case (prometheus.AuthModes == "") != (prometheus.AuthName == ""):
 		return nil, failure.Stall(ReasonScaling, "set both or neither of authModes and triggerAuthName in %s", setting)
 	}
-	trigger := addons.Trigger{Type: "prometheus", Name: "wva-desired-replicas", Metadata: map[string]string{
+	trigger := thirdparty.Trigger{Type: "prometheus", Name: "wva-desired-replicas", Metadata: map[string]string{
 		"serverAddress": prometheus.URL, "threshold": "1", "unsafeSsl": strconv.FormatBool(bool(prometheus.SkipVerify)),
 		"query": fmt.Sprintf("%s{variant_name=%q,exported_namespace=%q}", desiredReplicas, w.ScalerName("va"), w.Plan.Service.Namespace),
 	}}
 	if prometheus.AuthName != "" {
 		trigger.Metadata["authModes"] = prometheus.AuthModes
-		trigger.AuthenticationRef = &addons.TriggerAuthentication{Name: prometheus.AuthName, Kind: prometheus.AuthKind}
+		trigger.AuthenticationRef = &thirdparty.TriggerAuthentication{Name: prometheus.AuthName, Kind: prometheus.AuthKind}
 	}
-	return &addons.ScaledObject{ObjectMeta: w.scalerMeta("keda"), Spec: addons.ScaledObjectSpec{
-		ScaleTargetRef: target, MinReplicaCount: ptr.Deref(s.MinReplicas, 1), MaxReplicaCount: s.MaxReplicas, Triggers: []addons.Trigger{trigger},
+	return &thirdparty.ScaledObject{ObjectMeta: w.scalerMeta("keda"), Spec: thirdparty.ScaledObjectSpec{
+		ScaleTargetRef: target, MinReplicaCount: ptr.Deref(s.MinReplicas, 1), MaxReplicaCount: s.MaxReplicas, Triggers: []thirdparty.Trigger{trigger},
 		PollingInterval: keda.PollingInterval, CooldownPeriod: keda.CooldownPeriod, InitialCooldownPeriod: keda.InitialCooldownPeriod,
 		IdleReplicaCount: keda.IdleReplicaCount, Fallback: keda.Fallback, Advanced: keda.Advanced,
 	}}, nil

@@ -13,9 +13,9 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/picker"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/modelmount"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 const (
@@ -38,7 +38,7 @@ func (p *Plan) scheduler() *Workload {
 			c.Args = append(c.Args, "--"+electionFlag)
 		}
 		if p.AlphaPools && !p.Pools && !picker.HasFlag(c, "pool-group") {
-			c.Args = append(c.Args, poolGroupFlag+addons.AlphaPoolGroup)
+			c.Args = append(c.Args, poolGroupFlag+thirdparty.AlphaPoolGroup)
 		}
 		text := p.PickerConfig
 		if s.Config != nil && s.Config.Inline != nil {
@@ -88,12 +88,12 @@ func (p *Plan) poolSpec() v1alpha2.InferencePool {
 }
 
 // Pool returns the service's InferencePool.
-func (p *Plan) Pool() *addons.InferencePool {
-	return &addons.InferencePool{ObjectMeta: p.meta(p.PoolName(), schedulerComponent), Spec: p.poolSpec()}
+func (p *Plan) Pool() *thirdparty.InferencePool {
+	return &thirdparty.InferencePool{ObjectMeta: p.meta(p.PoolName(), schedulerComponent), Spec: p.poolSpec()}
 }
 
 // AlphaPool returns the same pool in the older API group, which knows one port only.
-func (p *Plan) AlphaPool() *addons.AlphaInferencePool {
+func (p *Plan) AlphaPool() *thirdparty.AlphaInferencePool {
 	spec := p.poolSpec()
 	alpha := v1alpha1.InferencePool{Selector: spec.Selector.MatchLabels, ExtensionRef: v1alpha1.ExtensionRef{PickerReference: spec.EndpointPickerRef.PickerReference}}
 	if len(spec.TargetPorts) > 0 {
@@ -102,7 +102,7 @@ func (p *Plan) AlphaPool() *addons.AlphaInferencePool {
 	if port := spec.EndpointPickerRef.Port; port != nil {
 		alpha.ExtensionRef.PortNumber = &port.Number
 	}
-	return &addons.AlphaInferencePool{ObjectMeta: p.meta(p.PoolName(), schedulerComponent), Spec: alpha}
+	return &thirdparty.AlphaInferencePool{ObjectMeta: p.meta(p.PoolName(), schedulerComponent), Spec: alpha}
 }
 
 // PickerService returns the Service of the scheduler, whose pods run the given template.

@@ -11,11 +11,11 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/modelmount"
-	"github.com/berth-serving/berth/internal/names"
-	"github.com/berth-serving/berth/internal/revision"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/revision"
+	"github.com/berth-serving/berth/internal/serving/workload"
 )
 
 // A role is what a workload does with a request. Those of engines are values of RoleLabel.
@@ -181,15 +181,15 @@ func (w *Workload) Deployment(revisions []revision.Revision, live *appsv1.Deploy
 }
 
 // LeaderWorkerSet returns the workload as groups of pods.
-func (w *Workload) LeaderWorkerSet(revisions []revision.Revision) *addons.LeaderWorkerSet {
-	group := addons.Group{Worker: revisions[len(revisions)-1].Template, Size: rules.GroupSize(w.Spec), RestartPolicy: "RecreateGroupOnPodRestart"}
+func (w *Workload) LeaderWorkerSet(revisions []revision.Revision) *thirdparty.LeaderWorkerSet {
+	group := thirdparty.Group{Worker: revisions[len(revisions)-1].Template, Size: rules.GroupSize(w.Spec), RestartPolicy: "RecreateGroupOnPodRestart"}
 	if len(revisions) > 1 {
 		group.Leader = &revisions[0].Template
 	}
 	if w.role == prefill && cmp.Or(w.Spec.Parallelism, &v1alpha2.ParallelismSpec{}).Data != nil {
-		group.SubGroups = &addons.SubGroupPolicy{Size: group.Size}
+		group.SubGroups = &thirdparty.SubGroupPolicy{Size: group.Size}
 	}
-	return &addons.LeaderWorkerSet{ObjectMeta: w.meta(revisions), Spec: addons.LeaderWorkerSetSpec{
-		Replicas: w.Spec.Replicas, Group: group, RolloutStrategy: addons.GroupRollout{Type: "RollingUpdate"}, StartupPolicy: "LeaderCreated",
+	return &thirdparty.LeaderWorkerSet{ObjectMeta: w.meta(revisions), Spec: thirdparty.LeaderWorkerSetSpec{
+		Replicas: w.Spec.Replicas, Group: group, RolloutStrategy: thirdparty.GroupRollout{Type: "RollingUpdate"}, StartupPolicy: "LeaderCreated",
 	}}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/settings"
 )
 
 var annotationsPath = field.NewPath("metadata", "annotations")

@@ -22,9 +22,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/digest"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/base/digest"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // Name is the program's, and the field manager of its writes.

@@ -17,9 +17,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/cachejob"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/property"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/testing/property"
 )
 
 const uri = "s3://b/m"
@@ -75,7 +75,7 @@ func read(dir string) map[string]string {
 }
 
 // run plays the Job that the agent has asked for. It is still running if end is empty.
-func (r *rig) run(end batchv1.JobConditionType, report cachejob.Report, files map[string]string) {
+func (r *rig) run(end batchv1.JobConditionType, report downloadjob.Report, files map[string]string) {
 	report.Job = r.status.Copies[string(folder)].Job
 	r.write(r.disk.staged(folder), files)
 	require.NoError(r.t, report.Write(r.disk.staged(folder)))
@@ -88,7 +88,7 @@ func (r *rig) run(end batchv1.JobConditionType, report cachejob.Report, files ma
 
 func (r *rig) download() {
 	r.pass()
-	r.run(batchv1.JobComplete, cachejob.Report{Revision: "r1"}, model)
+	r.run(batchv1.JobComplete, downloadjob.Report{Revision: "r1"}, model)
 	require.Equal(r.t, v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Revision: "r1", Bytes: 13}, r.pass())
 	require.Equal(r.t, model, read(r.disk.published(folder)))
 	r.entries[0].Revision = "r1"
@@ -100,7 +100,7 @@ func TestRetriesBackOff(t *testing.T) {
 	r := newRig(t)
 	r.pass()
 	for _, seconds := range []time.Duration{5, 10, 20, 40, 80, 160, 320, 640, 1280, 1800, 1800} {
-		r.run(batchv1.JobFailed, cachejob.Report{Reason: "NotFound", Message: "no such key"}, nil)
+		r.run(batchv1.JobFailed, downloadjob.Report{Reason: "NotFound", Message: "no such key"}, nil)
 		failed := r.pass()
 		require.Equal(t, "no such key", failed.Message)
 		if r.wait(seconds*time.Second - time.Second); seconds > 60 {
@@ -114,7 +114,7 @@ func TestRetriesBackOff(t *testing.T) {
 		"an edit":       func() { r.entries[0].ServiceAccountName = "models" },
 		"a deleted Job": func() { r.jobs = nil },
 	} {
-		r.run(batchv1.JobFailed, cachejob.Report{}, nil)
+		r.run(batchv1.JobFailed, downloadjob.Report{}, nil)
 		require.Equal(t, modelcache.ReasonJobFailed, r.pass().Reason)
 		cure()
 		assert.Equal(t, v1alpha1.ModelDownloadPending, r.pass().State, "%s ends the wait", name)
@@ -124,10 +124,10 @@ func TestRetriesBackOff(t *testing.T) {
 func TestProgressIsReportedAtIntervals(t *testing.T) {
 	r := newRig(t)
 	r.pass()
-	r.run("", cachejob.Report{Bytes: 1, TotalBytes: 9}, nil)
+	r.run("", downloadjob.Report{Bytes: 1, TotalBytes: 9}, nil)
 	assert.EqualValues(t, 1, r.pass().Bytes)
 	r.writtenAt = r.clock.Now()
-	r.run("", cachejob.Report{Bytes: 2, TotalBytes: 9}, nil)
+	r.run("", downloadjob.Report{Bytes: 2, TotalBytes: 9}, nil)
 	assert.EqualValues(t, 1, r.pass().Bytes)
 	r.wait(progressInterval)
 	assert.EqualValues(t, 2, r.pass().Bytes)
@@ -137,7 +137,7 @@ func TestWhatAJobLeavesIsChecked(t *testing.T) {
 	for reason, files := range map[string]map[string]string{"NothingDownloaded": nil, "ModelTooLarge": {"big": string(make([]byte, 1025))}} {
 		r := newRig(t)
 		r.pass()
-		r.run(batchv1.JobComplete, cachejob.Report{}, files)
+		r.run(batchv1.JobComplete, downloadjob.Report{}, files)
 		assert.Equal(t, reason, r.pass().Reason)
 		assert.Empty(t, read(r.Root))
 	}
@@ -146,8 +146,8 @@ func TestWhatAJobLeavesIsChecked(t *testing.T) {
 func TestAReportThatIsNoFileIsIgnored(t *testing.T) {
 	r := newRig(t)
 	r.pass()
-	r.run("", cachejob.Report{Revision: "r1"}, nil)
-	reports, err := filepath.Glob(r.disk.staged(folder) + "/" + cachejob.ScratchPrefix + "*")
+	r.run("", downloadjob.Report{Revision: "r1"}, nil)
+	reports, err := filepath.Glob(r.disk.staged(folder) + "/" + downloadjob.ScratchPrefix + "*")
 	require.NoError(t, err)
 	require.NoError(t, os.Remove(reports[0]))
 	require.NoError(t, syscall.Mkfifo(reports[0], 0o644))
@@ -181,7 +181,7 @@ func TestARepairDoesNotMixRevisions(t *testing.T) {
 	r.pass()
 	r.entries[0].Revision = "r2"
 	r.pass()
-	r.run(batchv1.JobComplete, cachejob.Report{Revision: "r2"}, map[string]string{"new": "model"})
+	r.run(batchv1.JobComplete, downloadjob.Report{Revision: "r2"}, map[string]string{"new": "model"})
 	r.pass()
 	assert.Equal(t, map[string]string{"new": "model"}, read(r.disk.published(folder)))
 }
@@ -246,9 +246,9 @@ func TestNoHistoryShowsHalfAModel(t *testing.T) {
 			func() {
 				end := rapid.SampledFrom([]batchv1.JobConditionType{"", batchv1.JobFailed, batchv1.JobComplete}).Draw(rt, "end")
 				if r.jobs = nil; asked() && end == batchv1.JobComplete {
-					r.run(end, cachejob.Report{}, model)
+					r.run(end, downloadjob.Report{}, model)
 				} else if asked() {
-					r.run(end, cachejob.Report{}, map[string]string{"shards/0": "the w"})
+					r.run(end, downloadjob.Report{}, map[string]string{"shards/0": "the w"})
 				}
 			},
 		}

@@ -12,7 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/cachejob"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
 )
 
 // settle makes passes until the checksums that are due have been taken.
@@ -100,7 +100,7 @@ func TestChecksumsOpenNoPipeAndFollowNoLink(t *testing.T) {
 	outside := filepath.Join(t.TempDir(), "outside")
 	require.NoError(t, os.Symlink(outside, r.disk.staged(folder)+"/link"))
 	require.NoError(t, syscall.Mkfifo(r.disk.staged(folder)+"/pipe", 0o644))
-	r.run(batchv1.JobComplete, cachejob.Report{}, model)
+	r.run(batchv1.JobComplete, downloadjob.Report{}, model)
 	r.settle()
 	require.NoError(t, os.WriteFile(outside, []byte("new"), 0o644))
 	r.wait(checksumPeriod)
@@ -113,10 +113,10 @@ func FuzzRecords(f *testing.F) {
 	f.Add([]byte(`{"version":1,"files":[{"path":"../../other"}]}`))
 	f.Add([]byte(`{"job":"j","revision":"r","reason":"NotFound"}`))
 	dir := f.TempDir()
-	name := filepath.Join(dir, cachejob.ScratchPrefix+"report.json")
+	name := filepath.Join(dir, downloadjob.ScratchPrefix+"report.json")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		require.NoError(t, os.WriteFile(name, data, 0o600))
-		if report := cachejob.Read(dir, "j"); report != (cachejob.Report{}) {
+		if report := downloadjob.Read(dir, "j"); report != (downloadjob.Report{}) {
 			assert.Equal(t, "j", report.Job)
 		}
 		m, err := readManifest(name)

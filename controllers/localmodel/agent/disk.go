@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/berth-serving/berth/internal/cachejob"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 const (
@@ -46,9 +46,9 @@ func (d disk) create() (err error) {
 
 // Prepare gives the agent's user the folder at root, which the kubelet creates for root.
 func Prepare(root string) error {
-	err := os.Chown(root, cachejob.User, -1)
+	err := os.Chown(root, downloadjob.User, -1)
 	for _, dir := range ownDirs {
-		if failed := os.Lchown(disk(root).path(dir), cachejob.User, -1); !isAbsent(failed) {
+		if failed := os.Lchown(disk(root).path(dir), downloadjob.User, -1); !isAbsent(failed) {
 			err = errors.Join(err, failed)
 		}
 	}
@@ -71,7 +71,7 @@ func (d disk) publish(c modelcache.Copy, m *manifest) error {
 	}
 	entries, err := os.ReadDir(d.staged(c))
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), cachejob.ScratchPrefix) {
+		if strings.HasPrefix(entry.Name(), downloadjob.ScratchPrefix) {
 			err = errors.Join(err, d.discard(filepath.Join(d.staged(c), entry.Name())))
 		}
 	}

@@ -13,11 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/bytesize"
-	"github.com/berth-serving/berth/internal/cachejob"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/names"
+	"github.com/berth-serving/berth/internal/base/bytesize"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 const (
@@ -37,8 +37,8 @@ var (
 )
 
 var cures = map[string]string{
-	cachejob.ReasonTooLarge:      "; raise spec.modelSize",
-	cachejob.ReasonSourceChanged: "; restore the source, or delete the cache and create it again",
+	downloadjob.ReasonTooLarge:      "; raise spec.modelSize",
+	downloadjob.ReasonSourceChanged: "; restore the source, or delete the cache and create it again",
 }
 
 // download moves a copy that is not whole one step on. Job is the one that last asked for, or nil.
@@ -54,7 +54,7 @@ func (a *Agent) download(w want, last v1alpha1.LocalModelCopy, job *batchv1.Job,
 		return last, nil
 	}
 
-	report := cachejob.Read(a.disk.staged(w.copy), job.Name)
+	report := downloadjob.Read(a.disk.staged(w.copy), job.Name)
 	if validRevision.MatchString(report.Revision) {
 		last.Revision = report.Revision
 	}
@@ -121,9 +121,9 @@ func (a *Agent) publish(w want, last v1alpha1.LocalModelCopy) (v1alpha1.LocalMod
 	case len(m.Files) == 0:
 		return refuse("NothingDownloaded", "Job %s succeeded, and left no file in %s/%s/%s", last.Job, a.HostPath, modelcache.StagingDir, w.copy)
 	case w.limit > 0 && m.bytes() > w.limit:
-		return refuse(cachejob.ReasonTooLarge, "the model takes %s, and the limit is %s", bytesize.Size(m.bytes()), bytesize.Size(w.limit))
+		return refuse(downloadjob.ReasonTooLarge, "the model takes %s, and the limit is %s", bytesize.Size(m.bytes()), bytesize.Size(w.limit))
 	case !w.accepts(last.Revision):
-		return refuse(cachejob.ReasonSourceChanged, "the source has moved from revision %s to %s", w.revision, last.Revision)
+		return refuse(downloadjob.ReasonSourceChanged, "the source has moved from revision %s to %s", w.revision, last.Revision)
 	}
 	m.Job, m.Revision = last.Job, last.Revision
 	if earlier, _ := readManifest(a.disk.manifest(w.copy)); earlier != nil && earlier.Job == m.Job { // A crash came before the rename.

@@ -23,8 +23,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/component"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/operator/program"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=localmodelnodes,verbs=list;watch
@@ -35,7 +35,7 @@ import (
 type Options struct {
 	Node, Root, HostPath string
 	ProbeAddr            string
-	Metrics              component.Metrics
+	Metrics              program.Metrics
 }
 
 // Run is an agent that watches its own LocalModelNode, Jobs and disk until ctx ends.

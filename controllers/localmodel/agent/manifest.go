@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-serving/berth/internal/cachejob"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
 )
 
 const (
@@ -51,7 +51,7 @@ func survey(dir string) (*manifest, error) {
 	defer root.Close()
 	m := &manifest{Version: manifestVersion}
 	return m, fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		scratch := strings.HasPrefix(name, cachejob.ScratchPrefix)
+		scratch := strings.HasPrefix(name, downloadjob.ScratchPrefix)
 		switch {
 		case err == nil && scratch && entry.IsDir():
 			return fs.SkipDir

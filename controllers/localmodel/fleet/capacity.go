@@ -8,9 +8,9 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/controllers/localmodel/validate"
-	"github.com/berth-serving/berth/internal/decode"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 const (

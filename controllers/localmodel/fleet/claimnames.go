@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/berth-serving/berth/internal/digest"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/names"
+	"github.com/berth-serving/berth/internal/base/digest"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // maxClaimName leaves room for a namespace and two suffixes in the 253 characters of a volume's name.

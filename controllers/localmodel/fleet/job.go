@@ -13,13 +13,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/cachejob"
-	"github.com/berth-serving/berth/internal/digest"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/modelmount"
-	"github.com/berth-serving/berth/internal/names"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/base/digest"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 const (
@@ -49,7 +49,7 @@ func (p *pass) template(ctx context.Context, c *cache) *jobTemplate {
 		AutomountServiceAccountToken: new(false),
 		Tolerations:                  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 		SecurityContext: &corev1.PodSecurityContext{
-			RunAsUser: new(int64(cachejob.User)), RunAsNonRoot: new(true),
+			RunAsUser: new(int64(downloadjob.User)), RunAsNonRoot: new(true),
 			FSGroup: new(int64(*p.cfg.LocalModel.FSGroup.Count())), FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
@@ -99,9 +99,9 @@ func (s *snapshot) renderJob(p *placement, t *jobTemplate) *batchv1.Job {
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: p.download.claim.Name},
 	}})
 	podspec.SetEnv(&pod.Spec.Containers[0],
-		corev1.EnvVar{Name: cachejob.JobVariable, Value: podspec.Literal(p.reported.Job)},
-		corev1.EnvVar{Name: cachejob.RevisionVariable, Value: podspec.Literal(c.revision)},
-		corev1.EnvVar{Name: cachejob.MaxBytesVariable, Value: strconv.FormatInt(modelcache.SizeLimit(p.node.entries, c.GetNamespace(), c.Spec.SourceModelURI), 10)},
+		corev1.EnvVar{Name: downloadjob.JobVariable, Value: podspec.Literal(p.reported.Job)},
+		corev1.EnvVar{Name: downloadjob.RevisionVariable, Value: podspec.Literal(c.revision)},
+		corev1.EnvVar{Name: downloadjob.MaxBytesVariable, Value: strconv.FormatInt(modelcache.SizeLimit(p.node.entries, c.GetNamespace(), c.Spec.SourceModelURI), 10)},
 	)
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{

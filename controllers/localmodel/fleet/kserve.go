@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // kserveFinalizers are on caches that KServe has seen. Berth adds none: whatever has lost its cache

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/cachejob"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/modelcache"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 const reasonPathMismatch = "PathMismatch"
@@ -115,7 +115,7 @@ func chooseRevision(pinned string, copies []v1alpha1.LocalModelCopy) string {
 	for _, c := range copies {
 		switch {
 		case c.State == v1alpha1.ModelDownloadError:
-			lost = lost || c.Reason == cachejob.ReasonSourceChanged
+			lost = lost || c.Reason == downloadjob.ReasonSourceChanged
 		case c.Revision != "" && c.State == v1alpha1.ModelDownloaded:
 			votes[c.Revision] += len(copies)
 		case c.Revision != "":

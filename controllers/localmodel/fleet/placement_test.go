@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/cachejob"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
 )
 
 func TestChooseRevision(t *testing.T) {
@@ -15,7 +15,7 @@ func TestChooseRevision(t *testing.T) {
 		return v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Revision: revision}
 	}
 	begun := v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloading, Revision: "begun"}
-	moved := v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloadError, Reason: cachejob.ReasonSourceChanged}
+	moved := v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloadError, Reason: downloadjob.ReasonSourceChanged}
 	for name, c := range map[string]struct {
 		pinned string
 		copies copies

@@ -12,10 +12,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/modelmount"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
 )
 
 const (

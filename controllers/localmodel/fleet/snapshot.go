@@ -17,12 +17,12 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/localmodel/validate"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/decode"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/optional"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/optionalkinds"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // A snapshot is the cluster at the start of a pass. Its API objects share memory with the cache.
@@ -208,7 +208,7 @@ func (s *snapshot) addPods(pods []corev1.Pod) {
 
 func (r *reconciler) readServices(ctx context.Context, s *snapshot, kind client.Object, list client.ObjectList) error {
 	err := r.Kinds.Require(ctx, everything.NamespacedName, kind)
-	if optional.IsMissing(err) {
+	if optionalkinds.IsMissing(err) {
 		return nil
 	} else if err == nil {
 		err = r.Client.List(ctx, list, client.UnsafeDisableDeepCopy)

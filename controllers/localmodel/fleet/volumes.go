@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/berth-serving/berth/internal/digest"
+	"github.com/berth-serving/berth/internal/base/digest"
 )
 
 // nudgeAnnotation holds the phase of the volume at which a claim was last nudged.

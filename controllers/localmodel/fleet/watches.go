@@ -23,11 +23,11 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/loop"
-	"github.com/berth-serving/berth/internal/manager"
-	"github.com/berth-serving/berth/internal/modelcache"
-	"github.com/berth-serving/berth/internal/podhealth"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/podhealth"
 )
 
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=localmodelcaches;localmodelnamespacecaches,verbs=list;watch;patch

@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/failure"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/failure"
 )
 
 // reasonRefused is the reason for an object that the API server will not create, such as one over a quota.

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/admit"
+	"github.com/berth-serving/berth/internal/operator/admit"
 )
 
 // Group returns the webhook of LocalModelNodeGroup. KServe takes any group, so all but a mistyped size only warns.

@@ -19,9 +19,9 @@ import (
 	"github.com/ulikunitz/xz"
 	"pgregory.net/rapid"
 
-	"github.com/berth-serving/berth/internal/property"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/storagetest"
+	"github.com/berth-serving/berth/internal/testing/property"
 )
 
 type (

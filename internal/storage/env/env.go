@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/berth-serving/berth/internal/base/usertext"
 	"github.com/berth-serving/berth/internal/storage/fault"
-	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // Vars holds settings under the names of their environment variables. An empty

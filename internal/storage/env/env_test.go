@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/berth-serving/berth/internal/property"
+	"github.com/berth-serving/berth/internal/testing/property"
 )
 
 func TestList(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/berth-serving/berth/internal/property"
 	"github.com/berth-serving/berth/internal/storage/fault"
+	"github.com/berth-serving/berth/internal/testing/property"
 )
 
 var cases = []struct {

@@ -6,9 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/berth-serving/berth/internal/base/usertext"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
-	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // NewTLSConfig trusts the system's authorities and those of the pod's CA bundle.

@@ -21,11 +21,11 @@ import (
 	"golang.org/x/sync/semaphore"
 	"pgregory.net/rapid"
 
-	"github.com/berth-serving/berth/internal/property"
 	"github.com/berth-serving/berth/internal/storage/checksum"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/remote"
 	"github.com/berth-serving/berth/internal/storage/storagetest"
+	"github.com/berth-serving/berth/internal/testing/property"
 )
 
 const partSize = 100

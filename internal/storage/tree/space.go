@@ -3,7 +3,7 @@ package tree
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/berth-serving/berth/internal/bytesize"
+	"github.com/berth-serving/berth/internal/base/bytesize"
 	"github.com/berth-serving/berth/internal/storage/fault"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/berth-serving/berth/internal/digest"
+	"github.com/berth-serving/berth/internal/base/digest"
 )
 
 const lockPoll = 200 * time.Millisecond

@@ -11,27 +11,27 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/optional"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/optionalkinds"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // autoscale points the component's autoscaler at its workload. The autoscaler of the other class
 // goes first, so that two never act at once; KEDA also refuses a workload that has an HPA.
 func autoscale(ctx context.Context, s Scope, c *render.Component, target autoscalingv2.CrossVersionObjectReference, w *Workload) (err error) {
 	if w.front.OwnsCount() {
-		return errors.Join(s.Pass.Remove(ctx, &addons.ScaledObject{}, c.Meta.Name), s.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, c.Meta.Name))
+		return errors.Join(s.Pass.Remove(ctx, &thirdparty.ScaledObject{}, c.Meta.Name), s.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, c.Meta.Name))
 	}
 	switch c.Class() {
 	case v1beta1.AutoscalerHPA:
-		if err = s.Pass.Remove(ctx, &addons.ScaledObject{}, c.Meta.Name); err == nil {
+		if err = s.Pass.Remove(ctx, &thirdparty.ScaledObject{}, c.Meta.Name); err == nil {
 			_, err = apply.Child(ctx, s.Pass, c.HPA(target))
 		}
 	case v1beta1.AutoscalerKEDA:
-		if err = applyKEDA(ctx, s, c, target, w); optional.IsMissing(err) {
+		if err = applyKEDA(ctx, s, c, target, w); optionalkinds.IsMissing(err) {
 			// The pods run, and keep the HPA that they had, but this is not what the owner asked for.
-			s.Pass.Spare(&autoscalingv2.HorizontalPodAutoscaler{})
+			s.Pass.Keep(&autoscalingv2.HorizontalPodAutoscaler{})
 			w.State, err = conditions.FromError(err), nil
 		}
 	}
@@ -39,11 +39,11 @@ func autoscale(ctx context.Context, s Scope, c *render.Component, target autosca
 }
 
 func applyKEDA(ctx context.Context, s Scope, c *render.Component, target autoscalingv2.CrossVersionObjectReference, w *Workload) error {
-	if err := s.Require(ctx, &addons.ScaledObject{}); err != nil {
+	if err := s.Require(ctx, &thirdparty.ScaledObject{}); err != nil {
 		return err
 	}
 	if len(c.CollectedMetrics()) > 0 {
-		if err := s.Require(ctx, &addons.Collector{}); err != nil {
+		if err := s.Require(ctx, &thirdparty.Collector{}); err != nil {
 			return err
 		}
 	}
@@ -65,7 +65,7 @@ func applyCollector(ctx context.Context, s Scope, c *render.Component) error {
 	if len(c.CollectedMetrics()) == 0 {
 		return nil
 	}
-	if err := s.Require(ctx, &addons.Collector{}); optional.IsMissing(err) {
+	if err := s.Require(ctx, &thirdparty.Collector{}); optionalkinds.IsMissing(err) {
 		return nil // autoscale reports it
 	} else if err != nil {
 		return err

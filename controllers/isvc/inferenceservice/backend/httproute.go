@@ -8,9 +8,9 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/gateway"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/routestatus"
 )
 
 // httpRoutes exposes a service through Gateway API.
@@ -26,7 +26,7 @@ func (httpRoutes) Reconcile(ctx context.Context, s Scope, plan *render.Plan, run
 	}
 	key := plan.Settings.Ingress.GatewayKey()
 	if err := s.References.Get(ctx, key, &gatewayv1.Gateway{}); apierrors.IsNotFound(err) {
-		routing.State = conditions.False(gateway.ReasonNotFound,
+		routing.State = conditions.False(routestatus.ReasonNotFound,
 			fmt.Sprintf("Gateway %s does not exist; create it, or correct the setting ingress.kserveIngressGateway", key))
 	} else if err != nil {
 		return routing, err
@@ -36,7 +36,7 @@ func (httpRoutes) Reconcile(ctx context.Context, s Scope, plan *render.Plan, run
 		if err != nil {
 			return routing, err
 		}
-		if state := gateway.RouteState(route, key, running.Serve()); state.IsWorseThan(routing.State) {
+		if state := routestatus.RouteState(route, key, running.Serve()); state.IsWorseThan(routing.State) {
 			routing.State = state
 		}
 	}

@@ -12,11 +12,11 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/gateway"
-	"github.com/berth-serving/berth/internal/optional"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/optionalkinds"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/routestatus"
 )
 
 // ingresses exposes a service through an Ingress.
@@ -33,7 +33,7 @@ func (ingresses) Reconcile(ctx context.Context, s Scope, plan *render.Plan, runn
 	}
 	stored, err := apply.Child(ctx, s.Pass, desired)
 	if err == nil {
-		routing.State, err = gateway.IngressState(ctx, s.References, stored)
+		routing.State, err = routestatus.IngressState(ctx, s.References, stored)
 	}
 	return routing, err
 }
@@ -46,9 +46,9 @@ func (openShiftRoutes) Reconcile(ctx context.Context, s Scope, plan *render.Plan
 	if err != nil || !plan.IsPublic() {
 		return routing, err
 	}
-	if missing := s.Require(ctx, &addons.Route{}); optional.IsMissing(missing) {
+	if missing := s.Require(ctx, &thirdparty.Route{}); optionalkinds.IsMissing(missing) {
 		routing, err = ingresses{}.Reconcile(ctx, s, plan, running)
-		routing.State = conditions.True(optional.ReasonMissing, "an Ingress is used, since the cluster does not serve OpenShift's Route")
+		routing.State = conditions.True(optionalkinds.ReasonMissing, "an Ingress is used, since the cluster does not serve OpenShift's Route")
 		return routing, err
 	} else if missing != nil {
 		return routing, missing
@@ -66,7 +66,7 @@ func (openShiftRoutes) Reconcile(ctx context.Context, s Scope, plan *render.Plan
 }
 
 // Admission is True if any router has admitted the route.
-func Admission(route *addons.Route) conditions.State {
+func Admission(route *thirdparty.Route) conditions.State {
 	state := conditions.Pending("RouteNotAdmitted", "waiting for a router to admit Route "+route.Name)
 	for _, router := range route.Status.Ingress {
 		if router.IsTrue("Admitted") {
@@ -99,17 +99,17 @@ func standardNames(plan *render.Plan, running Components) (render.Hosts, Routing
 	return hosts, routing, nil
 }
 
-var routeKinds = []client.Object{&networkingv1.Ingress{}, &gatewayv1.HTTPRoute{}, &addons.Route{}}
+var routeKinds = []client.Object{&networkingv1.Ingress{}, &gatewayv1.HTTPRoute{}, &thirdparty.Route{}}
 
-// SpareRoutes keeps a service's routes from being pruned in this pass. A cluster that is moving
+// KeepRoutes keeps a service's routes from being pruned in this pass. A cluster that is moving
 // from one kind of route to another needs the old ones until the new ones work.
-func SpareRoutes(pass *apply.Pass, plan *render.Plan) {
+func KeepRoutes(pass *apply.Pass, plan *render.Plan) {
 	if plan.Mode != v1beta1.Standard {
-		pass.Spare(&addons.VirtualService{})
-		pass.Spare(&corev1.Service{}) // the ExternalName
+		pass.Keep(&thirdparty.VirtualService{})
+		pass.Keep(&corev1.Service{}) // the ExternalName
 	} else if plan.IsPublic() && plan.Taken.Len() == 0 { // An old route may have another service's host.
 		for _, kind := range routeKinds {
-			pass.Spare(kind)
+			pass.Keep(kind)
 		}
 	}
 }

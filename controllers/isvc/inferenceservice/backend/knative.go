@@ -14,12 +14,12 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/podhealth"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/podhealth"
+	"github.com/berth-serving/berth/internal/serving/workload"
 )
 
 // knativeConditions are the names under which a component repeats Knative's route and configuration conditions.
@@ -35,7 +35,7 @@ var awaitingKnative = conditions.Pending(workload.ReasonStarting, "waiting for K
 type knativeWorkloads struct{}
 
 func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Component) (w Workload, err error) {
-	live := &addons.KnativeService{}
+	live := &thirdparty.KnativeService{}
 	if err := s.Require(ctx, live); err != nil {
 		return w, err
 	}
@@ -94,7 +94,7 @@ func knativeSettings(ctx context.Context, s Scope, plan *render.Plan, name strin
 
 // knativeState repeats Knative's Ready, but with the pod's own error, and True while an earlier
 // revision serves and the next is on its way.
-func knativeState(k *addons.KnativeService, newest podhealth.Summary) conditions.State {
+func knativeState(k *thirdparty.KnativeService, newest podhealth.Summary) conditions.State {
 	state := conditions.FromCondition(k.Status.Condition(serving.Ready), awaitingKnative)
 	if k.Status.ObservedGeneration < k.Generation {
 		state = awaitingKnative
@@ -117,7 +117,7 @@ func knativeState(k *addons.KnativeService, newest podhealth.Summary) conditions
 
 // knativeStatus copies a Knative Service's revisions and addresses, and follows which revisions
 // have had all the traffic, since a canary is measured against the last of those.
-func knativeStatus(k *addons.KnativeService, before v1beta1.ComponentStatus) v1beta1.ComponentStatus {
+func knativeStatus(k *thirdparty.KnativeService, before v1beta1.ComponentStatus) v1beta1.ComponentStatus {
 	observed := k.Status.DeepCopy()
 	s := v1beta1.ComponentStatus{
 		LatestCreatedRevision:     observed.LatestCreatedRevision,
@@ -160,7 +160,7 @@ func (meshWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Component
 	case c.IsExternal():
 		return Workload{State: MeshState(svc), Status: svc.Status.Components[c.Type]}, nil
 	case c.Plan.AwaitsMesh():
-		s.Pass.Spare(&addons.KnativeService{})
+		s.Pass.Keep(&thirdparty.KnativeService{})
 		return Workload{State: awaitingMesh}, nil
 	}
 	return knativeWorkloads{}.Reconcile(ctx, s, c)

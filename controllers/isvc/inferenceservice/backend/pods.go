@@ -12,13 +12,13 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/modelmount"
-	"github.com/berth-serving/berth/internal/optional"
-	"github.com/berth-serving/berth/internal/podhealth"
-	"github.com/berth-serving/berth/internal/revision"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/optionalkinds"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/podhealth"
+	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
 // PodIndex is the name of the cache index that finds a component's pods.
@@ -73,8 +73,8 @@ func monitor(ctx context.Context, s Scope, c *render.Component, w *Workload) err
 	if c.IsExternal() || !c.WantsPodMonitor(c.Plan.Settings) {
 		return nil
 	}
-	err := s.Require(ctx, &addons.PodMonitor{})
-	if optional.IsMissing(err) {
+	err := s.Require(ctx, &thirdparty.PodMonitor{})
+	if optionalkinds.IsMissing(err) {
 		w.detail(v1beta1.MonitoringReady, conditions.FromError(err))
 		return nil
 	} else if err == nil {

@@ -16,13 +16,13 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/drain"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/podhealth"
-	"github.com/berth-serving/berth/internal/revision"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/dataplane/drain"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/podhealth"
+	"github.com/berth-serving/berth/internal/serving/revision"
+	"github.com/berth-serving/berth/internal/serving/workload"
 )
 
 // recordAnnotation holds a canaryRecord on the component's Service, so that the record and the
@@ -251,8 +251,8 @@ func (r *release) drain(s Scope) {
 	r.record.DrainUntil = cmp.Or(r.was.DrainUntil, metav1.NewTime(time.Now().Add(drain.DefaultQuiet)).Rfc3339Copy())
 	if time.Now().Before(r.record.DrainUntil.Time) {
 		r.recheck = r.record.DrainUntil.Time
-		s.Pass.Spare(&appsv1.Deployment{})
-		s.Pass.Spare(&corev1.Service{})
+		s.Pass.Keep(&appsv1.Deployment{})
+		s.Pass.Keep(&corev1.Service{})
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/conditions"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/conditions"
 )
 
 // A split is what a canary really gets, which depends on the way that a request takes.

@@ -11,13 +11,13 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/revision"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/revision"
+	"github.com/berth-serving/berth/internal/serving/workload"
 )
 
 // standardWorkloads runs a component as a Deployment or an Argo Rollout.
@@ -60,7 +60,7 @@ func (r standardWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Com
 func runStable(ctx context.Context, s Scope, c *render.Component, own pods, w *Workload) (*workload.Replicated, error) {
 	kind, other := workloadKind(deploymentKind{}), workloadKind(rolloutKind{})
 	if c.UsesRollout() {
-		if err := s.Require(ctx, &addons.Rollout{}); err != nil {
+		if err := s.Require(ctx, &thirdparty.Rollout{}); err != nil {
 			return nil, err
 		}
 		kind, other = other, kind
@@ -101,7 +101,7 @@ func runStable(ctx context.Context, s Scope, c *render.Component, own pods, w *W
 
 	w.Pods, w.Copies = own.with(modelpod.TemplateLabel, w.Revision.ID()).summary(), own.summary().Ready
 	if outgoing != nil && !stored.IsRolledOut() {
-		s.Pass.Spare(outgoing.Object)
+		s.Pass.Keep(outgoing.Object)
 		stored.Inherit(outgoing)
 	}
 	w.State = stored.State(w.Pods, remedy(c, stored.HasOldPods() || w.Copies > w.Pods.Ready))
@@ -192,7 +192,7 @@ func runWorkers(ctx context.Context, s Scope, c *render.Component, own pods, hea
 	}
 	head.Pods.Fault = cmp.Or(head.Pods.Fault, workers.Fault)
 	if head.State.Progressing {
-		s.Pass.Spare(&corev1.Service{}) // the pods that still serve find each other through the old names
+		s.Pass.Keep(&corev1.Service{}) // the pods that still serve find each other through the old names
 	}
 	return nil
 }
@@ -225,7 +225,7 @@ func (deploymentKind) apply(ctx context.Context, s Scope, c *render.Component, r
 type rolloutKind struct{}
 
 func (rolloutKind) existing(ctx context.Context, s Scope, name string) (*workload.Replicated, error) {
-	r := &addons.Rollout{}
+	r := &thirdparty.Rollout{}
 	if !s.Kinds.Known(r) {
 		return nil, nil
 	}

@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/apply"
-	"github.com/berth-serving/berth/internal/conditions"
-	"github.com/berth-serving/berth/internal/optional"
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/optionalkinds"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/workload"
 )
 
 // virtualServices gives a Knative service its own names through Istio. Without Istio, the names of
@@ -28,8 +28,8 @@ func (virtualServices) Reconcile(ctx context.Context, s Scope, plan *render.Plan
 	if plan.Settings.Ingress.DisableIstioVirtualHost {
 		return routing, nil
 	}
-	if err := s.Require(ctx, &addons.VirtualService{}); optional.IsMissing(err) {
-		routing.State = conditions.True(optional.ReasonMissing, "Knative's own address is used, since the cluster does not serve Istio's VirtualService")
+	if err := s.Require(ctx, &thirdparty.VirtualService{}); optionalkinds.IsMissing(err) {
+		routing.State = conditions.True(optionalkinds.ReasonMissing, "Knative's own address is used, since the cluster does not serve Istio's VirtualService")
 		return routing, nil
 	} else if err != nil {
 		return routing, err

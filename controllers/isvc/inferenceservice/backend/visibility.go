@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-serving/berth/apis/serving"
-	"github.com/berth-serving/berth/internal/addons"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // Closing access must not wait for whatever else is wrong with a resource, so nothing in this file
@@ -25,11 +25,11 @@ func RemoveRoutes(ctx context.Context, s Scope) error {
 
 // HideKnativeServices keeps the named ones inside the cluster, in a pass that could not apply them.
 func HideKnativeServices(ctx context.Context, s Scope, names ...string) error {
-	if !s.Kinds.Known(&addons.KnativeService{}) {
+	if !s.Kinds.Known(&thirdparty.KnativeService{}) {
 		return nil
 	}
 	for _, name := range names {
-		live := &addons.KnativeService{}
+		live := &thirdparty.KnativeService{}
 		found, err := s.Pass.Existing(ctx, name, live)
 		if found {
 			err = s.Pass.HoldLabels(ctx, live, labels.Set{serving.KnativeVisibilityLabel: serving.ClusterLocal})
@@ -43,7 +43,7 @@ func HideKnativeServices(ctx context.Context, s Scope, names ...string) error {
 
 // RemovePublicVirtualService deletes the service's, if that is on a gateway beside the local one and the mesh.
 func RemovePublicVirtualService(ctx context.Context, s Scope) error {
-	live := &addons.VirtualService{}
+	live := &thirdparty.VirtualService{}
 	if !s.Kinds.Known(live) {
 		return nil
 	}

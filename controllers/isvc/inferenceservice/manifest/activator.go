@@ -7,7 +7,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/contract/activation"
 )
 
 // Wish returns what the part asks of the activator in Standard mode. Headless is whether its Service is.

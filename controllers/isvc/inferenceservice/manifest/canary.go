@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/activation"
+	"github.com/berth-serving/berth/internal/contract/activation"
 )
 
 // defaultCanaryDeadline is that of a Deployment.

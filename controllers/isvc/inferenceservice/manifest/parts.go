@@ -16,10 +16,10 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/decode"
-	"github.com/berth-serving/berth/internal/modelmount"
-	"github.com/berth-serving/berth/internal/podspec"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // A Part is a predictor, transformer or explainer in the terms that all three share. It points

@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/placeholder"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/base/placeholder"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // HasPlaceholders reports whether those in a container of a predictor with a model are filled in.

@@ -11,9 +11,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 var (
@@ -64,10 +64,10 @@ func (c *checker) checkSidecar(p Part) {
 	if s.IsEmpty() {
 		return
 	}
-	if podspec.Container(p.Pod.Containers, agent.Container) != nil {
-		c.warn(p.Path().Child("containers"), "has one named %s, which must do the sidecar's work on port %d; rename it to get Berth's", agent.Container, agent.Port)
+	if podspec.Container(p.Pod.Containers, sidecarapi.Container) != nil {
+		c.warn(p.Path().Child("containers"), "has one named %s, which must do the sidecar's work on port %d; rename it to get Berth's", sidecarapi.Container, sidecarapi.Port)
 	}
-	if server := p.Server(); server != nil && len(server.Ports) > 0 && slices.Contains([]int32{agent.Port, agent.AdminPort}, server.Ports[0].ContainerPort) {
+	if server := p.Server(); server != nil && len(server.Ports) > 0 && slices.Contains([]int32{sidecarapi.Port, sidecarapi.AdminPort}, server.Ports[0].ContainerPort) {
 		c.refuse(field.Forbidden(p.Path(), "the sidecar listens on ports 9081 and 9082; move the server to another"))
 	}
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/admit"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/operator/admit"
+	"github.com/berth-serving/berth/internal/operator/settings"
 )
 
 // Standalone returns the part for a resource of another kind that runs and scales as a predictor

@@ -10,7 +10,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/modelpod"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
 )
 
 const (

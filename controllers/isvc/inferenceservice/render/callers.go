@@ -12,8 +12,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/modelmount"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // predictorHost is how a transformer or explainer finds the predictor.

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/berth-serving/berth/internal/names"
+	"github.com/berth-serving/berth/internal/base/names"
 )
 
 // WorkloadName is the name of the component's Deployment or Rollout. A promoted canary keeps its

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/berth-serving/berth/internal/workload"
+	"github.com/berth-serving/berth/internal/serving/workload"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,10 +13,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/names"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
 )
 
 const (
@@ -126,9 +126,9 @@ func (c *Component) Deployment(revision Revision, replicas *int32) *appsv1.Deplo
 }
 
 // Rollout returns the Argo Rollout that stands in for the component's Deployment.
-func (c *Component) Rollout(revision Revision, replicas *int32) (*addons.Rollout, error) {
+func (c *Component) Rollout(revision Revision, replicas *int32) (*thirdparty.Rollout, error) {
 	d := c.Deployment(revision, replicas)
-	r := &addons.Rollout{ObjectMeta: d.ObjectMeta, Spec: addons.RolloutSpec{Replicas: replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}}
+	r := &thirdparty.Rollout{ObjectMeta: d.ObjectMeta, Spec: thirdparty.RolloutSpec{Replicas: replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}}
 	r.Spec.Template.Namespace, r.Spec.Template.Name = "", "" // a Rollout's schema lacks them
 	// Argo has no Recreate; these limits also take the old pods away first.
 	recreate := appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromString("100%"))}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/failure"
+	"github.com/berth-serving/berth/internal/operator/failure"
 )
 
 // ReasonInvalidHost is the reason of the error for a domain or path template with a bad result.

@@ -6,7 +6,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/modelmount"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
 )
 
 // ownerInputs is everything that a service's owner controls and that shapes a pod. Replica counts,

@@ -11,13 +11,13 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // ScaledObject returns KEDA's autoscaler for the given workload.
-func (c *Component) ScaledObject(target autoscalingv2.CrossVersionObjectReference) *addons.ScaledObject {
+func (c *Component) ScaledObject(target autoscalingv2.CrossVersionObjectReference) *thirdparty.ScaledObject {
 	least := ptr.Deref(c.MinReplicas, 1)
-	s := &addons.ScaledObject{ObjectMeta: c.standardMeta(), Spec: addons.ScaledObjectSpec{
+	s := &thirdparty.ScaledObject{ObjectMeta: c.standardMeta(), Spec: thirdparty.ScaledObjectSpec{
 		ScaleTargetRef:  target,
 		MinReplicaCount: least,
 		MaxReplicaCount: max(c.MaxReplicas, least, 1),
@@ -36,7 +36,7 @@ func (c *Component) ScaledObject(target autoscalingv2.CrossVersionObjectReferenc
 		}
 	}
 	if len(s.Spec.Triggers) == 0 {
-		s.Spec.Triggers = []addons.Trigger{resourceTrigger(c.simpleMetric())}
+		s.Spec.Triggers = []thirdparty.Trigger{resourceTrigger(c.simpleMetric())}
 	}
 	return s
 }
@@ -56,17 +56,17 @@ func (c *Component) kedaBehavior() *autoscalingv2.HorizontalPodAutoscalerBehavio
 	}
 }
 
-func resourceTrigger(m v1beta1.ResourceMetricSource) addons.Trigger {
+func resourceTrigger(m v1beta1.ResourceMetricSource) thirdparty.Trigger {
 	target := resourceMetric(m).Resource.Target
 	value := string(ptr.Deref(m.Target.AverageValue, ""))
 	if target.AverageUtilization != nil {
 		value = strconv.Itoa(int(*target.AverageUtilization))
 	}
-	return addons.Trigger{Type: m.Name, MetricType: string(target.Type), Metadata: map[string]string{"value": value}}
+	return thirdparty.Trigger{Type: m.Name, MetricType: string(target.Type), Metadata: map[string]string{"value": value}}
 }
 
-func externalTrigger(m *v1beta1.ExternalMetricSource) addons.Trigger {
-	t := addons.Trigger{Type: cmp.Or(m.Metric.Backend, "prometheus"), Metadata: map[string]string{
+func externalTrigger(m *v1beta1.ExternalMetricSource) thirdparty.Trigger {
+	t := thirdparty.Trigger{Type: cmp.Or(m.Metric.Backend, "prometheus"), Metadata: map[string]string{
 		"serverAddress": m.Metric.ServerAddress,
 		"query":         m.Metric.Query,
 		"threshold":     string(ptr.Deref(m.Target.Value, "")),
@@ -79,13 +79,13 @@ func externalTrigger(m *v1beta1.ExternalMetricSource) addons.Trigger {
 		t.Metadata["namespace"] = m.Metric.Namespace
 	}
 	if auth := m.Authentication; auth != nil {
-		t.Metadata[modes], t.AuthenticationRef = auth.AuthModes, &addons.TriggerAuthentication{Name: auth.AuthenticationRef.Name}
+		t.Metadata[modes], t.AuthenticationRef = auth.AuthModes, &thirdparty.TriggerAuthentication{Name: auth.AuthenticationRef.Name}
 	}
 	return withoutBlanks(t)
 }
 
-func (c *Component) podTrigger(m *v1beta1.PodMetricSource) addons.Trigger {
-	return withoutBlanks(addons.Trigger{Type: "external", Metadata: map[string]string{
+func (c *Component) podTrigger(m *v1beta1.PodMetricSource) thirdparty.Trigger {
+	return withoutBlanks(thirdparty.Trigger{Type: "external", Metadata: map[string]string{
 		"metricQuery":       fmt.Sprintf("sum(%s{namespace=%q, deployment=%q})", m.Metric.Query, c.Meta.Namespace, c.WorkloadName()),
 		"targetValue":       string(ptr.Deref(m.Target.Value, "")),
 		"scalerAddress":     cmp.Or(m.Metric.ServerAddress, c.Plan.Settings.Collector.ScalerEndpoint),
@@ -93,7 +93,7 @@ func (c *Component) podTrigger(m *v1beta1.PodMetricSource) addons.Trigger {
 	}})
 }
 
-func withoutBlanks(t addons.Trigger) addons.Trigger {
+func withoutBlanks(t thirdparty.Trigger) thirdparty.Trigger {
 	maps.DeleteFunc(t.Metadata, func(_, value string) bool { return value == "" })
 	return t
 }

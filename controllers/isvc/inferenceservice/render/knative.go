@@ -13,9 +13,9 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
 )
 
 const (
@@ -73,8 +73,8 @@ func (c *Component) knativeAllowsMount(features map[string]string) bool {
 }
 
 // KnativeService returns the component's Knative Service. ZeroInitialScale is whether Knative allows that.
-func (c *Component) KnativeService(revision Revision, zeroInitialScale bool) *addons.KnativeService {
-	s := &addons.KnativeService{ObjectMeta: *c.Meta.DeepCopy()}
+func (c *Component) KnativeService(revision Revision, zeroInitialScale bool) *thirdparty.KnativeService {
+	s := &thirdparty.KnativeService{ObjectMeta: *c.Meta.DeepCopy()}
 	s.Annotations = merged(revision.Record)
 	if c.isClusterLocal() {
 		s.Labels[serving.KnativeVisibilityLabel] = serving.ClusterLocal
@@ -85,9 +85,9 @@ func (c *Component) KnativeService(revision Revision, zeroInitialScale bool) *ad
 		}
 	}
 	s.Spec.Traffic = c.traffic()
-	s.Spec.Template = addons.RevisionTemplate{
+	s.Spec.Template = thirdparty.RevisionTemplate{
 		ObjectMeta: metav1.ObjectMeta{Labels: revision.Template.Labels, Annotations: c.knativeAnnotations(&revision.Template, zeroInitialScale)},
-		Spec: addons.RevisionSpec{
+		Spec: thirdparty.RevisionSpec{
 			PodSpec:                     revision.Template.Spec,
 			ContainerConcurrency:        c.ContainerConcurrency,
 			TimeoutSeconds:              c.TimeoutSeconds,

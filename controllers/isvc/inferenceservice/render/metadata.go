@@ -12,7 +12,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
-	"github.com/berth-serving/berth/internal/modelpod"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
 )
 
 const berthPrefix = "berth.serving.kserve.io/"

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/podspec"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // collectorConfig has a JSON value in place of each $NAME.
@@ -33,7 +33,7 @@ func (c *Component) CollectedMetrics() (names []string) {
 }
 
 // Collector returns the OpenTelemetry sidecar that forwards CollectedMetrics.
-func (c *Component) Collector() *addons.Collector {
+func (c *Component) Collector() *thirdparty.Collector {
 	cfg := c.Plan.Settings.Collector
 	port, path := modelpod.MetricsEndpoint(c.Meta.Annotations)
 	workload := `resource.attributes["k8s.deployment.name"]`
@@ -49,7 +49,7 @@ func (c *Component) Collector() *addons.Collector {
 		value, _ := json.Marshal(values[name]) // strings always marshal
 		return string(value)
 	})
-	return &addons.Collector{ObjectMeta: *c.Meta.DeepCopy(), Spec: addons.CollectorSpec{
+	return &thirdparty.Collector{ObjectMeta: *c.Meta.DeepCopy(), Spec: thirdparty.CollectorSpec{
 		Mode:            "sidecar",
 		ManagementState: "managed",
 		Resources:       cfg.Resources.Requirements(),
@@ -60,18 +60,18 @@ func (c *Component) Collector() *addons.Collector {
 
 // PodMonitor returns the monitor of the component's server. Runtimes declare no container ports,
 // so the address is built from the pod's IP.
-func (c *Component) PodMonitor() *addons.PodMonitor {
+func (c *Component) PodMonitor() *thirdparty.PodMonitor {
 	port, path := modelpod.MetricsEndpoint(c.Meta.Annotations)
-	address := func(regex, host string) addons.Relabeling {
-		return addons.Relabeling{
+	address := func(regex, host string) thirdparty.Relabeling {
+		return thirdparty.Relabeling{
 			Action: "replace", SourceLabels: []string{"__meta_kubernetes_pod_ip"}, Regex: regex,
 			TargetLabel: "__address__", Replacement: fmt.Sprintf("%s:%d", host, port),
 		}
 	}
-	return &addons.PodMonitor{ObjectMeta: *c.Meta.DeepCopy(), Spec: addons.PodMonitorSpec{
+	return &thirdparty.PodMonitor{ObjectMeta: *c.Meta.DeepCopy(), Spec: thirdparty.PodMonitorSpec{
 		Selector:        metav1.LabelSelector{MatchLabels: c.identity()},
 		PodTargetLabels: c.identityKeys(),
-		Endpoints: []addons.PodMetricsEndpoint{{Path: path, Relabelings: []addons.Relabeling{
+		Endpoints: []thirdparty.PodMetricsEndpoint{{Path: path, Relabelings: []thirdparty.Relabeling{
 			{Action: "keep", SourceLabels: []string{"__meta_kubernetes_pod_container_name"}, Regex: cmp.Or(c.Files().Targets[0], knativeContainer)},
 			address("([^:]+)", "${1}"),
 			address("(.*:.*)", "[${1}]"),

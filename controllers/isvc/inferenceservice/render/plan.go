@@ -15,13 +15,13 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
-	"github.com/berth-serving/berth/internal/failure"
-	"github.com/berth-serving/berth/internal/modelmount"
-	"github.com/berth-serving/berth/internal/modelpod"
-	"github.com/berth-serving/berth/internal/names"
-	"github.com/berth-serving/berth/internal/placeholder"
-	"github.com/berth-serving/berth/internal/podspec"
-	"github.com/berth-serving/berth/internal/settings"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/base/placeholder"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // ReasonInvalidSpec is the reason of the error for a spec that yields no valid pod.

@@ -6,8 +6,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
-	"github.com/berth-serving/berth/internal/credentials"
-	"github.com/berth-serving/berth/internal/revision"
+	"github.com/berth-serving/berth/internal/serving/credentials"
+	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
 // controlKeys are labels and annotations about scaling and routing. Pods carry them, but nothing

@@ -6,23 +6,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/berth-serving/berth/internal/activation"
-	"github.com/berth-serving/berth/internal/addons"
-	"github.com/berth-serving/berth/internal/names"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 const routeTimeoutAnnotation = "haproxy.router.openshift.io/timeout"
 
 // Routes returns an OpenShift Route for each of the service's hosts and each component.
-func (p *Plan) Routes(hosts Hosts, services Services) (routes []*addons.Route) {
+func (p *Plan) Routes(hosts Hosts, services Services) (routes []*thirdparty.Route) {
 	add := func(name, host string, to *Component) {
-		route := &addons.Route{ObjectMeta: p.routeMeta(name, p.withhold(p.labels), p.propagated()), Spec: addons.RouteSpec{
+		route := &thirdparty.Route{ObjectMeta: p.routeMeta(name, p.withhold(p.labels), p.propagated()), Spec: thirdparty.RouteSpec{
 			Host: host,
-			To:   addons.RouteTarget{Kind: "Service", Name: to.Meta.Name},
+			To:   thirdparty.RouteTarget{Kind: "Service", Name: to.Meta.Name},
 			Port: routePort(services[to.Type]),
 		}}
 		if p.Settings.Ingress.URLScheme == "https" {
-			route.Spec.TLS = &addons.RouteTLS{Termination: "edge", Insecure: "Redirect"}
+			route.Spec.TLS = &thirdparty.RouteTLS{Termination: "edge", Insecure: "Redirect"}
 		}
 		if to.TimeoutSeconds != nil || (to.wakeSeconds() > 0 && route.Annotations[routeTimeoutAnnotation] == "") {
 			route.Annotations[routeTimeoutAnnotation] = fmt.Sprintf("%ds", to.routeTimeout())
@@ -46,12 +46,12 @@ func (p *Plan) Routes(hosts Hosts, services Services) (routes []*addons.Route) {
 
 // routePort goes by name while the activator may be in the path, since that has ports of its own.
 // A port without a name is the Service's only one.
-func routePort(s *corev1.Service) addons.RoutePort {
+func routePort(s *corev1.Service) thirdparty.RoutePort {
 	switch first := s.Spec.Ports[0]; {
 	case s.Labels[activation.Label] != activation.RoleFront:
-		return addons.RoutePort{TargetPort: first.TargetPort}
+		return thirdparty.RoutePort{TargetPort: first.TargetPort}
 	case first.Name != "":
-		return addons.RoutePort{TargetPort: intstr.FromString(first.Name)}
+		return thirdparty.RoutePort{TargetPort: intstr.FromString(first.Name)}
 	}
-	return addons.RoutePort{}
+	return thirdparty.RoutePort{}
 }

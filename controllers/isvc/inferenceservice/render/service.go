@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/berth-serving/berth/internal/agent"
-	"github.com/berth-serving/berth/internal/modelpod"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -19,7 +19,7 @@ const (
 )
 
 // SidecarPort is the target of a Service whose requests are logged or batched.
-var SidecarPort = intstr.FromInt32(agent.Port)
+var SidecarPort = intstr.FromInt32(sidecarapi.Port)
 
 // Service returns the Service in front of the pods of the given template.
 func (c *Component) Service(template *corev1.PodTemplateSpec) *corev1.Service {

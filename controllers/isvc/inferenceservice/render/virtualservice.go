@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/addons"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // KnativeHosts derives the service's public names from the host that Knative gave its entry.
@@ -42,18 +42,18 @@ func (p *Plan) ExternalName() *corev1.Service {
 }
 
 // VirtualService returns the routes from the service's names to its Knative Services.
-func (p *Plan) VirtualService(hosts Hosts) *addons.VirtualService {
+func (p *Plan) VirtualService(hosts Hosts) *thirdparty.VirtualService {
 	cfg, local := p.Settings.Ingress, p.ClusterHost(p.Service.Name)
-	v := &addons.VirtualService{ObjectMeta: p.routeMeta(p.Service.Name, p.labels, p.propagated())}
+	v := &thirdparty.VirtualService{ObjectMeta: p.routeMeta(p.Service.Name, p.labels, p.propagated())}
 	v.Spec.Hosts, v.Spec.Gateways = append([]string{local}, hosts.Service...), []string{cfg.LocalGateway, "mesh"}
-	matches := func(uri addons.StringMatch) []addons.IstioMatch {
-		return append([]addons.IstioMatch{istioMatch(local, uri, cfg.LocalGateway, "mesh")}, p.publicMatches(hosts.Service, uri)...)
+	matches := func(uri thirdparty.StringMatch) []thirdparty.IstioMatch {
+		return append([]thirdparty.IstioMatch{istioMatch(local, uri, cfg.LocalGateway, "mesh")}, p.publicMatches(hosts.Service, uri)...)
 	}
 	explainer := p.Component(v1beta1.ExplainerComponent)
 	if explainer != nil {
-		v.Spec.HTTP = append(v.Spec.HTTP, explainer.istioRoute(matches(addons.StringMatch{Regex: explainPattern}), nil))
+		v.Spec.HTTP = append(v.Spec.HTTP, explainer.istioRoute(matches(thirdparty.StringMatch{Regex: explainPattern}), nil))
 	}
-	v.Spec.HTTP = append(v.Spec.HTTP, p.Entry().istioRoute(matches(addons.StringMatch{}), nil))
+	v.Spec.HTTP = append(v.Spec.HTTP, p.Entry().istioRoute(matches(thirdparty.StringMatch{}), nil))
 	if len(hosts.Service) > 0 {
 		v.Spec.Gateways = append(v.Spec.Gateways, cfg.IstioGateway)
 	}
@@ -64,15 +64,15 @@ func (p *Plan) VirtualService(hosts Hosts) *addons.VirtualService {
 	v.Spec.Hosts = append(v.Spec.Hosts, p.domains()...)
 	if explainer != nil {
 		pattern := "^" + regexp.QuoteMeta(hosts.Path) + `(/v1/models/[\w-]+:explain)$`
-		v.Spec.HTTP = append(v.Spec.HTTP, explainer.istioRoute(p.publicMatches(p.domains(), addons.StringMatch{Regex: pattern}),
-			&addons.IstioRewrite{Regex: &addons.RegexRewrite{Match: pattern, Rewrite: `\1`}}))
+		v.Spec.HTTP = append(v.Spec.HTTP, explainer.istioRoute(p.publicMatches(p.domains(), thirdparty.StringMatch{Regex: pattern}),
+			&thirdparty.IstioRewrite{Regex: &thirdparty.RegexRewrite{Match: pattern, Rewrite: `\1`}}))
 	}
 	v.Spec.HTTP = append(v.Spec.HTTP, p.Entry().istioRoute(
-		p.publicMatches(p.domains(), addons.StringMatch{Prefix: hosts.Path + "/"}, addons.StringMatch{Exact: hosts.Path}), &addons.IstioRewrite{URI: "/"}))
+		p.publicMatches(p.domains(), thirdparty.StringMatch{Prefix: hosts.Path + "/"}, thirdparty.StringMatch{Exact: hosts.Path}), &thirdparty.IstioRewrite{URI: "/"}))
 	return v
 }
 
-func (p *Plan) publicMatches(hosts []string, uris ...addons.StringMatch) (matches []addons.IstioMatch) {
+func (p *Plan) publicMatches(hosts []string, uris ...thirdparty.StringMatch) (matches []thirdparty.IstioMatch) {
 	for _, host := range hosts {
 		for _, uri := range uris {
 			matches = append(matches, istioMatch(host, uri, p.Settings.Ingress.IstioGateway))
@@ -81,21 +81,21 @@ func (p *Plan) publicMatches(hosts []string, uris ...addons.StringMatch) (matche
 	return matches
 }
 
-func istioMatch(host string, uri addons.StringMatch, gateways ...string) addons.IstioMatch {
-	return addons.IstioMatch{Authority: addons.StringMatch{Regex: "^" + regexp.QuoteMeta(host) + `(?::\d{1,5})?$`}, URI: uri, Gateways: gateways}
+func istioMatch(host string, uri thirdparty.StringMatch, gateways ...string) thirdparty.IstioMatch {
+	return thirdparty.IstioMatch{Authority: thirdparty.StringMatch{Regex: "^" + regexp.QuoteMeta(host) + `(?::\d{1,5})?$`}, URI: uri, Gateways: gateways}
 }
 
 // istioRoute sends requests back to Knative's local gateway, under the component's name.
-func (c *Component) istioRoute(matches []addons.IstioMatch, rewrite *addons.IstioRewrite) addons.IstioRoute {
+func (c *Component) istioRoute(matches []thirdparty.IstioMatch, rewrite *thirdparty.IstioRewrite) thirdparty.IstioRoute {
 	cfg, svc := c.Plan.Settings.Ingress, c.Plan.Service
-	return addons.IstioRoute{
+	return thirdparty.IstioRoute{
 		Match:   matches,
 		Rewrite: rewrite,
-		Headers: addons.IstioHeaders{Request: addons.HeaderEdits{Set: map[string]string{
+		Headers: thirdparty.IstioHeaders{Request: thirdparty.HeaderEdits{Set: map[string]string{
 			"Host": c.Plan.ClusterHost(c.Meta.Name), nameHeader: svc.Name, namespaceHeader: svc.Namespace,
 		}}},
-		Route: []addons.IstioDestination{{Weight: 100, Destination: addons.IstioHost{
-			Host: cmp.Or(cfg.KnativeLocalGatewayService, cfg.LocalGatewayService), Port: addons.IstioPort{Number: servicePort},
+		Route: []thirdparty.IstioDestination{{Weight: 100, Destination: thirdparty.IstioHost{
+			Host: cmp.Or(cfg.KnativeLocalGatewayService, cfg.LocalGatewayService), Port: thirdparty.IstioPort{Number: servicePort},
 		}}},
 	}
 }

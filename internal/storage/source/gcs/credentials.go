@@ -11,10 +11,10 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 
+	"github.com/berth-serving/berth/internal/base/usertext"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/remote"
-	"github.com/berth-serving/berth/internal/usertext"
 )
 
 const readOnlyScope = "https://www.googleapis.com/auth/devstorage.read_only"

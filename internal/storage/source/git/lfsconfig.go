@@ -10,9 +10,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
+	"github.com/berth-serving/berth/internal/base/usertext"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/remote"
-	"github.com/berth-serving/berth/internal/usertext"
 )
 
 const maxLFSConfig = 1 << 20

@@ -15,9 +15,9 @@ import (
 	"github.com/jcmturner/gokrb5/v8/krberror"
 	"github.com/jcmturner/gokrb5/v8/spnego"
 
+	"github.com/berth-serving/berth/internal/base/usertext"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
-	"github.com/berth-serving/berth/internal/usertext"
 )
 
 // kerberos authenticates requests with SPNEGO.

@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/berth-serving/berth/internal/base/usertext"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/remote"
-	"github.com/berth-serving/berth/internal/usertext"
 )
 
 const defaultSecretDir = "/var/secrets/kserve-hdfscreds"

@@ -10,13 +10,13 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/berth-serving/berth/internal/base/usertext"
 	"github.com/berth-serving/berth/internal/storage/checksum"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/remote"
 	"github.com/berth-serving/berth/internal/storage/source"
 	"github.com/berth-serving/berth/internal/storage/transfer"
-	"github.com/berth-serving/berth/internal/usertext"
 )
 
 const defaultEndpoint = "https://huggingface.co"

@@ -1,0 +1,96 @@
+// Package downloadjob is what a cache's download Job is told, and what it tells the node's agent. The
+// terms travel in the environment and the report in a file, so that another image can ignore both.
+package downloadjob
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+)
+
+// The variables that hold a Job's Terms.
+const (
+	JobVariable      = "BERTH_CACHE_JOB"
+	RevisionVariable = "BERTH_CACHE_REVISION"
+	MaxBytesVariable = "BERTH_CACHE_MAX_BYTES"
+)
+
+const (
+	// ScratchPrefix starts the names, at the top of a download's folder, that are no part of the
+	// model. The storage library refuses a source that has such a name.
+	ScratchPrefix = ".berth-partial-"
+	// User is the uid of Jobs and of the agent, which has to move and delete what they write.
+	User = 1000
+
+	reportName = ScratchPrefix + "report.json"
+	maxReport  = 16 << 10
+)
+
+// Reasons that both a Job and the agent may give.
+const (
+	ReasonSourceChanged = "SourceChanged"
+	ReasonTooLarge      = "ModelTooLarge"
+)
+
+// Terms are what a download must keep to.
+type Terms struct {
+	// Job is empty for a download that is not a cache's.
+	Job      string
+	Revision string
+	MaxBytes int64
+}
+
+// ReadTerms takes the terms from an environment.
+func ReadTerms(getenv func(string) string) (t Terms, err error) {
+	t = Terms{Job: getenv(JobVariable), Revision: getenv(RevisionVariable)}
+	if text := getenv(MaxBytesVariable); text != "" {
+		if t.MaxBytes, err = strconv.ParseInt(text, 10, 64); err != nil {
+			return t, fmt.Errorf("%s is %q; set it to a number of bytes", MaxBytesVariable, text)
+		}
+	}
+	return t, nil
+}
+
+// A Report says how far a download is, or why it failed.
+type Report struct {
+	Job        string `json:"job"`
+	Revision   string `json:"revision,omitempty"`
+	Bytes      int64  `json:"bytes,omitempty"`
+	TotalBytes int64  `json:"totalBytes,omitempty"`
+	Reason     string `json:"reason,omitempty"`
+	Message    string `json:"message,omitempty"`
+}
+
+// Write replaces the report in dir.
+func (r Report) Write(dir string) error {
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	name := filepath.Join(dir, reportName)
+	if err := os.WriteFile(name+".new", data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(name+".new", name)
+}
+
+// Read returns the report that job left in dir, or an empty one. A tenant can write to that
+// folder, so the file may be anything.
+func Read(dir, job string) (r Report) {
+	file, err := os.OpenFile(filepath.Join(dir, reportName), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return Report{}
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return Report{}
+	}
+	if json.NewDecoder(io.LimitReader(file, maxReport)).Decode(&r) != nil || r.Job != job {
+		return Report{}
+	}
+	return r
+}

@@ -1,0 +1,71 @@
+package activator
+
+import (
+	"net/http"
+	"net/netip"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
+)
+
+// A server is one port of one ready pod. Its gate's lock guards the counts.
+type server struct {
+	at netip.AddrPort
+	// address is at as a URL has it.
+	address   string
+	transport http.RoundTripper
+
+	inFlight int
+	// benched is true for a moment after a connection has failed.
+	benched bool
+}
+
+func podAddress(ip string, port int32) netip.AddrPort {
+	address, _ := netip.ParseAddr(ip) // an invalid one is no pod's
+	return netip.AddrPortFrom(address, uint16(port))
+}
+
+// A pool has the servers behind one Service, by the name of the port.
+type pool struct {
+	servers map[string][]*server
+	pods    int
+	turn    int
+}
+
+// next returns the pool that the slices describe. Servers that stay keep their connections.
+func (p pool) next(slices []discoveryv1.EndpointSlice, dial reverseproxy.Dialer) pool {
+	known := map[netip.AddrPort]*server{}
+	for _, servers := range p.servers {
+		for _, s := range servers {
+			known[s.at] = s
+		}
+	}
+	next := pool{servers: map[string][]*server{}, pods: len(activation.AddressesOf(slices...).Ready()), turn: p.turn}
+	for _, slice := range slices {
+		for _, ip := range activation.AddressesOf(slice).Ready() {
+			for _, port := range slice.Ports {
+				name, at := ptr.Deref(port.Name, ""), podAddress(ip, ptr.Deref(port.Port, 0))
+				if known[at] == nil {
+					known[at] = &server{at: at, address: at.String(), transport: reverseproxy.NewTransport(dial)}
+				}
+				next.servers[name] = append(next.servers[name], known[at])
+			}
+		}
+	}
+	return next
+}
+
+// pick returns the server with the fewest requests in flight, or nil. Equals take turns.
+func (p *pool) pick(port string) (best *server) {
+	servers := p.servers[port]
+	p.turn++
+	for i := range servers {
+		if s := servers[(p.turn+i)%len(servers)]; !s.benched && (best == nil || s.inFlight < best.inFlight) {
+			best = s
+		}
+	}
+	return best
+}

@@ -1,0 +1,222 @@
+package activator
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/berth-serving/berth/internal/dataplane/httpbody"
+	"github.com/berth-serving/berth/internal/dataplane/netpolicy"
+	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
+)
+
+const (
+	// smallBody is read before the request is sent or held. It then goes out in one write, and a
+	// caller who gives up is noticed. Larger bodies stay in the socket while they wait.
+	smallBody = 16 << 10
+	// memoryWait is how long a request waits for others of its namespace to end.
+	memoryWait = time.Second
+	// retryAfter is in seconds.
+	retryAfter = "5"
+
+	grpcUnavailable = "14"
+)
+
+// Reasons of refusals.
+const (
+	refusedFull    = "full"
+	refusedTimeout = "timeout"
+	refusedFault   = "fault"
+	refusedPolicy  = "policy"
+)
+
+// A refusal is the activator's own answer to a request that no pod has seen.
+type refusal struct{ reason, message string }
+
+func (r *refusal) Error() string { return r.message }
+
+// A proxy serves one port of one Service. Nothing in a request has a say in where it goes.
+type proxy struct {
+	gate    *gate
+	cluster *netpolicy.Index
+	// own is the replica's address. It stands in for that of a pod which has yet to start.
+	own  netip.Addr
+	port int32
+	log  logr.Logger
+	// refused is told the reason of each refusal.
+	refused func(reason string)
+	reverse httputil.ReverseProxy
+}
+
+type ticketKey struct{}
+
+func newProxy(g *gate, cluster *netpolicy.Index, port int32, log logr.Logger, refused func(reason string)) *proxy {
+	p := &proxy{gate: g, cluster: cluster, own: g.opts.address(), port: port, log: log, refused: refused}
+	p.reverse = httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { reverseproxy.Rewrite(r, "") },
+		Transport: p, BufferPool: httpbody.Buffers{}, ErrorHandler: p.fail,
+		ErrorLog: slog.NewLogLogger(logr.ToSlogHandler(log), slog.LevelDebug),
+	}
+	return p
+}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Each request is checked, since a policy may have changed while its connection was open.
+	caller, _ := p.cluster.Caller(addressOf(r.RemoteAddr))
+	if !p.admits(&caller) {
+		p.fail(w, r, errForbidden)
+		return
+	}
+	cost := costOf(r)
+	if !p.reserve(r.Context(), cost) {
+		p.fail(w, r, &refusal{refusedFull, "too many requests of this namespace are under way"})
+		return
+	}
+	defer p.gate.budgets.requests.giveBack(p.gate.namespace, cost)
+	t := p.gate.enter(p.port, caller)
+	defer p.gate.leave(t)
+	r = r.WithContext(context.WithValue(r.Context(), ticketKey{}, t))
+	if r.ContentLength > 0 && r.ContentLength <= smallBody && !reverseproxy.IsGRPC(r) {
+		data := make([]byte, r.ContentLength)
+		if _, err := io.ReadFull(r.Body, data); err != nil {
+			answer(w, r, http.StatusBadRequest, "the request's body is incomplete")
+			return
+		}
+		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }
+	}
+	reverseproxy.Forward(&p.reverse, w, r)
+}
+
+// costOf returns the most memory that a request takes. Of a large body, only a part is ever in memory.
+func costOf(r *http.Request) int64 {
+	cost := requestCost + len(r.RequestURI)
+	for name, values := range r.Header {
+		for _, value := range values {
+			cost += len(name) + len(value) + headerCost
+		}
+	}
+	if r.ProtoMajor == 2 {
+		cost += heldBody + reverseproxy.ReplyBuffer
+	}
+	return int64(cost) + min(max(r.ContentLength, 0), smallBody)
+}
+
+// reserve takes a request's memory from its namespace's budget. One that has to wait for it counts as held.
+func (p *proxy) reserve(ctx context.Context, cost int64) bool {
+	shared, namespace := p.gate.budgets, p.gate.namespace
+	if shared.requests.take(namespace, cost) {
+		return true
+	}
+	if !shared.held.take(namespace, 1) {
+		return false
+	}
+	defer shared.held.giveBack(namespace, 1)
+	ctx, cancel := context.WithTimeout(ctx, memoryWait)
+	defer cancel()
+	return shared.requests.await(ctx, namespace, cost)
+}
+
+// RoundTrip tries another pod only if no connection was made, when the request cannot have been seen.
+func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
+	ctx := req.Context()
+	t := ctx.Value(ticketKey{}).(*ticket)
+	var stream *streamedBody
+	if req.Body != nil && req.GetBody == nil {
+		stream = &streamedBody{source: req.Body}
+	}
+	for {
+		if err := p.assign(ctx, t); err != nil {
+			return nil, err
+		}
+		attempt := *req
+		attempt.URL = new(*req.URL)
+		attempt.URL.Host = t.server.address
+		if stream != nil {
+			attempt.Body = stream
+		} else if req.Body != nil {
+			attempt.Body, _ = req.GetBody() // it is in memory
+		}
+		resp, err := t.server.transport.RoundTrip(&attempt)
+		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" || ctx.Err() != nil || (stream != nil && stream.begun.Load()) {
+			return resp, err
+		}
+		p.gate.bench(t, err)
+	}
+}
+
+// assign gives the ticket a pod that is the namespace's own, and that its caller may reach.
+func (p *proxy) assign(ctx context.Context, t *ticket) error {
+	for {
+		if err := p.gate.assign(ctx, t); err != nil {
+			return err
+		}
+		switch err := p.check(t); {
+		case errors.Is(err, errForeignPod):
+			p.gate.bench(t, err)
+		case err == nil || !p.gate.leaveCanary(t):
+			return err
+		}
+	}
+}
+
+// A streamedBody stays open after an attempt that did not read it.
+type streamedBody struct {
+	source io.ReadCloser
+	begun  atomic.Bool
+}
+
+func (b *streamedBody) Read(p []byte) (int, error) {
+	b.begun.Store(true)
+	return b.source.Read(p)
+}
+
+func (b *streamedBody) Close() error {
+	if !b.begun.Load() {
+		return nil // the ReverseProxy closes it in the end
+	}
+	return b.source.Close()
+}
+
+func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if errors.Is(err, errForbidden) {
+		p.refused(refusedPolicy)
+		w.Header().Set("Connection", "close")
+		answer(w, r, http.StatusForbidden, err.Error())
+		return
+	}
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		p.refused(refused.reason)
+		w.Header().Set("Retry-After", retryAfter)
+		answer(w, r, http.StatusServiceUnavailable, refused.message)
+		return
+	}
+	if r.Context().Err() == nil {
+		p.log.Error(err, "The model server did not answer")
+	}
+	answer(w, r, http.StatusBadGateway, "the model server did not answer: "+err.Error())
+}
+
+// answer writes an error as the inference protocols have it. gRPC clients show a message only from a reply with status 200.
+func answer(w http.ResponseWriter, r *http.Request, status int, message string) {
+	if reverseproxy.IsGRPC(r) {
+		w.Header().Set("Content-Type", "application/grpc")
+		w.Header().Set("Grpc-Status", grpcUnavailable)
+		w.Header().Set("Grpc-Message", url.PathEscape(message))
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]string{"error": message}) // only a caller who left can make it fail
+}

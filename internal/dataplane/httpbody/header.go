@@ -1,0 +1,17 @@
+package httpbody
+
+import "net/http"
+
+// TransportHeaders describe one connection or the coding of one body. They do not carry over to
+// another request, whose reply the sender reads itself.
+var TransportHeaders = []string{
+	"Accept-Encoding", "Connection", "Content-Encoding", "Content-Length", "Expect", "Keep-Alive", "Proxy-Authorization",
+	"Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
+}
+
+// RemoveTransportHeaders deletes the TransportHeaders from header.
+func RemoveTransportHeaders(header http.Header) {
+	for _, name := range TransportHeaders {
+		delete(header, name)
+	}
+}

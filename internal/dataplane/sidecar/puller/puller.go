@@ -1,0 +1,246 @@
+// Package puller keeps the models in a server the same as those in a ConfigMap.
+package puller
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/berth-serving/berth/internal/base/usertext"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+)
+
+const (
+	workers    = 8
+	maxBackoff = time.Minute
+)
+
+// Config says where the models are listed, and where they go.
+type Config struct {
+	ConfigDir, ModelDir string
+	// Download puts the model at a storage URI into a folder.
+	Download func(ctx context.Context, uri, dir string) error
+	// Backoff is the wait after a model's first failure. It doubles each time, up to a minute.
+	Backoff time.Duration
+}
+
+// A Puller works on each model in order, and on several models at once.
+type Puller struct {
+	cfg     Config
+	disk    disk
+	server  server
+	log     *zap.Logger
+	watcher *fsnotify.Watcher
+	queue   workqueue.TypedRateLimitingInterface[string]
+	verify  chan struct{}
+
+	mu     sync.Mutex
+	models map[string]*model
+	// starting holds the models of the first list that have not been tried yet.
+	starting map[string]bool
+}
+
+// A model is one that is wanted, or was and has not been removed yet. The Puller's lock guards it.
+type model struct {
+	// want is nil for a model to remove.
+	want     *sidecarapi.Spec
+	progress sidecarapi.Progress
+	// interrupt, if not nil, ends the work on an earlier want.
+	interrupt context.CancelFunc
+	// visible is set if the server has confirmed the model, which not every server can.
+	visible bool
+}
+
+// New reads the list of models for the server at that host and port. Run acts on it.
+func New(cfg Config, address string, transport http.RoundTripper, metrics prometheus.Registerer, log *zap.Logger) (_ *Puller, err error) {
+	p := &Puller{
+		cfg: cfg, disk: disk(cfg.ModelDir), server: server{address, transport}, log: log,
+		verify: make(chan struct{}, 1), models: map[string]*model{}, starting: map[string]bool{},
+	}
+	left, err := p.disk.models()
+	if err != nil {
+		return nil, fmt.Errorf("--model-dir: %w", err)
+	}
+	if p.watcher, err = fsnotify.NewWatcher(); err != nil {
+		return nil, fmt.Errorf("watching --config-dir: %w; the node may need a higher fs.inotify.max_user_instances", err)
+	}
+	// The kubelet swaps a link in the folder, so a watch on the file would see nothing.
+	if err := p.watcher.Add(cfg.ConfigDir); err != nil {
+		return nil, errors.Join(fmt.Errorf("--config-dir: %w", err), p.watcher.Close())
+	}
+	p.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](cfg.Backoff, maxBackoff))
+	for _, name := range left {
+		p.models[name] = &model{want: &sidecarapi.Spec{}} // which no list has, so the first one queues it
+	}
+	p.reread()
+	for name, m := range p.models {
+		if m.want != nil && m.progress.Phase != "" {
+			p.starting[name] = true
+		}
+	}
+	p.register(promauto.With(metrics))
+	return p, nil
+}
+
+func (p *Puller) register(metrics promauto.Factory) {
+	for _, phase := range []sidecarapi.Phase{sidecarapi.Loading, sidecarapi.Loaded, sidecarapi.DownloadFailed, sidecarapi.LoadFailed} {
+		opts := prometheus.GaugeOpts{Name: "berth_puller_models", Help: "Models, by phase.", ConstLabels: prometheus.Labels{"phase": string(phase)}}
+		metrics.NewGaugeFunc(opts, func() (count float64) {
+			for _, progress := range p.Report() {
+				if progress.Phase == phase {
+					count++
+				}
+			}
+			return count
+		})
+	}
+}
+
+// Run works until ctx ends.
+func (p *Puller) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer p.queue.ShutDown()
+	defer p.watcher.Close()
+	for range workers {
+		running.Go(func() {
+			for name, closed := p.queue.Get(); !closed && ctx.Err() == nil; name, closed = p.queue.Get() {
+				p.work(ctx, name)
+				p.queue.Done(name)
+			}
+		})
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.watcher.Events:
+			p.reread()
+		case <-p.watcher.Errors: // Events may have been lost.
+			p.reread()
+		case <-p.verify:
+			p.reloadIfForgotten(ctx)
+		}
+	}
+}
+
+// reread queues the models that have changed. A list that cannot be read changes nothing.
+func (p *Puller) reread() {
+	var listed []sidecarapi.Model
+	data, err := os.ReadFile(filepath.Join(p.cfg.ConfigDir, sidecarapi.ModelsFile))
+	if err == nil {
+		err = json.Unmarshal(usertext.Decode(data), &listed)
+	}
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			p.log.Error("Cannot read the list of models", zap.Error(err))
+		}
+		return
+	}
+	wanted := make(map[string]*sidecarapi.Spec, len(listed))
+	for _, m := range listed {
+		if isFolderName(m.Name) {
+			wanted[m.Name] = &m.Spec
+		} else {
+			p.log.Error("Skipping a model whose name is not that of a folder", zap.String("model", m.Name))
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name := range wanted {
+		if p.models[name] == nil {
+			p.models[name] = &model{}
+		}
+	}
+	for name, m := range p.models {
+		p.setWant(name, m, wanted[name])
+	}
+}
+
+func (p *Puller) setWant(name string, m *model, want *sidecarapi.Spec) {
+	if m.want == want || (m.want != nil && want != nil && *m.want == *want) {
+		return
+	}
+	if m.interrupt != nil {
+		m.interrupt()
+	}
+	*m = model{want: want}
+	if want != nil {
+		m.progress = sidecarapi.Progress{Digest: want.Digest(), Phase: sidecarapi.Loading}
+	}
+	p.queue.Forget(name)
+	p.queue.Add(name)
+}
+
+// Report returns the progress of each model that is wanted.
+func (p *Puller) Report() sidecarapi.Report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	report := make(sidecarapi.Report, len(p.models))
+	for name, m := range p.models {
+		if m.progress.Phase != "" {
+			report[name] = m.progress
+		}
+	}
+	return report
+}
+
+// Started reports whether each model of the first list has loaded or failed once. Until then the
+// pod should get no requests; one broken model must not keep them away for ever.
+func (p *Puller) Started() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.starting) == 0
+}
+
+// Verify asks for a look at whether the server still has its models. It does not wait.
+func (p *Puller) Verify() {
+	select {
+	case p.verify <- struct{}{}:
+	default:
+	}
+}
+
+// reloadIfForgotten samples one model, since a server that restarted has lost all of them.
+func (p *Puller) reloadIfForgotten(ctx context.Context) {
+	sample := p.anyVisible()
+	if sample == "" {
+		return
+	}
+	if ready, err := p.server.has(ctx, sample); ready || err != nil {
+		return
+	}
+	p.log.Warn("The server has lost a model, so all are checked", zap.String("model", sample))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name, m := range p.models {
+		if m.visible {
+			m.visible = false
+			p.queue.Add(name)
+		}
+	}
+}
+
+func (p *Puller) anyVisible() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name, m := range p.models {
+		if m.visible {
+			return name
+		}
+	}
+	return ""
+}

@@ -1,0 +1,108 @@
+package puller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+)
+
+// work makes one attempt to bring a model to what is wanted of it.
+func (p *Puller) work(ctx context.Context, name string) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p.mu.Lock()
+	m := p.models[name]
+	if m == nil {
+		p.mu.Unlock()
+		return
+	}
+	want := m.want
+	m.interrupt = cancel
+	p.mu.Unlock()
+
+	phase, visible, err := sidecarapi.Loaded, false, error(nil)
+	if want == nil {
+		err = p.remove(ctx, name)
+	} else if phase, err = p.install(ctx, name, *want); err == nil {
+		visible, _ = p.server.has(ctx, name)
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if ctx.Err() != nil { // It is wanted otherwise by now, and queued again.
+		return
+	}
+	m.interrupt, m.visible = nil, visible
+	p.record(name, m, phase, err)
+}
+
+// record is called with the lock held.
+func (p *Puller) record(name string, m *model, phase sidecarapi.Phase, err error) {
+	if errors.Is(err, errServerDown) {
+		// That is no fault of the model's, and it should load as soon as the server is up.
+		if m.want != nil {
+			m.progress.Phase, m.progress.Message = sidecarapi.Loading, errServerDown.Error()
+		}
+		p.queue.AddAfter(name, min(p.cfg.Backoff, time.Second))
+		return
+	}
+	delete(p.starting, name)
+	switch {
+	case err != nil:
+		p.log.Error("Cannot update a model, and will try again", zap.String("model", name), zap.Error(err))
+		if m.want != nil {
+			m.progress.Phase, m.progress.Message = phase, err.Error()
+		}
+		p.queue.AddRateLimited(name)
+		return
+	case m.want == nil:
+		p.log.Info("Unloaded", zap.String("model", name))
+		delete(p.models, name)
+	default:
+		p.log.Info("Loaded", zap.String("model", name))
+		m.progress.Phase, m.progress.Message = sidecarapi.Loaded, ""
+	}
+	p.queue.Forget(name)
+}
+
+// install does only what is still to do, so a restart of the sidecar neither fetches nor loads again.
+func (p *Puller) install(ctx context.Context, name string, want sidecarapi.Spec) (sidecarapi.Phase, error) {
+	switch stored, whole := p.disk.spec(name); {
+	case whole && stored == want:
+		if ready, err := p.server.has(ctx, name); ready || errors.Is(err, errServerDown) {
+			return sidecarapi.Loaded, err
+		}
+	default:
+		if whole {
+			// The load that follows replaces the model, so it may go on even if the unload fails.
+			if err := p.remove(ctx, name); err != nil && !errors.Is(err, errServerDown) {
+				p.log.Warn("Cannot unload the earlier version of a model", zap.String("model", name), zap.Error(err))
+			}
+		}
+		if err := p.fetch(ctx, name, want); err != nil {
+			return sidecarapi.DownloadFailed, err
+		}
+	}
+	if err := p.server.load(ctx, name); err != nil {
+		return sidecarapi.LoadFailed, err
+	}
+	return sidecarapi.Loaded, nil
+}
+
+func (p *Puller) fetch(ctx context.Context, name string, want sidecarapi.Spec) error {
+	if err := p.cfg.Download(ctx, want.StorageURI, p.disk.dir(name)); err != nil {
+		return err
+	}
+	return p.disk.mark(name, want)
+}
+
+func (p *Puller) remove(ctx context.Context, name string) error {
+	if err := p.disk.remove(name); err != nil {
+		return err
+	}
+	return p.server.unload(ctx, name)
+}

@@ -1,0 +1,150 @@
+// Package admit builds the admission webhooks of Berth's own kinds. It adds strict decoding, and
+// makes sure that a stored object is never trapped by a rule that it already broke.
+package admit
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"gomodules.xyz/jsonpatch/v2"
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/berth-serving/berth/internal/operator/decode"
+)
+
+// Object is a pointer to a kind's struct, which must have a field named Spec.
+type Object[T any] interface {
+	*T
+	client.Object
+}
+
+// Verdict is what a validator found. Warnings do not refuse the object.
+type Verdict struct {
+	Errors   field.ErrorList
+	Warnings []string
+}
+
+// Defaulter returns a mutating webhook. On creation, old is nil.
+func Defaulter[T any, P Object[T]](setDefaults func(ctx context.Context, old, obj P) error) *admission.Webhook {
+	return webhook(func(ctx context.Context, req admission.Request, c change[P]) admission.Response {
+		if err := setDefaults(ctx, c.old, c.obj); err != nil {
+			return admission.Errored(http.StatusInternalServerError, err)
+		}
+		defaulted, err := json.Marshal(c.obj)
+		if err != nil {
+			return admission.Errored(http.StatusInternalServerError, err)
+		}
+		response := admission.PatchResponseFromRaw(req.Object.Raw, defaulted)
+		// Everything else in the patch is an artefact of the round trip through Go. A spec that
+		// nobody edited is left alone, since a change to it may restart the model.
+		response.Patches = slices.DeleteFunc(response.Patches, func(op jsonpatch.Operation) bool {
+			inSpec := c.specChanged && strings.HasPrefix(op.Path, "/spec") && (op.Operation != "add" || op.Value != nil)
+			return !inSpec && !strings.HasPrefix(op.Path, "/metadata/annotations") && !strings.HasPrefix(op.Path, "/metadata/labels")
+		})
+		if len(response.Patches) == 0 {
+			response.PatchType = nil
+		}
+		return response
+	})
+}
+
+// Validator returns a validating webhook. On creation, old is nil. An update is refused only for
+// errors that the stored object does not have already.
+func Validator[T any, P Object[T]](validate func(ctx context.Context, old, obj P) (Verdict, error)) *admission.Webhook {
+	return webhook(func(ctx context.Context, req admission.Request, c change[P]) admission.Response {
+		verdict, err := validate(ctx, c.old, c.obj)
+		if err == nil && len(verdict.Errors) > 0 && c.old != nil {
+			var before Verdict
+			before, err = validate(ctx, c.old, c.old)
+			verdict.Errors = slices.DeleteFunc(verdict.Errors, func(e *field.Error) bool {
+				return slices.ContainsFunc(before.Errors, func(b *field.Error) bool { return b.Error() == e.Error() })
+			})
+		}
+		switch {
+		case err != nil:
+			return admission.Errored(http.StatusInternalServerError, err)
+		case len(verdict.Errors) > 0:
+			return invalid(req, verdict.Errors)
+		}
+		return admission.Allowed("").WithWarnings(verdict.Warnings...)
+	})
+}
+
+type change[P any] struct {
+	old, obj    P
+	specChanged bool
+}
+
+func webhook[T any, P Object[T]](handle func(context.Context, admission.Request, change[P]) admission.Response) *admission.Webhook {
+	// Nothing here logs, and a logger with the request's fields costs a tenth of the call.
+	plain := func(base logr.Logger, _ *admission.Request) logr.Logger { return base }
+	return &admission.Webhook{LogConstructor: plain, Handler: admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
+		if req.Operation != admissionv1.Create && req.Operation != admissionv1.Update {
+			return admission.Allowed("")
+		}
+		c := change[P]{obj: new(T)}
+		// Nearly every object fits exactly, and is then read only once.
+		exact := decode.Exact(req.Object.Raw, c.obj)
+		if !exact {
+			c.obj = new(T)
+			decode.Lenient(req.Object.Raw, c.obj, nil)
+		}
+		if c.obj.GetDeletionTimestamp() != nil {
+			return admission.Allowed("")
+		}
+		if req.Operation == admissionv1.Update {
+			c.old = new(T)
+			decode.Lenient(req.OldObject.Raw, c.old, nil)
+		}
+		c.specChanged = c.old == nil || !bytes.Equal(rawSpec(req.Object.Raw), rawSpec(req.OldObject.Raw))
+		if c.specChanged && !exact {
+			if errs := checkSpec[T](rawSpec(req.Object.Raw)); len(errs) > 0 {
+				return invalid(req, errs)
+			}
+		}
+		if fault := decode.CheckSize(c.obj); fault != nil && c.specChanged {
+			return invalid(req, field.ErrorList{fault})
+		} else if fault != nil {
+			return admission.Allowed("") // Its controller refuses it, and it must stay possible to stop it.
+		}
+		if c.old != nil && decode.CheckSize(c.old) != nil {
+			c.old = nil // Comparing with it would cost what the limit is there to prevent.
+		}
+		return handle(ctx, req, c)
+	})}
+}
+
+func checkSpec[T any](spec []byte) field.ErrorList {
+	if spec == nil {
+		return nil
+	}
+	specField, _ := reflect.TypeFor[T]().FieldByName("Spec")
+	return decode.Strict(spec, reflect.New(specField.Type).Interface(), field.NewPath("spec"))
+}
+
+// rawSpec returns an object's spec, or nil. The API server sorts keys, so equal specs have equal bytes.
+func rawSpec(object []byte) []byte {
+	var parts struct {
+		Spec json.RawMessage `json:"spec"`
+	}
+	if json.Unmarshal(object, &parts) != nil {
+		return nil
+	}
+	return parts.Spec
+}
+
+func invalid(req admission.Request, errs field.ErrorList) admission.Response {
+	status := apierrors.NewInvalid(schema.GroupKind{Group: req.Kind.Group, Kind: req.Kind.Kind}, req.Name, errs).Status()
+	return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{Result: &status}}
+}

@@ -1,0 +1,140 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/settings"
+)
+
+// ShouldWriteStatus reports whether a pass that ended with err says anything about the resource. A race with
+// another writer does not. Nor does an outage of the API server or of the settings, while the
+// present spec is served.
+func ShouldWriteStatus(obj client.Object, stored *serving.Status, err error) bool {
+	if err == nil {
+		return true
+	}
+	reason, _ := failure.Describe(err)
+	served := stored.IsTrue(serving.Ready) && stored.ObservedGeneration == obj.GetGeneration()
+	return !apierrors.IsConflict(err) && !isNamespaceGoing(err) && (!served || (reason != settings.ReasonInvalid && !failure.IsOutage(err)))
+}
+
+// A Reporter writes the status of one kind, with the Events and metrics that go with it.
+type Reporter struct {
+	kind        string
+	timeToReady prometheus.Histogram
+	count       *prometheus.Desc
+	each        func(cache client.Reader, visit Visit) error
+}
+
+// A Visit is called with each resource's namespace and status.
+type Visit = func(namespace string, status *serving.Status)
+
+// NewReporter registers the kind's metrics, so call it once. Each goes through a list of the kind.
+func NewReporter[T any, L interface {
+	*T
+	client.ObjectList
+}](kind string, each func(list L, visit Visit)) *Reporter {
+	prefix := "berth_" + strings.ToLower(kind)
+	return &Reporter{
+		kind: kind,
+		timeToReady: promauto.With(metrics.Registry).NewHistogram(prometheus.HistogramOpts{
+			Name:    prefix + "_time_to_ready_seconds",
+			Help:    "Time that an " + kind + " waited to become Ready, since its creation or the last change of its Ready status.",
+			Buckets: []float64{1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600},
+		}),
+		count: prometheus.NewDesc(prefix+"s", kind+"s by the status and reason of their Ready condition.", []string{"namespace", "ready", "reason"}, nil),
+		each: func(cache client.Reader, visit Visit) error {
+			list := L(new(T))
+			err := cache.List(context.Background(), list, client.UnsafeDisableDeepCopy)
+			each(list, visit)
+			return err
+		},
+	}
+}
+
+// Publish writes a changed status. Before and now are the common parts of the stored one and of it.
+func (r *Reporter) Publish(ctx context.Context, s Scope, obj client.Object, before, now *serving.Status, status any) error {
+	// A new resource's next pass is already due, and may have more to say than "starting".
+	if len(before.Conditions) == 0 && s.Pass.Created() && readiness(now).Status == metav1.ConditionUnknown {
+		return nil
+	}
+	if err := s.Pass.Status(ctx, status); err != nil {
+		return fmt.Errorf("writing status: %w", err)
+	}
+	r.announce(s, obj, readiness(before), readiness(now))
+	return nil
+}
+
+func readiness(status *serving.Status) serving.Condition {
+	return ptr.Deref(status.Condition(serving.Ready), serving.Condition{Status: metav1.ConditionUnknown})
+}
+
+// announce raises one Event when a resource becomes ready, and one for each new reason why it is not.
+func (r *Reporter) announce(s Scope, obj client.Object, before, now serving.Condition) {
+	switch {
+	case now.Status == before.Status && now.Reason == before.Reason:
+	case now.Status == metav1.ConditionTrue:
+		s.Events.Eventf(obj, nil, corev1.EventTypeNormal, r.kind+"Ready", "Serve", "The service is ready")
+		since := obj.GetCreationTimestamp()
+		if before.Type != "" {
+			since = before.LastTransitionTime
+		}
+		r.timeToReady.Observe(time.Since(since.Time).Seconds())
+	case now.Reason == conditions.Stopped.Reason:
+		s.Events.Eventf(obj, nil, corev1.EventTypeNormal, now.Reason, "Stop", "%s", now.Message)
+	case now.Status == metav1.ConditionFalse:
+		s.Events.Eventf(obj, nil, corev1.EventTypeWarning, r.kind+"NotReady", "Serve", "%s", conditions.Note(now.Reason+": "+now.Message))
+	}
+}
+
+// A Census counts resources at each scrape. It runs on the leader alone, so sums are right.
+type Census struct {
+	reporter *Reporter
+	cache    client.Reader
+}
+
+// Census returns the kind's census, to be added to a manager.
+func (r *Reporter) Census(cache client.Reader) *Census { return &Census{r, cache} }
+
+// Start implements manager.Runnable.
+func (c *Census) Start(ctx context.Context) error {
+	if err := metrics.Registry.Register(c); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	metrics.Registry.Unregister(c)
+	return nil
+}
+
+// Describe implements prometheus.Collector.
+func (c *Census) Describe(out chan<- *prometheus.Desc) { out <- c.reporter.count }
+
+// Collect implements prometheus.Collector.
+func (c *Census) Collect(out chan<- prometheus.Metric) {
+	counts := map[[3]string]float64{}
+	err := c.reporter.each(c.cache, func(namespace string, status *serving.Status) {
+		ready := readiness(status)
+		counts[[3]string{namespace, string(ready.Status), ready.Reason}]++
+	})
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(c.reporter.count, err)
+	}
+	for labels, n := range counts {
+		out <- prometheus.MustNewConstMetric(c.reporter.count, prometheus.GaugeValue, n, labels[:]...)
+	}
+}

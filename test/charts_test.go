@@ -1,0 +1,201 @@
+package berth_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
+	"github.com/berth-serving/berth/internal/testing/tool"
+)
+
+// template renders a chart with values as a user would type them into a file.
+func template(t *testing.T, chart, values string) (string, error) {
+	program, err := tool.Path("helm")
+	require.NoError(t, err)
+	helm := exec.Command(program, "template", "berth", "charts/"+chart, "--namespace", "berth", "--values", "-")
+	var stderr bytes.Buffer
+	helm.Stdin, helm.Stderr = strings.NewReader(values), &stderr
+	out, err := helm.Output()
+	if err != nil {
+		return "", errors.New(stderr.String())
+	}
+	return string(out), nil
+}
+
+func render(t *testing.T, chart, values string) (objects []*unstructured.Unstructured) {
+	t.Helper()
+	text, err := template(t, chart, values)
+	require.NoError(t, err)
+	again, _ := template(t, chart, values)
+	require.Equal(t, text, again, "two renders differ")
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)); ; {
+		object := &unstructured.Unstructured{}
+		if err := decoder.Decode(object); errors.Is(err, io.EOF) {
+			return objects
+		} else if require.NoError(t, err); len(object.Object) > 0 {
+			objects = append(objects, object)
+		}
+	}
+}
+
+// everything turns on each component of the umbrella chart, with the same further values.
+func everything(t *testing.T, values string) string {
+	charts, err := os.ReadDir("charts/berth/charts")
+	require.NoError(t, err)
+	var all strings.Builder
+	for _, chart := range charts {
+		if chart.Name() != "runtimes" {
+			all.WriteString(chart.Name() + ": {enabled: true, " + values + "}\n")
+		}
+	}
+	return all.String()
+}
+
+const monitored = "metrics: {serviceMonitor: true, alerts: true, dashboard: true, labels: {release: prometheus}}"
+
+func TestTheAPIServerAcceptsEachChoiceOfValues(t *testing.T) {
+	cluster := &harness.Cluster{Env: &envtest.Environment{CRDDirectoryPaths: []string{"config/crd"}}}
+	require.NoError(t, testenv.Start(cluster.Env))
+	t.Cleanup(func() { assert.NoError(t, cluster.Env.Stop()) })
+	require.NoError(t, cluster.Install("ServiceMonitor", "PrometheusRule", "Certificate", "Issuer"))
+	api, err := client.New(cluster.Env.Config, client.Options{})
+	require.NoError(t, err)
+	restricted := map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}
+	for _, name := range []string{"berth", "a", "b"} {
+		require.NoError(t, api.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: restricted}}))
+	}
+
+	for name, c := range map[string]struct{ chart, values, hasKind string }{
+		"the defaults":      {"berth", "", "PodDisruptionBudget"},
+		"monitoring":        {"berth", everything(t, monitored), "PrometheusRule"},
+		"settings":          {"berth", `settings: {ingress: {ingressDomain: a.example}, deploy: '{"defaultDeploymentMode": "Standard"}'}`, "ConfigMap"},
+		"cert-manager":      {"isvc-manager", "certManager: {enabled: true}\n" + monitored, "Issuer"},
+		"an issuer":         {"localmodel-manager", "certManager: {enabled: true, issuerRef: {name: ours, kind: ClusterIssuer}}", "Certificate"},
+		"named namespaces":  {"llmisvc-manager", "watchNamespaces: [a, ' b']", "Role"},
+		"careless typing":   {"isvc-manager", "replicas: \"3\"\r\nimage: {tag: 20260101}\r\nglobal: {imageRegistry: 'r.example/team/ '}\r\n", "Deployment"},
+		"placement as text": {"isvc-manager", `{extraArgs: ['--x={{ .Y }}: "z"'], podAnnotations: {a: "b: c"}, tolerations: [{operator: Exists}]}`, "Deployment"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			objects := render(t, c.chart, c.values)
+			require.True(t, slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == c.hasKind }))
+			for _, object := range objects {
+				if object.GetKind() == "Deployment" || object.GetKind() == "Job" {
+					assert.NoError(t, api.Create(t.Context(), podOf(object), client.DryRunAll), "the pod of %s", object.GetName())
+				}
+				assert.NoError(t, api.Create(t.Context(), object, client.DryRunAll, client.FieldValidation("Strict")), "%s %s", object.GetKind(), object.GetName())
+			}
+		})
+	}
+}
+
+func podOf(workload *unstructured.Unstructured) *unstructured.Unstructured {
+	fields, _, _ := unstructured.NestedMap(workload.Object, "spec", "template")
+	pod := &unstructured.Unstructured{Object: fields}
+	pod.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
+	pod.SetNamespace(workload.GetNamespace())
+	pod.SetName(workload.GetName())
+	return pod
+}
+
+func TestExtraVariablesAreTextAndYieldToTheCharts(t *testing.T) {
+	text, err := template(t, "llmisvc-manager", "extraEnv: {A: false, B: 20260101, C: 'x: y', POD_NAMESPACE: other, LLM_INFERENCE_SERVICE_CONFIG_PREFIX: other}")
+	require.NoError(t, err)
+	for _, want := range []string{`"A", value: "false"`, `"B", value: "20260101"`, `"C", value: "x: y"`, `_PREFIX", value: "kserve-"`} {
+		assert.Contains(t, text, want)
+	}
+	assert.NotContains(t, text, `"other"`)
+}
+
+func TestAMistakeInTheValuesIsNamed(t *testing.T) {
+	for values, field := range map[string]string{
+		"isvc-manager: {replicas: two}":              "replicas",
+		"isvc-manager: {watchNamespaces: a}":         "watchNamespaces",
+		"isvc-manager: {metrics: {alert: true}}":     "alert",
+		"llmisvc-manager: {watchNamespaces: [a b]}":  "watchNamespaces",
+		"isvc_manager: {enabled: false}":             "isvc_manager",
+		"runtimes: {runtimes: {sklearnserver: off}}": "sklearnserver",
+	} {
+		_, err := template(t, "berth", values)
+		assert.ErrorContains(t, err, field, values)
+	}
+}
+
+// TestPrometheusAcceptsEachQuery checks a dashboard's queries as if they were recording rules.
+func TestPrometheusAcceptsEachQuery(t *testing.T) {
+	type rule struct {
+		Record string `json:"record"`
+		Expr   string `json:"expr"`
+	}
+	var files []string
+	write := func(name string, rules any) {
+		files = append(files, filepath.Join(t.TempDir(), name))
+		require.NoError(t, os.WriteFile(files[len(files)-1], []byte(toJSON(t, rules)), 0o600))
+	}
+	for _, object := range render(t, "berth", everything(t, monitored)) {
+		if object.GetKind() == "PrometheusRule" {
+			write(object.GetName(), object.Object["spec"])
+		}
+		if text, found, _ := unstructured.NestedString(object.Object, "data", object.GetName()+".json"); found {
+			var dashboard struct{ Panels []struct{ Targets []rule } }
+			require.NoError(t, json.Unmarshal([]byte(text), &dashboard))
+			var queries []rule
+			for _, panel := range dashboard.Panels {
+				queries = append(queries, rule{"panel", panel.Targets[0].Expr})
+			}
+			require.NotEmpty(t, queries)
+			write(object.GetName(), json.RawMessage(`{"groups": [{"name": "panels", "rules": `+toJSON(t, queries)+`}]}`))
+		}
+	}
+	require.GreaterOrEqual(t, len(files), 8)
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte("rule_files: "+toJSON(t, files)), 0o600))
+	ctx, stop := context.WithCancel(t.Context())
+	server := exec.CommandContext(ctx, filepath.Join(tool.Conda(t, "prometheus", "prometheus=2.34.0"), "bin", "prometheus"), "--web.listen-address=127.0.0.1:0")
+	server.Dir = dir
+	log, err := server.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, server.Start())
+	defer func() { stop(); _ = server.Wait() }()
+	// It ends at once if a rule is wrong.
+	for lines := bufio.NewScanner(log); !strings.Contains(lines.Text(), "Server is ready"); {
+		require.True(t, lines.Scan(), "Prometheus has ended")
+		if strings.Contains(lines.Text(), "level=error") {
+			t.Error(lines.Text())
+		}
+	}
+}
+
+func toJSON(t *testing.T, value any) string {
+	text, err := json.Marshal(value)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestMetricsNeedATokenUnlessTheValueSaysOtherwise(t *testing.T) {
+	// An upgrade that reuses an earlier release's values has the null.
+	for values, want := range map[string]int{"": 5, "metrics: {authenticate: null}": 5, "metrics: {authenticate: false}": 0} {
+		text, err := template(t, "berth", everything(t, values))
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Count(text, "--metrics-authenticate"), values)
+	}
+}
