@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -35,14 +37,14 @@ func TestSwitchingClassKeepsTheCountAndOneAutoscaler(t *testing.T) {
 
 	h.Patch(d, "spec: {replicas: 5}")
 	h.Apply(base, class("keda"), predictor("minReplicas: 0, maxReplicas: 9"))
-	harness.Await[thirdparty.ScaledObject](h, "m-predictor")
+	harness.Await[kedav1.ScaledObject](h, "m-predictor")
 	assert.Error(t, h.Admin.Get(h.Ctx, client.ObjectKeyFromObject(d), &hpa{}), "the HPA went first")
 	harness.Await(h, "m-predictor", replicas(5))
 
 	h.Patch(d, "spec: {replicas: 0}")
 	h.Apply(base, class("hpa"))
 	harness.Await(h, "m-predictor", replicas(1)) // or the HPA would never act
-	harness.AwaitGone[thirdparty.ScaledObject](h, "m-predictor")
+	harness.AwaitGone[kedav1.ScaledObject](h, "m-predictor")
 
 	h.Patch(d, "spec: {replicas: 4}")
 	h.Apply(base, class("external"))
@@ -60,11 +62,11 @@ func TestKEDAAndMonitoringChildrenFitTheirCRDs(t *testing.T) {
 	h := start(t)
 	h.Configure("monitoring", `{"podMonitor": true}`)
 	h.serve(class("keda"), predictor(everyMetric))
-	scaled := harness.Await[thirdparty.ScaledObject](h, "m-predictor")
+	scaled := harness.Await[kedav1.ScaledObject](h, "m-predictor")
 	require.Len(t, scaled.Spec.Triggers, 3)
 	assert.Equal(t, "0.5", scaled.Spec.Triggers[1].Metadata["threshold"])
 	assert.Contains(t, string(harness.Await[thirdparty.Collector](h, "m-predictor").Spec.Config.Raw), `"metric_names":["running"]`)
-	assert.Equal(t, "/metrics", harness.Await[thirdparty.PodMonitor](h, "m-predictor").Spec.Endpoints[0].Path)
+	assert.Equal(t, "/metrics", harness.Await[monitoringv1.PodMonitor](h, "m-predictor").Spec.PodMetricsEndpoints[0].Path)
 	assert.Empty(t, harness.Writes(h.During(h.Restart)))
 
 	h.Report(scaled, `conditions: [{type: Ready, status: "False", reason: ScaledObjectCheckFailed, message: no such host}]`)
@@ -72,7 +74,7 @@ func TestKEDAAndMonitoringChildrenFitTheirCRDs(t *testing.T) {
 
 	h.Apply(base, annotate(v1beta1.PodMonitorAnnotation, "false"))
 	harness.AwaitGone[thirdparty.Collector](h, "m-predictor")
-	harness.AwaitGone[thirdparty.PodMonitor](h, "m-predictor")
+	harness.AwaitGone[monitoringv1.PodMonitor](h, "m-predictor")
 }
 
 func TestOptionalKindsMayBeAbsentAndArriveLate(t *testing.T) {
@@ -89,7 +91,7 @@ func TestOptionalKindsMayBeAbsentAndArriveLate(t *testing.T) {
 	h.awaitReady("False", "CRDNotInstalled", "ScaledObject", "install KEDA")
 	harness.Await[hpa](h, "m-predictor") // until there is something to replace it
 	require.NoError(t, bare.Install("ScaledObject"))
-	harness.Await[thirdparty.ScaledObject](h, "m-predictor")
+	harness.Await[kedav1.ScaledObject](h, "m-predictor")
 	harness.AwaitGone[hpa](h, "m-predictor")
 
 	h.useGateway("")

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
@@ -47,7 +49,7 @@ func (h *fixture) answer(route client.Object, status, reason string) {
 }
 
 func (h *fixture) acceptPool(name string) {
-	h.Report(harness.Await[thirdparty.InferencePool](h, name), "parents: [{parentRef: {name: gw}, conditions: ["+condition("Accepted", "True", "Accepted")+"]}]")
+	h.Report(harness.Await[inferencev1.InferencePool](h, name), "parents: [{parentRef: {name: gw}, conditions: ["+condition("Accepted", "True", "Accepted")+"]}]")
 }
 
 func firstBackend(want string) func(*assert.CollectT, *gatewayv1.HTTPRoute) {
@@ -84,8 +86,8 @@ func TestTheWholeRouter(t *testing.T) {
 	h.answer(route, "True", "ResolvedRefs")
 	h.awaitReady("True", "")
 	h.awaitURL("http://203.0.113.1/" + h.Namespace + "/m")
-	harness.Await[thirdparty.PodMonitor](h, "m-kserve")
-	assert.Equal(t, "m-epp-metrics", harness.Await[thirdparty.ServiceMonitor](h, "m-epp-metrics").Spec.Endpoints[0].Authorization.Credentials.Name)
+	harness.Await[monitoringv1.PodMonitor](h, "m-kserve")
+	assert.Equal(t, "m-epp-metrics", harness.Await[monitoringv1.ServiceMonitor](h, "m-epp-metrics").Spec.Endpoints[0].Authorization.Credentials.Name)
 	h.awaitBindings(2)
 	assert.Empty(t, harness.Writes(h.During(h.Restart)))
 
@@ -103,7 +105,7 @@ func TestTheWholeRouter(t *testing.T) {
 	h.Apply(base)
 	h.awaitURL("http://m-kserve-workload-svc." + h.Namespace + ".svc.cluster.local:8000")
 	harness.AwaitGone[gatewayv1.HTTPRoute](h, "m-kserve-route")
-	harness.AwaitGone[thirdparty.InferencePool](h, "m-inference-pool")
+	harness.AwaitGone[inferencev1.InferencePool](h, "m-inference-pool")
 	harness.AwaitGone[rbacv1.RoleBinding](h, "m-epp-rb")
 	h.awaitBindings(0)
 }
@@ -185,7 +187,7 @@ func TestStopAndDeletion(t *testing.T) {
 	assert.Empty(t, svc.Status.URL)
 	for _, list := range []client.ObjectList{
 		&appsv1.DeploymentList{}, &corev1.ServiceList{}, &corev1.SecretList{}, &corev1.ServiceAccountList{}, &rbacv1.RoleList{}, &rbacv1.RoleBindingList{},
-		&gatewayv1.HTTPRouteList{}, &thirdparty.InferencePoolList{}, &thirdparty.AlphaInferencePoolList{}, &thirdparty.PodMonitorList{}, &thirdparty.ServiceMonitorList{},
+		&gatewayv1.HTTPRouteList{}, &inferencev1.InferencePoolList{}, &thirdparty.AlphaInferencePoolList{}, &monitoringv1.PodMonitorList{}, &monitoringv1.ServiceMonitorList{},
 	} {
 		testenv.Eventually(t, func(c *assert.CollectT) {
 			require.NoError(c, h.Admin.List(h.Ctx, list, client.InNamespace(h.Namespace)))

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -34,7 +35,7 @@ func TestScaling(t *testing.T) {
 
 	h.Configure("autoscaling-wva-controller-config",
 		`{"prometheus": {"url": "http://prometheus", "authModes": "bearer", "triggerAuthName": "token", "triggerAuthKind": "ClusterTriggerAuthentication"}}`)
-	scaled := harness.Await[thirdparty.ScaledObject](h, "m-kserve-keda")
+	scaled := harness.Await[kedav1.ScaledObject](h, "m-kserve-keda")
 	assert.Equal(t, `wva_desired_replicas{variant_name="m-kserve-va",exported_namespace="`+h.Namespace+`"}`, scaled.Spec.Triggers[0].Metadata["query"])
 	assert.Equal(t, "ClusterTriggerAuthentication", scaled.Spec.Triggers[0].AuthenticationRef.Kind)
 	harness.AwaitGone[autoscalingv2.HorizontalPodAutoscaler](h, "m-kserve-hpa")
@@ -42,7 +43,7 @@ func TestScaling(t *testing.T) {
 	h.awaitCondition(v1beta1.AutoscalerReady, "False", "TriggerError", "unreachable")
 
 	h.Apply(base)
-	harness.AwaitGone[thirdparty.ScaledObject](h, "m-kserve-keda")
+	harness.AwaitGone[kedav1.ScaledObject](h, "m-kserve-keda")
 	harness.AwaitGone[thirdparty.VariantAutoscaling](h, "m-kserve-va")
 	now := harness.Await[appsv1.Deployment](h, "m-kserve")
 	assert.Equal(t, running.Spec, now.Spec, "neither the count nor the pods have changed")

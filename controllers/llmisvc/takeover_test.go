@@ -7,10 +7,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/revision"
 	"github.com/berth-serving/berth/internal/testing/harness"
 )
@@ -59,7 +59,7 @@ func TestATakeoverKeepsAGroupsTemplates(t *testing.T) {
 	h.AwaitAdopted(group)
 
 	h.Patch(h.awaitCondition(v1beta1.TemplatePending, "True", revision.ReasonInherited), annotate(v1beta1.ReleaseAnnotation, "1"))
-	harness.Await(h, "m-kserve-mn", func(c *assert.CollectT, l *thirdparty.LeaderWorkerSet) {
-		assert.NotContains(c, fmt.Sprint(l.Spec.Group.Leader, l.Spec.Group.Worker), "STALE")
+	harness.Await(h, "m-kserve-mn", func(c *assert.CollectT, l *lwsv1.LeaderWorkerSet) {
+		assert.NotContains(c, fmt.Sprint(l.Spec.LeaderWorkerTemplate.LeaderTemplate, l.Spec.LeaderWorkerTemplate.WorkerTemplate), "STALE")
 	})
 }

@@ -16,11 +16,11 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
@@ -231,9 +231,9 @@ func TestEveryPresetIsAdmittedInARestrictedNamespace(t *testing.T) {
 				h.RunPod(harness.Await[appsv1.Deployment](h, fmt.Sprintf(workload, "")).Spec.Template, "{}")
 				continue
 			}
-			group := harness.Await[thirdparty.LeaderWorkerSet](h, fmt.Sprintf(workload, "-mn")).Spec.Group
-			h.RunPod(group.Worker, "{}")
-			h.RunPod(ptr.Deref(group.Leader, group.Worker), "{}")
+			group := harness.Await[lwsv1.LeaderWorkerSet](h, fmt.Sprintf(workload, "-mn")).Spec.LeaderWorkerTemplate
+			h.RunPod(group.WorkerTemplate, "{}")
+			h.RunPod(ptr.Deref(group.LeaderTemplate, group.WorkerTemplate), "{}")
 		}
 	}
 }

@@ -10,12 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 	"github.com/berth-serving/berth/internal/testing/harness"
@@ -23,9 +23,9 @@ import (
 
 const groupsOfTwo = "worker: {}, parallelism: {pipeline: 2}"
 
-func (h *fixture) rollOutGroups(name string) *thirdparty.LeaderWorkerSet {
+func (h *fixture) rollOutGroups(name string) *lwsv1.LeaderWorkerSet {
 	h.T.Helper()
-	groups := harness.Await[thirdparty.LeaderWorkerSet](h, name)
+	groups := harness.Await[lwsv1.LeaderWorkerSet](h, name)
 	h.Report(groups, fmt.Sprintf("{observedGeneration: %d, replicas: %[2]d, updatedReplicas: %[2]d, readyReplicas: %[2]d}", groups.Generation, *groups.Spec.Replicas))
 	return groups
 }
@@ -112,8 +112,8 @@ func TestGroups(t *testing.T) {
 	h.Apply(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, annotations: {iam: role}}, imagePullSecrets: [{name: registry}]}`)
 	h.Apply(config, spec(groupsOfTwo))
 	h.Apply(base, spec("baseRefs: [{name: team}], replicas: 3, prefill: {worker: {}, parallelism: {data: 8, dataLocal: 2}}"))
-	assert.EqualValues(t, 2, h.rollOutGroups("m-kserve-mn").Spec.Group.Size)
-	assert.EqualValues(t, 4, h.rollOutGroups("m-kserve-mn-prefill").Spec.Group.SubGroups.Size)
+	assert.EqualValues(t, 2, h.rollOutGroups("m-kserve-mn").Spec.LeaderWorkerTemplate.Size)
+	assert.EqualValues(t, 4, h.rollOutGroups("m-kserve-mn-prefill").Spec.LeaderWorkerTemplate.SubGroups.Size)
 	svc := h.awaitReady("True", "")
 	assert.True(t, svc.Status.IsTrue(v1alpha2.WorkerWorkloadReady) && svc.Status.IsTrue(v1alpha2.PrefillWorkerWorkloadReady))
 	assert.Nil(t, svc.Status.Condition(v1alpha2.MainWorkloadReady))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -72,7 +73,7 @@ func SetupWithView(ctx context.Context, mgr, view *manager.Manager) error {
 func (r *reconciler) ownOptional(ctx context.Context) error {
 	return errors.Join(
 		r.OwnOptional(ctx, &thirdparty.Route{}, "OpenShift"),
-		r.OwnOptional(ctx, &thirdparty.PodMonitor{}, "the Prometheus Operator"),
+		r.OwnOptional(ctx, &monitoringv1.PodMonitor{}, "the Prometheus Operator"),
 		r.Kinds.Add(ctx, &thirdparty.KnativeService{}, "Knative Serving", func(ctx context.Context) error {
 			// Knative's own settings say whether a revision may start with no pod.
 			if err := r.Watch(r.References.Source(&corev1.ConfigMap{})); err != nil {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -111,10 +113,10 @@ func (r *reconciler) ownOptional(ctx context.Context) error {
 	for provider, kind := range map[string]client.Object{
 		"Argo Rollouts":              &thirdparty.Rollout{},
 		"Istio":                      &thirdparty.VirtualService{},
-		"KEDA":                       &thirdparty.ScaledObject{},
+		"KEDA":                       &kedav1.ScaledObject{},
 		"Knative Serving":            &thirdparty.KnativeService{},
 		"the OpenTelemetry Operator": &thirdparty.Collector{},
-		"the Prometheus Operator":    &thirdparty.PodMonitor{},
+		"the Prometheus Operator":    &monitoringv1.PodMonitor{},
 	} {
 		if err := r.OwnOptional(ctx, kind, provider); err != nil {
 			return err

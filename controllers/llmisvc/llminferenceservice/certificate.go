@@ -7,13 +7,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
 	"github.com/berth-serving/berth/internal/operator/settings"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // In a service's status: whether its pods speak TLS, and the release annotation's value when that was decided.
@@ -76,7 +76,7 @@ func (p *pass) certifiedHosts(ctx context.Context) ([]string, error) {
 	hosts := append([]string{"localhost", "127.0.0.1"}, p.plan.Hosts(p.plan.ServiceName())...)
 	if p.plan.Scheduler != nil {
 		hosts = append(hosts, p.plan.Hosts(p.plan.PickerName())...)
-	} else if pool := (&thirdparty.InferencePool{}); compose.PoolRef(p.plan.Spec) != "" && p.referencedPool(ctx, pool) == nil { // routing reports a failure
+	} else if pool := (&inferencev1.InferencePool{}); compose.PoolRef(p.plan.Spec) != "" && p.referencedPool(ctx, pool) == nil && pool.Spec.EndpointPickerRef != nil { // routing reports a failure
 		hosts = append(hosts, p.plan.Hosts(string(pool.Spec.EndpointPickerRef.Name))...)
 	}
 	if !p.plan.TLS {

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
@@ -47,7 +48,7 @@ func (p *pass) route(ctx context.Context) {
 		}
 		p.fail(t, err)
 	}
-	step(router.Scheduler != nil, v1alpha2.InferencePoolReady, p.pool, &thirdparty.InferencePool{}, &thirdparty.AlphaInferencePool{})
+	step(router.Scheduler != nil, v1alpha2.InferencePoolReady, p.pool, &inferencev1.InferencePool{}, &thirdparty.AlphaInferencePool{})
 	public := !serving.IsClusterLocal(p.svc.Labels)
 	p.hosts = &hostclaim.Verdict{}
 	step(public && router.Route != nil, v1alpha2.HTTPRoutesReady, p.httpRoutes, &gatewayv1.HTTPRoute{})
@@ -88,7 +89,7 @@ func (p *pass) pool(ctx context.Context) error {
 	if compose.PoolRef(p.plan.Spec) == "" {
 		return p.applyPools(ctx)
 	}
-	pool := &thirdparty.InferencePool{}
+	pool := &inferencev1.InferencePool{}
 	err := p.referencedPool(ctx, pool)
 	if err == nil {
 		p.observe(v1alpha2.InferencePoolReady, poolState(pool.Name, pool.Status.Parents))

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
@@ -23,7 +23,7 @@ const reasonNoScalingCRD = "ScalingCRDNotFound"
 func (p *pass) autoscale(ctx context.Context, w *render.Workload, target autoscalingv2.CrossVersionObjectReference) error {
 	if w == p.plan.Engines[0] && p.front.OwnsCount() {
 		return errors.Join(
-			p.Pass.Remove(ctx, &thirdparty.ScaledObject{}, w.ScalerName("keda")), p.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, w.ScalerName("hpa")))
+			p.Pass.Remove(ctx, &kedav1.ScaledObject{}, w.ScalerName("keda")), p.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, w.ScalerName("hpa")))
 	}
 	if w.Spec.Scaling == nil || w.Spec.Scaling.WVA == nil {
 		return nil
@@ -33,7 +33,7 @@ func (p *pass) autoscale(ctx context.Context, w *render.Workload, target autosca
 		err = p.applyKEDA(ctx, w, target)
 	} else if err == nil {
 		// The other autoscaler goes first, so that two never act at once.
-		if err = p.Pass.Remove(ctx, &thirdparty.ScaledObject{}, w.ScalerName("keda")); err == nil {
+		if err = p.Pass.Remove(ctx, &kedav1.ScaledObject{}, w.ScalerName("keda")); err == nil {
 			err = p.applyAll(ctx, w.VariantAutoscaling(target), w.HPA(target))
 		}
 	}
@@ -44,7 +44,7 @@ func (p *pass) autoscale(ctx context.Context, w *render.Workload, target autosca
 }
 
 func (p *pass) applyKEDA(ctx context.Context, w *render.Workload, target autoscalingv2.CrossVersionObjectReference) error {
-	if err := p.Require(ctx, &thirdparty.ScaledObject{}); err != nil {
+	if err := p.Require(ctx, &kedav1.ScaledObject{}); err != nil {
 		return err
 	}
 	desired, err := w.ScaledObject(target)
@@ -61,7 +61,7 @@ func (p *pass) applyKEDA(ctx context.Context, w *render.Workload, target autosca
 	if err != nil {
 		return err
 	}
-	if ready := stored.Status.Condition(serving.Ready); ready != nil && ready.Status == metav1.ConditionFalse {
+	if ready := stored.Status.Conditions.GetReadyCondition(); ready.Status == metav1.ConditionFalse {
 		p.autoscaler = conditions.False(ready.Reason, "KEDA reports for ScaledObject "+stored.Name+": "+ready.Message)
 	}
 	return nil

@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"slices"
 
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // runScheduler runs the endpoint picker.
@@ -35,12 +36,12 @@ func (p *pass) monitor(ctx context.Context) error {
 	if !p.plan.WantsMonitors() {
 		return nil
 	}
-	if p.Kinds.Serves(p.Owner, &thirdparty.PodMonitor{}) {
+	if p.Kinds.Serves(p.Owner, &monitoringv1.PodMonitor{}) {
 		if err := p.applyAll(ctx, p.plan.PodMonitor()); err != nil {
 			return err
 		}
 	}
-	if !p.plan.WantsPickerMonitor() || p.namespaces.IsLimited() || !p.Kinds.Serves(p.Owner, &thirdparty.ServiceMonitor{}) {
+	if !p.plan.WantsPickerMonitor() || p.namespaces.IsLimited() || !p.Kinds.Serves(p.Owner, &monitoringv1.ServiceMonitor{}) {
 		return nil
 	}
 	children, binding := p.plan.PickerMonitor()
@@ -77,24 +78,24 @@ func (p *pass) applyPools(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) referencedPool(ctx context.Context, pool *thirdparty.InferencePool) error {
+func (p *pass) referencedPool(ctx context.Context, pool *inferencev1.InferencePool) error {
 	err := p.Require(ctx, pool)
 	if err == nil {
 		err = p.lookUp(ctx, p.inNamespace(p.plan.PoolName()), pool)
 	}
 	if apierrors.IsNotFound(err) {
-		return failure.Stall(reasonRefsInvalid, "there is no InferencePool %q in %s; create it, or correct spec.router.scheduler.pool.ref", p.plan.PoolName(), thirdparty.PoolGroup)
+		return failure.Stall(reasonRefsInvalid, "there is no InferencePool %q in %s; create it, or correct spec.router.scheduler.pool.ref", p.plan.PoolName(), inferencev1.GroupName)
 	}
 	return err
 }
 
-func poolState(name string, parents []thirdparty.PoolParent) conditions.State {
+func poolState(name string, parents []inferencev1.ParentStatus) conditions.State {
 	state := conditions.Pending("WaitingForGateway", fmt.Sprintf("no Gateway has accepted InferencePool %s yet; it needs a route to it, and support for pools", name))
 	for _, parent := range parents {
 		switch accepted := meta.FindStatusCondition(parent.Conditions, "Accepted"); {
 		case accepted == nil || accepted.Status == metav1.ConditionUnknown: // as in the older CRD's default status
 		case accepted.Status == metav1.ConditionFalse:
-			return conditions.False("InferencePoolNotReady", fmt.Sprintf("Gateway %s reports %s for InferencePool %s: %s", parent.Ref.Name, accepted.Reason, name, accepted.Message))
+			return conditions.False("InferencePoolNotReady", fmt.Sprintf("Gateway %s reports %s for InferencePool %s: %s", parent.ParentRef.Name, accepted.Reason, name, accepted.Message))
 		default:
 			state = conditions.True("", "")
 		}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
@@ -117,10 +118,10 @@ func (p *pass) resolve(ctx context.Context) (*render.Plan, error) {
 // poolKinds reports which kinds of InferencePool are served. With neither, the first to arrive brings another pass.
 func (p *pass) poolKinds(ctx context.Context) (newer, older bool) {
 	kinds := p.Kinds
-	if newer, older = kinds.Serves(p.Owner, &thirdparty.InferencePool{}), kinds.Serves(p.Owner, &thirdparty.AlphaInferencePool{}); newer || older {
+	if newer, older = kinds.Serves(p.Owner, &inferencev1.InferencePool{}), kinds.Serves(p.Owner, &thirdparty.AlphaInferencePool{}); newer || older {
 		return newer, older
 	}
-	p.noPools = p.Require(ctx, &thirdparty.InferencePool{})
+	p.noPools = p.Require(ctx, &inferencev1.InferencePool{})
 	return p.noPools == nil, p.Require(ctx, &thirdparty.AlphaInferencePool{}) == nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"strings"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +21,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
@@ -117,15 +121,15 @@ func (r *reconciler) watchBindings(ctx context.Context, mgr *manager.Manager) er
 func (r *reconciler) watchOptional(ctx context.Context) error {
 	const extension, prometheus = "the Gateway API Inference Extension", "the Prometheus Operator"
 	return errors.Join(
-		r.OwnOptional(ctx, &thirdparty.LeaderWorkerSet{}, "LeaderWorkerSet"),
+		r.OwnOptional(ctx, &lwsv1.LeaderWorkerSet{}, "LeaderWorkerSet"),
 		r.OwnOptional(ctx, &thirdparty.VariantAutoscaling{}, "llm-d's Workload Variant Autoscaler"),
-		r.OwnOptional(ctx, &thirdparty.ScaledObject{}, "KEDA"),
-		r.OwnOptional(ctx, &thirdparty.PodMonitor{}, prometheus),
-		r.OwnOptional(ctx, &thirdparty.ServiceMonitor{}, prometheus),
+		r.OwnOptional(ctx, &kedav1.ScaledObject{}, "KEDA"),
+		r.OwnOptional(ctx, &monitoringv1.PodMonitor{}, prometheus),
+		r.OwnOptional(ctx, &monitoringv1.ServiceMonitor{}, prometheus),
 		r.OwnOptional(ctx, &thirdparty.AlphaInferencePool{}, extension),
-		r.Kinds.Add(ctx, &thirdparty.InferencePool{}, extension, func(ctx context.Context) error {
-			status := func(o client.Object) any { return o.(*thirdparty.InferencePool).Status }
-			return errors.Join(r.Watch(r.References.StatusSource(&thirdparty.InferencePool{}, status)), r.Own(ctx, &thirdparty.InferencePool{}))
+		r.Kinds.Add(ctx, &inferencev1.InferencePool{}, extension, func(ctx context.Context) error {
+			status := func(o client.Object) any { return o.(*inferencev1.InferencePool).Status }
+			return errors.Join(r.Watch(r.References.StatusSource(&inferencev1.InferencePool{}, status)), r.Own(ctx, &inferencev1.InferencePool{}))
 		}),
 	)
 }

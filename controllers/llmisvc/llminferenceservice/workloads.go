@@ -7,14 +7,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/failure"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
@@ -46,7 +47,7 @@ func (p *pass) runEngine(ctx context.Context, w *render.Workload) error {
 // run applies a workload with all that its pods need, and notes its state.
 func (p *pass) run(ctx context.Context, w *render.Workload) (r run, err error) {
 	if w.IsGroup() {
-		if err := p.Require(ctx, &thirdparty.LeaderWorkerSet{}); err != nil {
+		if err := p.Require(ctx, &lwsv1.LeaderWorkerSet{}); err != nil {
 			return r, err
 		}
 	}
@@ -114,7 +115,7 @@ func remedy(hasOldPods bool) string {
 // existing returns the stored workload, and the one of the other shape that it replaces. Either may be nil.
 func (p *pass) existing(ctx context.Context, w *render.Workload) (live, outgoing *workload.Replicated, err error) {
 	deploymentName, groupName := w.Names()
-	d, group := &appsv1.Deployment{}, &thirdparty.LeaderWorkerSet{}
+	d, group := &appsv1.Deployment{}, &lwsv1.LeaderWorkerSet{}
 	found, err := p.Pass.Existing(ctx, deploymentName, d)
 	if found {
 		live = workload.FromDeployment(d)
@@ -128,9 +129,9 @@ func (p *pass) existing(ctx context.Context, w *render.Workload) (live, outgoing
 		return live, outgoing, err
 	}
 	// Admission refuses this too, but cannot see an edit to a config.
-	if size := rules.GroupSize(w.Spec); outgoing != nil && group.Spec.Group.Size != size {
+	if size := rules.GroupSize(w.Spec); outgoing != nil && ptr.Deref(group.Spec.LeaderWorkerTemplate.Size, 1) != size {
 		err = failure.Stall(reasonGroupSize, "the %s has groups of %d pods, and its parallelism now asks for %d; undo that, or stop the service and resume it",
-			w.Title(), group.Spec.Group.Size, size)
+			w.Title(), ptr.Deref(group.Spec.LeaderWorkerTemplate.Size, 1), size)
 	}
 	return outgoing, live, err
 }

@@ -10,6 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 
 	"github.com/berth-serving/berth/controllers/llmisvc/picker"
 	"github.com/berth-serving/berth/internal/base/names"
@@ -84,7 +85,7 @@ func (w *Workload) Grants(template *corev1.PodTemplateSpec) (grants []client.Obj
 	pods := reading([]string{""}, "pods")
 	if w.role == scheduler {
 		return w.grant("-epp", schedulerComponent, append([]rbacv1.PolicyRule{pods,
-			reading([]string{thirdparty.PoolGroup, thirdparty.AlphaPoolGroup}, "inferencepools", "inferenceobjectives", "inferencemodels"),
+			reading([]string{inferencev1.GroupName, thirdparty.AlphaPoolGroup}, "inferencepools", "inferenceobjectives", "inferencemodels"),
 			reading([]string{thirdparty.AlphaPoolGroup}, "inferencemodelrewrites", "inferencepoolimports"),
 			reading([]string{"discovery.k8s.io"}, "endpointslices"),
 		}, w.electionRules(template)...)...)
@@ -94,8 +95,8 @@ func (w *Workload) Grants(template *corev1.PodTemplateSpec) (grants []client.Obj
 		return nil
 	}
 	group := thirdparty.AlphaPoolGroup
-	if slices.Contains(sidecar.Command, poolGroupFlag+thirdparty.PoolGroup) {
-		group = thirdparty.PoolGroup
+	if slices.Contains(sidecar.Command, poolGroupFlag+inferencev1.GroupName) {
+		group = inferencev1.GroupName
 	}
 	pools := reading([]string{group}, "inferencepools")
 	if w.IsGroup() {

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 const (
@@ -41,26 +41,28 @@ func (p *Plan) withOwnName(selector map[string]string) map[string]string {
 	return selector
 }
 
-func secretKey(name, key string) corev1.SecretKeySelector {
-	return corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Key: key}
+func secretKey(name, key string) *corev1.SecretKeySelector {
+	return &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Key: key}
 }
 
-func (p *Plan) nameTarget() thirdparty.Relabeling {
-	return thirdparty.Relabeling{TargetLabel: "llm_isvc_name", Replacement: p.Service.Name}
+func (p *Plan) nameTarget() monitoringv1.RelabelConfig {
+	return monitoringv1.RelabelConfig{TargetLabel: "llm_isvc_name", Replacement: new(p.Service.Name)}
 }
 
 // PodMonitor scrapes the model servers. Their ports have no names, so each is picked by its number.
-func (p *Plan) PodMonitor() *thirdparty.PodMonitor {
-	endpoint := thirdparty.PodMetricsEndpoint{Path: "/metrics", Scheme: p.scheme(), Relabelings: []thirdparty.Relabeling{
-		{Action: "keep", SourceLabels: []string{"__meta_kubernetes_pod_container_port_number"}, Regex: strconv.Itoa(serverPort)},
-		{SourceLabels: []string{"__meta_kubernetes_pod_label_llm_d_ai_role"}, TargetLabel: "llm_isvc_role"},
+func (p *Plan) PodMonitor() *monitoringv1.PodMonitor {
+	endpoint := monitoringv1.PodMetricsEndpoint{Path: "/metrics", Scheme: new(monitoringv1.Scheme(p.scheme())), RelabelConfigs: []monitoringv1.RelabelConfig{
+		{Action: "keep", SourceLabels: []monitoringv1.LabelName{"__meta_kubernetes_pod_container_port_number"}, Regex: strconv.Itoa(serverPort)},
+		{SourceLabels: []monitoringv1.LabelName{"__meta_kubernetes_pod_label_llm_d_ai_role"}, TargetLabel: "llm_isvc_role"},
 		p.nameTarget(),
 	}}
 	if p.TLS {
-		endpoint.TLS = &thirdparty.ScrapeTLS{CA: thirdparty.ScrapeCA{Secret: secretKey(p.CertificateName(), servingcert.AuthorityKey)}, ServerName: p.Hosts(p.ServiceName())[0]}
+		endpoint.TLSConfig = &monitoringv1.SafeTLSConfig{
+			CA: monitoringv1.SecretOrConfigMap{Secret: secretKey(p.CertificateName(), servingcert.AuthorityKey)}, ServerName: &p.Hosts(p.ServiceName())[0],
+		}
 	}
-	return &thirdparty.PodMonitor{ObjectMeta: p.meta(p.name("-kserve"), monitoringComponent), Spec: thirdparty.PodMonitorSpec{
-		Selector: metav1.LabelSelector{MatchLabels: p.withOwnName(p.servingPods())}, Endpoints: []thirdparty.PodMetricsEndpoint{endpoint},
+	return &monitoringv1.PodMonitor{ObjectMeta: p.meta(p.name("-kserve"), monitoringComponent), Spec: monitoringv1.PodMonitorSpec{
+		Selector: metav1.LabelSelector{MatchLabels: p.withOwnName(p.servingPods())}, PodMetricsEndpoints: []monitoringv1.PodMetricsEndpoint{endpoint},
 	}}
 }
 
@@ -70,12 +72,10 @@ func (p *Plan) PickerMonitor() ([]client.Object, *rbacv1.ClusterRoleBinding) {
 	name := p.name("-epp-metrics")
 	token := &corev1.Secret{ObjectMeta: p.meta(name, monitoringComponent), Type: corev1.SecretTypeServiceAccountToken}
 	token.Annotations = map[string]string{corev1.ServiceAccountNameKey: name}
-	monitor := &thirdparty.ServiceMonitor{ObjectMeta: p.meta(name, monitoringComponent), Spec: thirdparty.ServiceMonitorSpec{
-		Selector: metav1.LabelSelector{MatchLabels: p.labels(schedulerComponent)},
-		Endpoints: []thirdparty.PodMetricsEndpoint{{
-			Port: "metrics", Path: "/metrics", Relabelings: []thirdparty.Relabeling{p.nameTarget()},
-			Authorization: &thirdparty.ScrapeAuthorization{Credentials: secretKey(name, corev1.ServiceAccountTokenKey)},
-		}},
+	endpoint := monitoringv1.Endpoint{Port: "metrics", Path: "/metrics", RelabelConfigs: []monitoringv1.RelabelConfig{p.nameTarget()}}
+	endpoint.Authorization = &monitoringv1.SafeAuthorization{Credentials: secretKey(name, corev1.ServiceAccountTokenKey)}
+	monitor := &monitoringv1.ServiceMonitor{ObjectMeta: p.meta(name, monitoringComponent), Spec: monitoringv1.ServiceMonitorSpec{
+		Selector: metav1.LabelSelector{MatchLabels: p.labels(schedulerComponent)}, Endpoints: []monitoringv1.Endpoint{endpoint},
 	}}
 	return []client.Object{&corev1.ServiceAccount{ObjectMeta: p.meta(name, monitoringComponent)}, token, monitor}, p.clusterBinding(metricsBinding, metricsReader, name)
 }

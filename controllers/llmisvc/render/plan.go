@@ -4,12 +4,14 @@ package render
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
@@ -128,7 +130,7 @@ func (p *Plan) poolGroup() string {
 	if p.AlphaPools && compose.PoolRef(p.Spec) == "" {
 		return thirdparty.AlphaPoolGroup
 	}
-	return thirdparty.PoolGroup
+	return inferencev1.GroupName
 }
 
 // withPrefix returns the entries of m whose keys have one of the prefixes.
@@ -147,4 +149,12 @@ func merged(layers ...map[string]string) map[string]string {
 		maps.Copy(all, layer)
 	}
 	return all
+}
+
+// asUpstream converts a type that Berth's API repeats from another project into that project's own,
+// which has the same JSON.
+func asUpstream[T any](ours any) (theirs T) {
+	data, _ := json.Marshal(ours) // It came from JSON.
+	_ = json.Unmarshal(data, &theirs)
+	return theirs
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
@@ -72,7 +73,7 @@ func (p *Plan) HTTPRoute(live *gatewayv1.HTTPRoute, literal bool) *gatewayv1.HTT
 	route := &gatewayv1.HTTPRoute{ObjectMeta: p.meta(p.RouteName(), "router"), Spec: *spec.DeepCopy()}
 	group := p.poolGroup()
 	if p.Scheduler != nil && p.Pools && hasMigrated(live) {
-		group, route.Annotations = thirdparty.PoolGroup, map[string]string{migratedAnnotation: "v1"}
+		group, route.Annotations = inferencev1.GroupName, map[string]string{migratedAnnotation: "v1"}
 	}
 	for _, rule := range route.Spec.Rules {
 		for i := range rule.BackendRefs {
@@ -112,7 +113,7 @@ func hasMigrated(live *gatewayv1.HTTPRoute) bool {
 	case leadsToPool(live, thirdparty.AlphaPoolGroup):
 		return resolved.Status == metav1.ConditionFalse && resolved.Reason == string(gatewayv1.RouteReasonInvalidKind)
 	}
-	return leadsToPool(live, thirdparty.PoolGroup) && resolved.Reason != string(gatewayv1.RouteReasonInvalidKind)
+	return leadsToPool(live, inferencev1.GroupName) && resolved.Reason != string(gatewayv1.RouteReasonInvalidKind)
 }
 
 func leadsToPool(route *gatewayv1.HTTPRoute, group gatewayv1.Group) bool {

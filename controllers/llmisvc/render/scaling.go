@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -64,7 +65,7 @@ func (w *Workload) HPA(target autoscalingv2.CrossVersionObjectReference) *autosc
 }
 
 // ScaledObject has KEDA follow that size.
-func (w *Workload) ScaledObject(target autoscalingv2.CrossVersionObjectReference) (*thirdparty.ScaledObject, error) {
+func (w *Workload) ScaledObject(target autoscalingv2.CrossVersionObjectReference) (*kedav1.ScaledObject, error) {
 	const setting = "autoscaling-wva-controller-config.prometheus"
 	s, keda, prometheus := w.Spec.Scaling, w.Spec.Scaling.WVA.KEDA, w.Plan.Settings.LLM.Autoscaler.Prometheus
 	switch {
@@ -73,17 +74,18 @@ func (w *Workload) ScaledObject(target autoscalingv2.CrossVersionObjectReference
 	case (prometheus.AuthModes == "") != (prometheus.AuthName == ""):
 		return nil, failure.Stall(ReasonScaling, "set both or neither of authModes and triggerAuthName in %s", setting)
 	}
-	trigger := thirdparty.Trigger{Type: "prometheus", Name: "wva-desired-replicas", Metadata: map[string]string{
+	trigger := kedav1.ScaleTriggers{Type: "prometheus", Name: "wva-desired-replicas", Metadata: map[string]string{
 		"serverAddress": prometheus.URL, "threshold": "1", "unsafeSsl": strconv.FormatBool(bool(prometheus.SkipVerify)),
 		"query": fmt.Sprintf("%s{variant_name=%q,exported_namespace=%q}", desiredReplicas, w.ScalerName("va"), w.Plan.Service.Namespace),
 	}}
 	if prometheus.AuthName != "" {
 		trigger.Metadata["authModes"] = prometheus.AuthModes
-		trigger.AuthenticationRef = &thirdparty.TriggerAuthentication{Name: prometheus.AuthName, Kind: prometheus.AuthKind}
+		trigger.AuthenticationRef = &kedav1.AuthenticationRef{Name: prometheus.AuthName, Kind: prometheus.AuthKind}
 	}
-	return &thirdparty.ScaledObject{ObjectMeta: w.scalerMeta("keda"), Spec: thirdparty.ScaledObjectSpec{
-		ScaleTargetRef: target, MinReplicaCount: ptr.Deref(s.MinReplicas, 1), MaxReplicaCount: s.MaxReplicas, Triggers: []thirdparty.Trigger{trigger},
+	return &kedav1.ScaledObject{ObjectMeta: w.scalerMeta("keda"), Spec: kedav1.ScaledObjectSpec{
+		ScaleTargetRef:  &kedav1.ScaleTarget{APIVersion: target.APIVersion, Kind: target.Kind, Name: target.Name},
+		MinReplicaCount: new(ptr.Deref(s.MinReplicas, 1)), MaxReplicaCount: &s.MaxReplicas, Triggers: []kedav1.ScaleTriggers{trigger},
 		PollingInterval: keda.PollingInterval, CooldownPeriod: keda.CooldownPeriod, InitialCooldownPeriod: keda.InitialCooldownPeriod,
-		IdleReplicaCount: keda.IdleReplicaCount, Fallback: keda.Fallback, Advanced: keda.Advanced,
+		IdleReplicaCount: keda.IdleReplicaCount, Fallback: (*kedav1.Fallback)(keda.Fallback), Advanced: asUpstream[*kedav1.AdvancedConfig](keda.Advanced),
 	}}, nil
 }

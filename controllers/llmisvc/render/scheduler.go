@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
@@ -88,8 +89,8 @@ func (p *Plan) poolSpec() v1alpha2.InferencePool {
 }
 
 // Pool returns the service's InferencePool.
-func (p *Plan) Pool() *thirdparty.InferencePool {
-	return &thirdparty.InferencePool{ObjectMeta: p.meta(p.PoolName(), schedulerComponent), Spec: p.poolSpec()}
+func (p *Plan) Pool() *inferencev1.InferencePool {
+	return &inferencev1.InferencePool{ObjectMeta: p.meta(p.PoolName(), schedulerComponent), Spec: asUpstream[inferencev1.InferencePoolSpec](p.poolSpec())}
 }
 
 // AlphaPool returns the same pool in the older API group, which knows one port only.

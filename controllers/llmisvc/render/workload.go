@@ -7,12 +7,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/base/names"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/revision"
 	"github.com/berth-serving/berth/internal/serving/workload"
@@ -181,15 +181,18 @@ func (w *Workload) Deployment(revisions []revision.Revision, live *appsv1.Deploy
 }
 
 // LeaderWorkerSet returns the workload as groups of pods.
-func (w *Workload) LeaderWorkerSet(revisions []revision.Revision) *thirdparty.LeaderWorkerSet {
-	group := thirdparty.Group{Worker: revisions[len(revisions)-1].Template, Size: rules.GroupSize(w.Spec), RestartPolicy: "RecreateGroupOnPodRestart"}
+func (w *Workload) LeaderWorkerSet(revisions []revision.Revision) *lwsv1.LeaderWorkerSet {
+	group := lwsv1.LeaderWorkerTemplate{
+		WorkerTemplate: revisions[len(revisions)-1].Template, Size: new(rules.GroupSize(w.Spec)), RestartPolicy: lwsv1.RecreateGroupOnPodRestart,
+	}
 	if len(revisions) > 1 {
-		group.Leader = &revisions[0].Template
+		group.LeaderTemplate = &revisions[0].Template
 	}
 	if w.role == prefill && cmp.Or(w.Spec.Parallelism, &v1alpha2.ParallelismSpec{}).Data != nil {
-		group.SubGroups = &thirdparty.SubGroupPolicy{Size: group.Size}
+		group.SubGroupPolicy = &lwsv1.SubGroupPolicy{SubGroupSize: group.Size}
 	}
-	return &thirdparty.LeaderWorkerSet{ObjectMeta: w.meta(revisions), Spec: thirdparty.LeaderWorkerSetSpec{
-		Replicas: w.Spec.Replicas, Group: group, RolloutStrategy: thirdparty.GroupRollout{Type: "RollingUpdate"}, StartupPolicy: "LeaderCreated",
+	return &lwsv1.LeaderWorkerSet{ObjectMeta: w.meta(revisions), Spec: lwsv1.LeaderWorkerSetSpec{
+		Replicas: w.Spec.Replicas, LeaderWorkerTemplate: group,
+		RolloutStrategy: lwsv1.RolloutStrategy{Type: lwsv1.RollingUpdateStrategyType}, StartupPolicy: lwsv1.LeaderCreatedStartupPolicy,
 	}}
 }

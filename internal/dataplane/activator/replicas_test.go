@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/net/http2"
@@ -228,8 +229,8 @@ func TestKEDAIsAskedAndKeepsTheCount(t *testing.T) {
 	scale.Target.Kind = activation.ScaledObject
 	s := newSite(t, scale)
 	s.Apply(`{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: m}, spec: {scaleTargetRef: {name: m}, triggers: [{type: cron, metadata: {}}]}}`)
-	forced := func(want string) func(*assert.CollectT, *thirdparty.ScaledObject) {
-		return func(c *assert.CollectT, o *thirdparty.ScaledObject) {
+	forced := func(want string) func(*assert.CollectT, *kedav1.ScaledObject) {
+		return func(c *assert.CollectT, o *kedav1.ScaledObject) {
 			assert.Equal(c, want, o.Annotations[forceAnnotation])
 		}
 	}

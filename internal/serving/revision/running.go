@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
@@ -46,11 +47,11 @@ func templatesOf(workload metav1.Object) map[string]*corev1.PodTemplateSpec {
 		return map[string]*corev1.PodTemplateSpec{"": &w.Spec.Template}
 	case *thirdparty.KnativeService:
 		return map[string]*corev1.PodTemplateSpec{"": {ObjectMeta: w.Spec.Template.ObjectMeta, Spec: w.Spec.Template.Spec.PodSpec}}
-	case *thirdparty.LeaderWorkerSet:
-		if w.Spec.Group.Leader == nil {
-			return map[string]*corev1.PodTemplateSpec{"": &w.Spec.Group.Worker}
+	case *lwsv1.LeaderWorkerSet:
+		if w.Spec.LeaderWorkerTemplate.LeaderTemplate == nil {
+			return map[string]*corev1.PodTemplateSpec{"": &w.Spec.LeaderWorkerTemplate.WorkerTemplate}
 		}
-		return map[string]*corev1.PodTemplateSpec{"": w.Spec.Group.Leader, WorkerSlot: &w.Spec.Group.Worker}
+		return map[string]*corev1.PodTemplateSpec{"": w.Spec.LeaderWorkerTemplate.LeaderTemplate, WorkerSlot: &w.Spec.LeaderWorkerTemplate.WorkerTemplate}
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
@@ -77,7 +78,7 @@ func FromRollout(r *thirdparty.Rollout) *Replicated {
 }
 
 // FromLeaderWorkerSet describes l, counting its groups.
-func FromLeaderWorkerSet(l *thirdparty.LeaderWorkerSet) *Replicated {
+func FromLeaderWorkerSet(l *lwsv1.LeaderWorkerSet) *Replicated {
 	s := l.Status
 	return &Replicated{
 		Object: l, Wanted: ptr.Deref(l.Spec.Replicas, 1),

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
@@ -115,9 +116,9 @@ func (s *store) rollOut() {
 		case *thirdparty.Rollout:
 			n := ptr.Deref(w.Spec.Replicas, 1)
 			w.Status = thirdparty.RolloutStatus{ObservedGeneration: strconv.FormatInt(w.Generation, 10), Replicas: n, UpdatedReplicas: n, AvailableReplicas: n}
-		case *thirdparty.LeaderWorkerSet:
+		case *lwsv1.LeaderWorkerSet:
 			n := ptr.Deref(w.Spec.Replicas, 1)
-			w.Status = thirdparty.LeaderWorkerSetStatus{ObservedGeneration: w.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n}
+			w.Status = lwsv1.LeaderWorkerSetStatus{ObservedGeneration: w.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n}
 		}
 	}
 }

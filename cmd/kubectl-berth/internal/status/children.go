@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
@@ -16,7 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
@@ -40,12 +44,12 @@ func child(like client.Object, describe func(cluster.Object) (Health, string)) c
 
 var childKinds = sync.OnceValue(func() []childKind {
 	return []childKind{
-		child(&appsv1.Deployment{}, replicated), child(&thirdparty.Rollout{}, replicated), child(&thirdparty.LeaderWorkerSet{}, replicated),
+		child(&appsv1.Deployment{}, replicated), child(&thirdparty.Rollout{}, replicated), child(&lwsv1.LeaderWorkerSet{}, replicated),
 		child(&thirdparty.KnativeService{}, conditioned), child(&corev1.Service{}, service),
-		child(&autoscalingv2.HorizontalPodAutoscaler{}, autoscaler), child(&thirdparty.ScaledObject{}, conditioned), child(&thirdparty.VariantAutoscaling{}, conditioned),
+		child(&autoscalingv2.HorizontalPodAutoscaler{}, autoscaler), child(&kedav1.ScaledObject{}, conditioned), child(&thirdparty.VariantAutoscaling{}, conditioned),
 		child(&networkingv1.Ingress{}, ingress), child(&gatewayv1.HTTPRoute{}, route), child(&thirdparty.Route{}, route), child(&thirdparty.VirtualService{}, conditioned),
-		child(&thirdparty.InferencePool{}, route), child(&thirdparty.AlphaInferencePool{}, route),
-		child(&thirdparty.PodMonitor{}, conditioned), child(&thirdparty.Collector{}, conditioned),
+		child(&inferencev1.InferencePool{}, route), child(&thirdparty.AlphaInferencePool{}, route),
+		child(&monitoringv1.PodMonitor{}, conditioned), child(&thirdparty.Collector{}, conditioned),
 	}
 })
 

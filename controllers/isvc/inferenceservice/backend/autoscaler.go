@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
 	"github.com/berth-serving/berth/internal/operator/apply"
@@ -21,11 +21,11 @@ import (
 // goes first, so that two never act at once; KEDA also refuses a workload that has an HPA.
 func autoscale(ctx context.Context, s Scope, c *render.Component, target autoscalingv2.CrossVersionObjectReference, w *Workload) (err error) {
 	if w.front.OwnsCount() {
-		return errors.Join(s.Pass.Remove(ctx, &thirdparty.ScaledObject{}, c.Meta.Name), s.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, c.Meta.Name))
+		return errors.Join(s.Pass.Remove(ctx, &kedav1.ScaledObject{}, c.Meta.Name), s.Pass.Remove(ctx, &autoscalingv2.HorizontalPodAutoscaler{}, c.Meta.Name))
 	}
 	switch c.Class() {
 	case v1beta1.AutoscalerHPA:
-		if err = s.Pass.Remove(ctx, &thirdparty.ScaledObject{}, c.Meta.Name); err == nil {
+		if err = s.Pass.Remove(ctx, &kedav1.ScaledObject{}, c.Meta.Name); err == nil {
 			_, err = apply.Child(ctx, s.Pass, c.HPA(target))
 		}
 	case v1beta1.AutoscalerKEDA:
@@ -39,7 +39,7 @@ func autoscale(ctx context.Context, s Scope, c *render.Component, target autosca
 }
 
 func applyKEDA(ctx context.Context, s Scope, c *render.Component, target autoscalingv2.CrossVersionObjectReference, w *Workload) error {
-	if err := s.Require(ctx, &thirdparty.ScaledObject{}); err != nil {
+	if err := s.Require(ctx, &kedav1.ScaledObject{}); err != nil {
 		return err
 	}
 	if len(c.CollectedMetrics()) > 0 {
@@ -54,7 +54,7 @@ func applyKEDA(ctx context.Context, s Scope, c *render.Component, target autosca
 	if err != nil {
 		return err
 	}
-	if ready := stored.Status.Condition(serving.Ready); ready != nil && ready.Status == metav1.ConditionFalse {
+	if ready := stored.Status.Conditions.GetReadyCondition(); ready.Status == metav1.ConditionFalse {
 		w.detail(v1beta1.AutoscalerReady, conditions.False(ready.Reason, fmt.Sprintf("KEDA reports for ScaledObject %s: %s", stored.Name, ready.Message)))
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,7 +16,6 @@ import (
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/optionalkinds"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podhealth"
 	"github.com/berth-serving/berth/internal/serving/revision"
@@ -73,7 +73,7 @@ func monitor(ctx context.Context, s Scope, c *render.Component, w *Workload) err
 	if c.IsExternal() || !c.WantsPodMonitor(c.Plan.Settings) {
 		return nil
 	}
-	err := s.Require(ctx, &thirdparty.PodMonitor{})
+	err := s.Require(ctx, &monitoringv1.PodMonitor{})
 	if optionalkinds.IsMissing(err) {
 		w.detail(v1beta1.MonitoringReady, conditions.FromError(err))
 		return nil

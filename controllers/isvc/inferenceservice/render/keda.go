@@ -6,24 +6,21 @@ import (
 	"maps"
 	"strconv"
 
+	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
 // ScaledObject returns KEDA's autoscaler for the given workload.
-func (c *Component) ScaledObject(target autoscalingv2.CrossVersionObjectReference) *thirdparty.ScaledObject {
+func (c *Component) ScaledObject(target autoscalingv2.CrossVersionObjectReference) *kedav1.ScaledObject {
 	least := ptr.Deref(c.MinReplicas, 1)
-	s := &thirdparty.ScaledObject{ObjectMeta: c.standardMeta(), Spec: thirdparty.ScaledObjectSpec{
-		ScaleTargetRef:  target,
-		MinReplicaCount: least,
-		MaxReplicaCount: max(c.MaxReplicas, least, 1),
-		Advanced: &v1alpha2.KEDAAdvanced{HorizontalPodAutoscalerConfig: &v1alpha2.KEDAHPAConfig{
-			HPAScalingSpec: v1alpha2.HPAScalingSpec{Behavior: c.kedaBehavior()},
-		}},
+	s := &kedav1.ScaledObject{ObjectMeta: c.standardMeta(), Spec: kedav1.ScaledObjectSpec{
+		ScaleTargetRef:  &kedav1.ScaleTarget{APIVersion: target.APIVersion, Kind: target.Kind, Name: target.Name},
+		MinReplicaCount: &least,
+		MaxReplicaCount: new(max(c.MaxReplicas, least, 1)),
+		Advanced:        &kedav1.AdvancedConfig{HorizontalPodAutoscalerConfig: &kedav1.HorizontalPodAutoscalerConfig{Behavior: c.kedaBehavior()}},
 	}}
 	for _, m := range c.Metrics() {
 		switch {
@@ -36,7 +33,7 @@ func (c *Component) ScaledObject(target autoscalingv2.CrossVersionObjectReferenc
 		}
 	}
 	if len(s.Spec.Triggers) == 0 {
-		s.Spec.Triggers = []thirdparty.Trigger{resourceTrigger(c.simpleMetric())}
+		s.Spec.Triggers = []kedav1.ScaleTriggers{resourceTrigger(c.simpleMetric())}
 	}
 	return s
 }
@@ -56,17 +53,17 @@ func (c *Component) kedaBehavior() *autoscalingv2.HorizontalPodAutoscalerBehavio
 	}
 }
 
-func resourceTrigger(m v1beta1.ResourceMetricSource) thirdparty.Trigger {
+func resourceTrigger(m v1beta1.ResourceMetricSource) kedav1.ScaleTriggers {
 	target := resourceMetric(m).Resource.Target
 	value := string(ptr.Deref(m.Target.AverageValue, ""))
 	if target.AverageUtilization != nil {
 		value = strconv.Itoa(int(*target.AverageUtilization))
 	}
-	return thirdparty.Trigger{Type: m.Name, MetricType: string(target.Type), Metadata: map[string]string{"value": value}}
+	return kedav1.ScaleTriggers{Type: m.Name, MetricType: target.Type, Metadata: map[string]string{"value": value}}
 }
 
-func externalTrigger(m *v1beta1.ExternalMetricSource) thirdparty.Trigger {
-	t := thirdparty.Trigger{Type: cmp.Or(m.Metric.Backend, "prometheus"), Metadata: map[string]string{
+func externalTrigger(m *v1beta1.ExternalMetricSource) kedav1.ScaleTriggers {
+	t := kedav1.ScaleTriggers{Type: cmp.Or(m.Metric.Backend, "prometheus"), Metadata: map[string]string{
 		"serverAddress": m.Metric.ServerAddress,
 		"query":         m.Metric.Query,
 		"threshold":     string(ptr.Deref(m.Target.Value, "")),
@@ -79,13 +76,13 @@ func externalTrigger(m *v1beta1.ExternalMetricSource) thirdparty.Trigger {
 		t.Metadata["namespace"] = m.Metric.Namespace
 	}
 	if auth := m.Authentication; auth != nil {
-		t.Metadata[modes], t.AuthenticationRef = auth.AuthModes, &thirdparty.TriggerAuthentication{Name: auth.AuthenticationRef.Name}
+		t.Metadata[modes], t.AuthenticationRef = auth.AuthModes, &kedav1.AuthenticationRef{Name: auth.AuthenticationRef.Name}
 	}
 	return withoutBlanks(t)
 }
 
-func (c *Component) podTrigger(m *v1beta1.PodMetricSource) thirdparty.Trigger {
-	return withoutBlanks(thirdparty.Trigger{Type: "external", Metadata: map[string]string{
+func (c *Component) podTrigger(m *v1beta1.PodMetricSource) kedav1.ScaleTriggers {
+	return withoutBlanks(kedav1.ScaleTriggers{Type: "external", Metadata: map[string]string{
 		"metricQuery":       fmt.Sprintf("sum(%s{namespace=%q, deployment=%q})", m.Metric.Query, c.Meta.Namespace, c.WorkloadName()),
 		"targetValue":       string(ptr.Deref(m.Target.Value, "")),
 		"scalerAddress":     cmp.Or(m.Metric.ServerAddress, c.Plan.Settings.Collector.ScalerEndpoint),
@@ -93,7 +90,7 @@ func (c *Component) podTrigger(m *v1beta1.PodMetricSource) thirdparty.Trigger {
 	}})
 }
 
-func withoutBlanks(t thirdparty.Trigger) thirdparty.Trigger {
+func withoutBlanks(t kedav1.ScaleTriggers) kedav1.ScaleTriggers {
 	maps.DeleteFunc(t.Metadata, func(_, value string) bool { return value == "" })
 	return t
 }

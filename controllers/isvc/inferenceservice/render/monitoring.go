@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -60,19 +61,19 @@ func (c *Component) Collector() *thirdparty.Collector {
 
 // PodMonitor returns the monitor of the component's server. Runtimes declare no container ports,
 // so the address is built from the pod's IP.
-func (c *Component) PodMonitor() *thirdparty.PodMonitor {
+func (c *Component) PodMonitor() *monitoringv1.PodMonitor {
 	port, path := modelpod.MetricsEndpoint(c.Meta.Annotations)
-	address := func(regex, host string) thirdparty.Relabeling {
-		return thirdparty.Relabeling{
-			Action: "replace", SourceLabels: []string{"__meta_kubernetes_pod_ip"}, Regex: regex,
-			TargetLabel: "__address__", Replacement: fmt.Sprintf("%s:%d", host, port),
+	address := func(regex, host string) monitoringv1.RelabelConfig {
+		return monitoringv1.RelabelConfig{
+			Action: "replace", SourceLabels: []monitoringv1.LabelName{"__meta_kubernetes_pod_ip"}, Regex: regex,
+			TargetLabel: "__address__", Replacement: new(fmt.Sprintf("%s:%d", host, port)),
 		}
 	}
-	return &thirdparty.PodMonitor{ObjectMeta: *c.Meta.DeepCopy(), Spec: thirdparty.PodMonitorSpec{
+	return &monitoringv1.PodMonitor{ObjectMeta: *c.Meta.DeepCopy(), Spec: monitoringv1.PodMonitorSpec{
 		Selector:        metav1.LabelSelector{MatchLabels: c.identity()},
 		PodTargetLabels: c.identityKeys(),
-		Endpoints: []thirdparty.PodMetricsEndpoint{{Path: path, Relabelings: []thirdparty.Relabeling{
-			{Action: "keep", SourceLabels: []string{"__meta_kubernetes_pod_container_name"}, Regex: cmp.Or(c.Files().Targets[0], knativeContainer)},
+		PodMetricsEndpoints: []monitoringv1.PodMetricsEndpoint{{Path: path, RelabelConfigs: []monitoringv1.RelabelConfig{
+			{Action: "keep", SourceLabels: []monitoringv1.LabelName{"__meta_kubernetes_pod_container_name"}, Regex: cmp.Or(c.Files().Targets[0], knativeContainer)},
 			address("([^:]+)", "${1}"),
 			address("(.*:.*)", "[${1}]"),
 		}}},
