@@ -11,16 +11,16 @@ import (
 
 const reportInterval = time.Second
 
-// downloadForCache keeps to a cache's terms, and leaves a report for the node's agent.
-func downloadForCache(ctx context.Context, client *storage.Client, req storage.Request, terms downloadjob.Terms) (storage.Result, error) {
-	report, show := downloadjob.Report{Job: terms.Job}, req.OnProgress
+// downloadForCache downloads within a cache's revision and size limit, and leaves a report for the node's agent.
+func downloadForCache(ctx context.Context, client *storage.Client, req storage.Request, config downloadjob.Config) (storage.Result, error) {
+	report, show := downloadjob.Report{Job: config.Job}, req.OnProgress
 	var written time.Time
-	req.Durable, req.Revision, req.MaxBytes = true, terms.Revision, terms.MaxBytes
-	req.Record = downloadjob.ScratchPrefix + "files" // The agent drops it, and keeps a list of its own.
+	req.Durable, req.Revision, req.MaxBytes = true, config.Revision, config.MaxBytes
+	req.Record = downloadjob.ScratchPrefix + "files" // The agent ignores this file, and keeps its own list.
 	req.OnProgress = func(p storage.Progress) {
 		show(p)
 		report.Bytes, report.TotalBytes = p.Bytes, max(p.TotalBytes, 0)
-		if p.Bytes > 0 { // Only a read shows that the server keeps to the revision that it has named.
+		if p.Bytes > 0 { // Report the revision only once a read has shown that the server really serves it.
 			report.Revision = p.Revision
 		}
 		if time.Since(written) >= reportInterval {

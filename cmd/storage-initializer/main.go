@@ -78,43 +78,48 @@ func download(ctx context.Context, args []string, display *progress.Display) err
 	if err != nil {
 		return fmt.Errorf("cannot use the storage settings: %w", err)
 	}
-	terms, err := downloadjob.ReadTerms(os.Getenv)
+	config, err := downloadjob.ReadConfig(os.Getenv)
 	if err != nil {
 		return err
 	}
 	fetch := client.Download
-	if terms.Job != "" {
+	if config.Job != "" {
 		fetch = func(ctx context.Context, req storage.Request) (storage.Result, error) {
-			return downloadForCache(ctx, client, req, terms)
+			return downloadForCache(ctx, client, req, config)
 		}
 	}
+	// The sources of one folder take turns, so that the later one always wins a file name that both have.
 	group, ctx := errgroup.WithContext(ctx)
-	for i := 0; i < len(args); i += 2 {
-		source, dest := args[i], args[i+1]
+	for _, folder := range byFolder(args) {
 		group.Go(func() error {
-			task := display.Start(source, dest)
-			result, err := fetch(ctx, storage.Request{
-				Source: source, Dest: dest, Beside: sourcesFor(dest, args), OnProgress: task.Update, OnNotice: task.Notice,
-			})
-			if err != nil {
-				task.Fail()
-				return err
+			for _, source := range folder.sources {
+				task := display.Start(source, folder.dest)
+				result, err := fetch(ctx, storage.Request{Source: source, Dest: folder.dest, Beside: folder.sources, OnProgress: task.Update, OnNotice: task.Notice})
+				if err != nil {
+					task.Fail()
+					return err
+				}
+				task.Succeed(result)
 			}
-			task.Succeed(result)
 			return nil
 		})
 	}
 	return group.Wait()
 }
 
-// sourcesFor returns the sources that the pairs put into the folder dest, however they spell it.
-func sourcesFor(dest string, pairs []string) (sources []string) {
+type folder struct {
+	dest    string
+	sources []string
+}
+
+// byFolder groups the pairs by their destination, however they spell it.
+func byFolder(pairs []string) map[string]folder {
+	folders := map[string]folder{}
 	for pair := range slices.Chunk(pairs, 2) {
-		if tree.Resolve(pair[1]) == tree.Resolve(dest) {
-			sources = append(sources, pair[0])
-		}
+		path := tree.Resolve(pair[1])
+		folders[path] = folder{dest: pair[1], sources: append(folders[path].sources, pair[0])}
 	}
-	return sources
+	return folders
 }
 
 // report writes err as one sentence, which ends up in the service's status.

@@ -12,8 +12,8 @@ import (
 // maxShownNames keeps a notice to one line.
 const maxShownNames = 5
 
-// sourceID names a source in a folder's record. Its query may choose the file, so it counts. Its
-// password does not, since anyone may read the record.
+// sourceID identifies a source in a folder's record. It covers the query, which may select the file. It
+// leaves out the password, since anyone may read the record.
 func sourceID(uri string) string {
 	_, query, _ := strings.Cut(strings.TrimSpace(uri), "?")
 	return digest.Bytes([]byte(Redact(uri) + "?" + query))

@@ -20,7 +20,7 @@ const (
 	// maxListings is how often a download starts over for a source that changed.
 	maxListings      = 3
 	progressInterval = 200 * time.Millisecond
-	// A smaller archive may expand as far as one of this size: zeros pack well.
+	// A smaller archive may expand as much as one of this size, because a file of zeros compresses very well.
 	minArchiveSize = 10 << 20
 )
 
@@ -52,8 +52,7 @@ func (c *Client) download(ctx context.Context, req Request) (Result, error) {
 	return d.staged(ctx, d.fetch)
 }
 
-// staged runs work with a stage, which stays only if it holds bytes that a
-// later run can use.
+// staged runs work in a staging folder. Afterwards the folder is kept only if a later run can resume from it.
 func (d *download) staged(ctx context.Context, work func(context.Context) (Result, error)) (result Result, err error) {
 	if err := d.openStage(ctx); err != nil {
 		return Result{}, err
@@ -119,8 +118,8 @@ func (d *download) fetchVersion(ctx context.Context, changes int) (Result, error
 	return result, d.publish(ctx, version)
 }
 
-// confirm lists a folder once more. Its store versions each object by itself, so the first listing
-// may have met an upload half-way.
+// confirm lists a folder again and compares. The store has no version for a whole folder, so the first
+// listing may have been made in the middle of an upload.
 func (d *download) confirm(fetched plan) error {
 	if fetched.again == nil || d.Revision != "" {
 		return nil

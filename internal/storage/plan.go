@@ -17,7 +17,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/tree"
 )
 
-// maxBytes keeps a false size from costing memory before it meets the disk.
+// maxBytes refuses an absurd size early, before memory is allocated for its parts.
 const maxBytes = 64 << 40
 
 // plan is the part of a listing that will be downloaded, with safe paths.
@@ -36,7 +36,7 @@ func newPlan(listing source.Listing, filter glob.Filter) (p plan, err error) {
 	if listing.Single {
 		filter = glob.Filter{}
 	}
-	if p.objects, err = vetObjects(listing.Objects); err != nil {
+	if p.objects, err = validateObjects(listing.Objects); err != nil {
 		return plan{}, err
 	}
 	listed := len(p.objects)
@@ -52,7 +52,7 @@ func newPlan(listing source.Listing, filter glob.Filter) (p plan, err error) {
 	if len(p.objects) == 0 {
 		return plan{}, filteredOut(listed)
 	}
-	if p.links, err = vetLinks(listing.Links, filter); err != nil {
+	if p.links, err = validateLinks(listing.Links, filter); err != nil {
 		return plan{}, err
 	}
 	if p.bytes, err = totalSize(p.objects); err != nil {
@@ -102,7 +102,8 @@ func filteredOut(listed int) error {
 	return fault.New(fault.NotFound, "STORAGE_ALLOW_PATTERNS and STORAGE_IGNORE_PATTERNS leave none of its %d files", listed)
 }
 
-// packing leaves a plain .gz alone, which only a web source unpacks.
+// packing returns the format in which to unpack a download. A plain .gz stays packed, unless a web source
+// says otherwise.
 func packing(name string) archive.Format {
 	if format := archive.FormatOf(name); format != archive.Gzip {
 		return format
@@ -110,9 +111,9 @@ func packing(name string) archive.Format {
 	return ""
 }
 
-// vetObjects cleans and sorts paths, and makes sure that they can all be files
-// at once, which an object store does not.
-func vetObjects(objects []transfer.Object) ([]transfer.Object, error) {
+// validateObjects cleans and sorts paths, and checks that all can exist in one file system. An object
+// store allows both "a" and "a/b", for example.
+func validateObjects(objects []transfer.Object) ([]transfer.Object, error) {
 	folders := map[string]bool{".": true}
 	for i := range objects {
 		name, err := tree.CleanName(objects[i].Path)
@@ -124,7 +125,8 @@ func vetObjects(objects []transfer.Object) ([]transfer.Object, error) {
 			folders[dir] = true
 		}
 	}
-	// Some tools mark a folder with an empty object of its name. A record comes from a folder that was uploaded whole.
+	// Skip an empty object that only marks a folder, and the record of an earlier download that was uploaded
+	// with its folder.
 	objects = slices.DeleteFunc(objects, func(o transfer.Object) bool {
 		return (o.Size == 0 && folders[o.Path]) || path.Base(o.Path) == tree.RecordName
 	})
@@ -140,7 +142,7 @@ func vetObjects(objects []transfer.Object) ([]transfer.Object, error) {
 	return objects, nil
 }
 
-func vetLinks(links tree.Links, filter glob.Filter) (tree.Links, error) {
+func validateLinks(links tree.Links, filter glob.Filter) (tree.Links, error) {
 	kept := tree.Links{}
 	for name, target := range links {
 		name, err := tree.CleanName(name)

@@ -59,8 +59,18 @@ func TestAFileThatItsOwnerChangedStays(t *testing.T) {
 	dest := t.TempDir()
 	mustFetch(t, files{"a": "a", "b": "b"}, "s3://b", dest)
 	require.NoError(t, os.WriteFile(dest+"/a", []byte("edited"), 0o644))
-	mustFetch(t, files{"c": "c"}, "s3://b", dest)
+	notices, err := fetchInto(t, files{"c": "c"}, Request{Source: "s3://b", Dest: dest})
+	require.NoError(t, err)
+	assert.Contains(t, strings.Join(notices, "\n"), "also holds a,")
 	storagetest.Require(t, files{"a": "edited", "c": "c"}, dest)
+}
+
+func TestAFileBehindAnEarlierVersionsLinkIsFetched(t *testing.T) {
+	model, dest := files{"tokenizer/vocabulary": "words"}, t.TempDir()
+	_, err := newClient(t, nil).Download(t.Context(), Request{Source: storagetest.Write(t, model), Dest: dest})
+	require.NoError(t, err)
+	mustFetch(t, model, "s3://b", dest)
+	storagetest.Require(t, model, dest)
 }
 
 func TestAFolderWithoutARecord(t *testing.T) {

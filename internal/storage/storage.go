@@ -127,7 +127,7 @@ func (c *Client) Download(ctx context.Context, req Request) (Result, error) {
 	return Result{}, &Error{Kind: fault.KindOf(err), text: text, cause: err}
 }
 
-// explainDisk speaks of the destination, where the system names a staged file.
+// explainDisk rewrites a disk error to name the destination, instead of a file in the staging folder.
 func explainDisk(err error, dest string) error {
 	if _, explained := errors.AsType[*fault.Error](err); explained {
 		return err

@@ -3,7 +3,6 @@ package storage
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/berth-serving/berth/internal/storage/fault"
@@ -56,15 +55,7 @@ func (c *Client) OpenFolder(ctx context.Context, uri string) (*Folder, error) {
 
 // Put writes an object, and tries again while the store is unavailable.
 func (f *Folder) Put(ctx context.Context, name string, data []byte) error {
-	err := f.retry.Do(ctx, func() error {
-		resp, err := f.put(ctx, f.prefix+name, data)
-		if err != nil {
-			return err
-		}
-		_, _ = io.CopyN(io.Discard, resp.Body, 64<<10) // so that the connection is used again
-		return resp.Body.Close()
-	})
-	if err != nil {
+	if err := f.retry.Do(ctx, func() error { return f.put(ctx, f.prefix+name, data) }); err != nil {
 		return f.explain(err)
 	}
 	return nil

@@ -102,7 +102,7 @@ func Unpack(ctx context.Context, format Format, name, dir string, mode Mode, lim
 	return out.contents, explain(ctx, format, err)
 }
 
-// explain blames the archive for any error that is not the disk's.
+// explain reports an error as a corrupt archive, unless it comes from the disk.
 func explain(ctx context.Context, format Format, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -9,8 +9,7 @@ import (
 
 const releaseStep = 16 << 20
 
-// input reads an archive. If it consumes it, it hands the blocks behind the
-// reader back to the disk.
+// input reads an archive. In Consume mode it frees the disk blocks that it has already read.
 type input struct {
 	ctx  context.Context
 	file *os.File

@@ -44,7 +44,7 @@ func (w *writer) fits(n uint64) error {
 	return nil
 }
 
-// place admits a member and makes its parent folder.
+// place checks a member's name and the limits, and makes its parent folder.
 func (w *writer) place(name string) (string, error) {
 	if err := w.count(); err != nil {
 		return "", err

@@ -112,9 +112,9 @@ func (s Sum) Check(got []byte) error {
 	if bytes.Equal(got, s.Digest) {
 		return nil
 	}
-	var cure string
+	var remedy string
 	if s.Trust == Declared {
-		cure = "; the stored value may be out of date, so set it anew or upload the file again"
+		remedy = "; the stored value may be out of date, so set it anew or upload the file again"
 	}
-	return fault.New(fault.Mismatch, "checksum mismatch: the source gives the %s as %x, but the bytes have %x%s", s.Algorithm, s.Digest, got, cure)
+	return fault.New(fault.Mismatch, "checksum mismatch: the source gives the %s as %x, but the bytes have %x%s", s.Algorithm, s.Digest, got, remedy)
 }

@@ -12,7 +12,7 @@ import (
 // Kind is the class of a failure. Its values are usable as condition reasons.
 type Kind string
 
-// The kinds of failure. Only Unavailable and Changed pass by themselves.
+// The kinds of failure. Only Unavailable and Changed are temporary.
 const (
 	Invalid     Kind = "InvalidSource"    // a URI or a setting cannot be used
 	NotFound    Kind = "NotFound"         // no such bucket, key, repository or revision

@@ -11,7 +11,7 @@ var (
 	query    = regexp.MustCompile(`(://[^\s?"]*)\?[^\s"]*[^\s":,.)]`)
 )
 
-// A shorter secret would blank out ordinary words, and so give itself away.
+// A shorter secret is not redacted. It would match ordinary words, and the gaps would reveal it.
 const minSecret = 8
 
 // Redact makes text fit for a log: one line, without the given secrets, and

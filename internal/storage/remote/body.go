@@ -14,3 +14,13 @@ func WithBody(req *http.Request, body []byte) *http.Request {
 	}
 	return req
 }
+
+// Discard takes the results of Do when only success matters. It reads a short body to its end, so
+// that the connection can be used again.
+func Discard(resp *http.Response, err error) error {
+	if err != nil {
+		return err
+	}
+	_, _ = io.CopyN(io.Discard, resp.Body, maxErrorBody) // The request has succeeded either way.
+	return resp.Body.Close()
+}

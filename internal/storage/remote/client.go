@@ -121,10 +121,13 @@ func port(u *url.URL) string {
 	return cmp.Or(u.Port(), "80")
 }
 
+// UserAgent names this program to a store.
+func UserAgent() string { return "berth-storage/" + version.Version }
+
 // NewRequest returns a request without a body, which carries a copy of header.
 func NewRequest(ctx context.Context, method string, u *url.URL, header http.Header) *http.Request {
 	req := &http.Request{Method: method, URL: u, Host: u.Host, Header: make(http.Header, len(header)+4)}
-	req.Header.Set("User-Agent", "berth-storage/"+version.Version)
+	req.Header.Set("User-Agent", UserAgent())
 	for name, values := range header {
 		req.Header[name] = slices.Clone(values)
 	}

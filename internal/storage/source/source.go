@@ -26,7 +26,7 @@ type Config struct {
 	Scratch string
 	// Revision, if not empty, is the version to list, for a store that can list an earlier one.
 	Revision string
-	// Changes counts the earlier listings that did not hold until the download's end.
+	// Changes is how often this download has started over because the source changed.
 	Changes int
 	// Notice tells the user something in a phrase.
 	Notice func(string)
@@ -65,7 +65,7 @@ type Listing struct {
 	Repository bool
 	// Format, if not empty, is how a single file is packed whatever its name.
 	Format archive.Format
-	// MatchTopLevel shows patterns only the first element of each path.
+	// MatchTopLevel makes patterns match only the first element of each path.
 	MatchTopLevel bool
 	// MaxFiles, if not zero, is how many files the store wants read at once.
 	MaxFiles int

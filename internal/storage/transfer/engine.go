@@ -34,7 +34,7 @@ type Engine struct {
 	Retry        remote.Retry
 	// SkipChecksums leaves only sizes to be checked.
 	SkipChecksums bool
-	// Notice, if not nil, is told of a file that could not be held to its checksum.
+	// Notice, if not nil, is told of a file that is kept although it could not be verified.
 	Notice func(string)
 }
 
@@ -48,7 +48,8 @@ type Job struct {
 	// Installed, if not empty, is a folder that may hold some objects already.
 	// One whose checksum proves it is left out of Dir.
 	Installed string
-	// Recorded is what is known of the files there, and Keep, if not nil, is given the path of each that is left out.
+	// Recorded describes the files in Installed. Keep, if not nil, is called with the path of each file that
+	// need not be fetched.
 	Recorded map[string]tree.Installed
 	Keep     func(path string)
 	// Counters follow the job while it runs.
@@ -147,8 +148,7 @@ func parallel(ctx context.Context, n, workers int, do func(ctx context.Context, 
 	return group.Wait()
 }
 
-// prepare leaves in dir only the files that the journal vouches for, and the
-// folders that the others need.
+// prepare deletes the files in dir that the journal does not list, and creates the folders for the files to come.
 func prepare(dir string, files []*file) error {
 	keep, dirs := map[string]bool{}, map[string]bool{}
 	for _, f := range files {

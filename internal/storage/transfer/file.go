@@ -106,8 +106,9 @@ func (f *file) fetch(ctx context.Context, journal *journal) (err error) {
 	return err
 }
 
-// refill reads a file again after a mismatch, which may be damage on the way or to what an earlier
-// run left. If the checksum is a guess, two reads that agree with each other outweigh it.
+// refill fetches a file again after a checksum mismatch, since the bytes may have been damaged in transit
+// or left damaged by an earlier run. If the checksum is only a guess, the file is accepted when both reads
+// agree.
 func (f *file) refill(ctx context.Context) (err error) {
 	reads := 1
 	if f.sum.Trust == checksum.Guessed {

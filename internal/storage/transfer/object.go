@@ -26,7 +26,8 @@ type Object struct {
 	Sum checksum.Sum
 	// FindSum, if not nil, asks the store for the checksum.
 	FindSum func(ctx context.Context) (checksum.Sum, error)
-	// SumInBody spares that call for an object that is read in one request, whose Body has the checksum.
+	// SumInBody means that the answer to a read of the whole object carries the checksum, so FindSum is not
+	// needed then.
 	SumInBody bool
 	// Open makes one attempt to read a range. It fails with fault.Changed rather
 	// than return bytes of another version.

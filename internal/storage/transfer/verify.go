@@ -12,7 +12,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/fault"
 )
 
-// checked reports whether the file is to be held to a checksum.
+// checked reports whether the file is to be verified by checksum.
 func (f *file) checked() bool { return !f.engine.SkipChecksums && !f.sum.IsZero() }
 
 func (f *file) findSum(ctx context.Context) error {
@@ -63,11 +63,21 @@ func (f *file) mayBeInstalled() bool {
 		return false
 	}
 	info, err := os.Lstat(f.installedName())
-	return err == nil && info.Mode().IsRegular() && info.Size() == f.Size
+	return err == nil && info.Mode().IsRegular() && info.Size() == f.Size && !f.isBehindLink()
 }
 
-// checkInstalled spares the transfer if the destination has these very bytes,
-// as it does when Kubernetes runs an init container again.
+// isBehindLink reports whether a folder on the way to the installed file is a link, which the new version may remove.
+func (f *file) isBehindLink() bool {
+	for dir := filepath.Dir(f.Path); dir != "."; dir = filepath.Dir(dir) {
+		if info, err := os.Lstat(filepath.Join(f.job.Installed, dir)); err != nil || !info.IsDir() {
+			return true
+		}
+	}
+	return false
+}
+
+// checkInstalled skips the transfer if the destination already has the same bytes, as it does when
+// Kubernetes runs an init container again.
 func (f *file) checkInstalled(ctx context.Context) error {
 	if err := f.findSum(ctx); err != nil || !f.checked() {
 		return err

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// A Destination is a folder as one download sees it. The download takes the place of all earlier
-// ones, except those that belong beside it.
+// A Destination is the folder that one download writes to. The download replaces the files of all earlier
+// ones, except those that Beside keeps.
 type Destination struct {
 	Dir string
 	// Source identifies the download in the record.
@@ -32,7 +32,11 @@ func (d Destination) replaces(e entry) bool {
 // intactEntries returns what the record lists and the folder still has.
 func (d Destination) intactEntries(root *os.Root) ([]entry, error) {
 	entries, err := readRecord(root, d.record())
-	return slices.DeleteFunc(entries, func(e entry) bool { return !e.intact(root) }), err
+	return intact(root, entries), err
+}
+
+func intact(root *os.Root, entries []entry) []entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !e.intact(root) })
 }
 
 // Installed describes a file that an earlier download left, and that nobody has changed since.
@@ -72,8 +76,8 @@ func HasRecord(dir string) bool {
 	return err == nil
 }
 
-// Withdraw removes all that downloads have put into dir, and dir too if it is then empty.
-func Withdraw(dir string) error {
+// RemoveDownloads removes all that downloads have put into dir, and dir too if it is then empty.
+func RemoveDownloads(dir string) error {
 	root, err := os.OpenRoot(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -45,11 +45,11 @@ func CleanName(name string) (string, error) {
 	return cleaned, nil
 }
 
-// cleanTarget vets the target of a symbolic link at the clean path name.
+// cleanTarget checks that the target of a symbolic link, at the clean path name, stays inside the folder.
 //
-// A clean target climbs first and then only descends. It climbs through real
-// folders, since no link is made below another, and descends through folders
-// or through links that passed this same test. So no chain of links gets out.
+// A clean target has all its ".." first, and then only descends. The ".." pass through real folders, since
+// no link is made below another. The rest passes through folders, or through links that passed this same
+// check. So no chain of links leads outside.
 func cleanTarget(name, target string) (string, error) {
 	cleaned := path.Clean(target)
 	reached := path.Join(path.Dir(name), cleaned)

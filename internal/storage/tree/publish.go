@@ -17,8 +17,8 @@ import (
 	"github.com/berth-serving/berth/internal/storage/fault"
 )
 
-// publishing makes this process's downloads take turns also where one's folder lies in another's,
-// or the file system has no locks.
+// publishing serializes this process's downloads. File locks alone would not, where one destination lies
+// inside another or the file system has no locks.
 var publishing sync.Mutex
 
 // recordStage names the stage whose lock guards a folder's record. No source has this name.
@@ -34,9 +34,9 @@ type Version struct {
 	Versions map[string]string
 }
 
-// Publish moves a version into the destination, and removes what only its predecessors had. Other
-// files stay, unless one has the name of a new file. If the folder had no record, it returns the
-// names of those others, since nobody can tell whether they are an earlier version's.
+// Publish moves a version into the destination, and removes the files that only earlier downloads had.
+// Other files stay, unless one has the name of a new file. It returns the names of those that may be left
+// from an earlier version: the recorded ones that have changed since, or all if the folder had no record.
 func (s *Stage) Publish(ctx context.Context, dest Destination, v Version) (unknown []string, err error) {
 	publishing.Lock()
 	defer publishing.Unlock()
@@ -57,10 +57,23 @@ func (s *Stage) Publish(ctx context.Context, dest Destination, v Version) (unkno
 	if err := p.plan(v); err != nil {
 		return nil, err
 	}
-	if err := p.carryOut(v.Dir); err != nil || len(p.earlier) > 0 {
+	if err := p.carryOut(v.Dir); err != nil {
 		return nil, err
 	}
-	return unknownNames(dest.Dir, p.next), nil
+	if len(p.earlier) == 0 {
+		return unknownNames(dest.Dir, p.next), nil
+	}
+	return p.changedNames(), nil
+}
+
+func (p *publication) changedNames() (names []string) {
+	current := keysOf(p.staying, p.next, p.stale)
+	for _, e := range p.recorded {
+		if _, err := p.root.Lstat(e.path); err == nil && e.size != folderSize && !current[e.key()] && p.replaces(e) {
+			names = append(names, e.path)
+		}
+	}
+	return names
 }
 
 // A publication is one change of a destination.
@@ -69,17 +82,18 @@ type publication struct {
 	root  *os.Root
 	draft string
 
-	// earlier is what the record lists, and next is the new version.
-	earlier, next []entry
+	// recorded is what the record lists, earlier is the intact part of that, and next is the new version.
+	recorded, earlier, next []entry
 	// staying are the earlier entries of other sources, and stale the ones to remove.
 	staying, stale []entry
 }
 
 // plan fails if the version cannot be put in place, before anything has been moved.
 func (p *publication) plan(v Version) (err error) {
-	if p.earlier, err = p.intactEntries(p.root); err != nil {
+	if p.recorded, err = readRecord(p.root, p.record()); err != nil {
 		return err
 	}
+	p.earlier = intact(p.root, p.recorded)
 	if err := p.addKept(v); err != nil {
 		return err
 	}
@@ -89,7 +103,7 @@ func (p *publication) plan(v Version) (err error) {
 	p.staying = slices.DeleteFunc(slices.Clone(p.earlier), p.replaces)
 	wanted := keysOf(p.staying, p.next)
 	p.stale = slices.DeleteFunc(slices.Clone(p.earlier), func(e entry) bool { return wanted[e.key()] })
-	return checkWay(v.Dir, p.Dir, ".", keysOf(p.stale))
+	return checkConflicts(v.Dir, p.Dir, ".", keysOf(p.stale))
 }
 
 func keysOf(lists ...[]entry) map[string]bool {
@@ -116,7 +130,8 @@ func (p *publication) addKept(v Version) error {
 		} else if err != nil {
 			return err
 		}
-		// The record of a folder above or below may list the file. With a new time it no longer does.
+		// The record of a folder above or below may list this file too. Changing its time makes that record treat
+		// it as someone else's, and so never delete it.
 		if !recorded[name] && info.Mode().IsRegular() && os.Chtimes(full, time.Time{}, time.Now()) == nil {
 			if info, err = os.Lstat(full); err != nil {
 				return err
@@ -151,8 +166,9 @@ func (p *publication) addStaged(v Version) error {
 	})
 }
 
-// checkWay fails if a file that is not stale stands where the folder dir of from has a folder, or the reverse.
-func checkWay(from, to, dir string, stale map[string]bool) error {
+// checkConflicts fails if the destination has a file where the new version has a folder, or the reverse,
+// unless that is stale and will be removed.
+func checkConflicts(from, to, dir string, stale map[string]bool) error {
 	entries, err := os.ReadDir(filepath.Join(from, dir))
 	if err != nil {
 		return err
@@ -162,7 +178,7 @@ func checkWay(from, to, dir string, stale map[string]bool) error {
 		switch present, absent := os.Lstat(filepath.Join(to, name)); {
 		case absent != nil:
 		case present.IsDir() && staged.IsDir():
-			err = checkWay(from, to, name, stale)
+			err = checkConflicts(from, to, name, stale)
 		case present.IsDir() != staged.IsDir():
 			err = checkStale(to, name, stale)
 		}
@@ -207,7 +223,7 @@ func (p *publication) carryOut(dir string) error {
 	return writeRecord(record, p.draft, slices.Concat(p.staying, p.next))
 }
 
-// merge never follows a link in to: it descends only into real folders.
+// merge moves the tree from into to. It descends only into real folders, and never follows a link in to.
 func merge(from, to string) error {
 	entries, err := os.ReadDir(from)
 	if err != nil {

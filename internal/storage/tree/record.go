@@ -42,7 +42,8 @@ func (e entry) key() string {
 	return e.path
 }
 
-// intact reports whether root still has what the download left. What someone has changed is theirs.
+// intact reports whether the entry under root is still as the download left it. A file that someone has
+// changed counts as theirs.
 func (e entry) intact(root *os.Root) bool {
 	info, err := root.Lstat(e.path)
 	if err != nil {

@@ -35,7 +35,7 @@ type Stage struct {
 func OpenStage(ctx context.Context, dest, source string, waiting func()) (*Stage, error) {
 	s := &Stage{dir: filepath.Join(dest, stageName(source))}
 	for first := true; ; first = false {
-		// A stage that its holder removes just now seems to exist and then not to.
+		// Try again if another process removes the stage between our creating and locking it.
 		if err := os.MkdirAll(s.dir, DirMode); err != nil && (!first || !errors.Is(err, fs.ErrExist)) {
 			return nil, err
 		}
@@ -93,7 +93,7 @@ func (s *Stage) Remove() error {
 			err = errors.Join(err, os.RemoveAll(s.Path(entry.Name())))
 		}
 	}
-	// The lock goes last, and is closed before its folder: NFS keeps an open file.
+	// Remove the lock file last, and close it before removing its folder, because NFS keeps a file that is open.
 	err = errors.Join(err, os.Remove(s.lock.Name()), s.lock.Close())
 	_ = os.Remove(s.dir) // It fails if a waiting process has moved in, which will remove it.
 	return err

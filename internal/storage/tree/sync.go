@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Sync flushes the files and folders under dir to disk, stages apart.
+// Sync flushes the files and folders under dir to disk, except for staging folders.
 func Sync(dir string) error {
 	return filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
 		switch {

@@ -64,15 +64,15 @@ func (c *client) identity(vars env.Vars) (authorizer, error) {
 		if _, ok := errors.AsType[*url.Error](err); ok {
 			return remote.NetworkError(err)
 		} else if err != nil {
-			return fault.New(fault.Denied, "cannot get a token from Microsoft Entra ID: %s", brief(err))
+			return fault.New(fault.Denied, "cannot get a token from Microsoft Entra ID: %s", shortReason(err))
 		}
 		header.Set("Authorization", "Bearer "+token.Token)
 		return nil
 	}, nil
 }
 
-// brief picks the reason out of the SDK's page of diagnostics.
-func brief(err error) string {
+// shortReason picks the reason out of the SDK's page of diagnostics.
+func shortReason(err error) string {
 	first, _, _ := strings.Cut(err.Error(), "\n")
 	return cmp.Or(entraReason.FindString(err.Error()), first)
 }

@@ -29,7 +29,7 @@ func NewPut(cfg *source.Config, container, host string) (source.Put, error) {
 	if c.authorize, err = c.findAuthorizer(cfg.Env); err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context, key string, data []byte) (*http.Response, error) {
-		return c.send(ctx, http.MethodPut, key, nil, http.Header{"X-Ms-Blob-Type": {"BlockBlob"}}, data)
+	return func(ctx context.Context, key string, data []byte) error {
+		return remote.Discard(c.send(ctx, http.MethodPut, key, nil, http.Header{"X-Ms-Blob-Type": {"BlockBlob"}}, data)) //nolint:bodyclose // Discard closes it.
 	}, nil
 }

@@ -17,9 +17,10 @@ func NewPut(ctx context.Context, cfg *source.Config, bucket string) (source.Put,
 	if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context, key string, data []byte) (*http.Response, error) {
+	return func(ctx context.Context, key string, data []byte) error {
 		u := *c.objects
 		u.RawQuery = url.Values{"uploadType": {"media"}, "name": {key}}.Encode()
-		return c.send(remote.WithBody(remote.NewRequest(ctx, http.MethodPost, &u, http.Header{"Content-Type": {"application/octet-stream"}}), data))
+		req := remote.NewRequest(ctx, http.MethodPost, &u, http.Header{"Content-Type": {"application/octet-stream"}})
+		return remote.Discard(c.send(remote.WithBody(req, data))) //nolint:bodyclose // Discard closes it.
 	}, nil
 }

@@ -9,17 +9,18 @@ import (
 	"github.com/berth-serving/berth/internal/storage/remote"
 )
 
-// signIn is a transport that gives the credentials to the repository's own server and to no other,
-// wherever a redirect, .lfsconfig or the LFS server leads.
-type signIn struct {
+// authTransport sends the credentials to the repository's own server and to no other, wherever a redirect,
+// .lfsconfig or the LFS server leads.
+type authTransport struct {
 	next       http.RoundTripper
 	repository *url.URL
-	// secure is for HTTPS. plain is for HTTP, and has only what the URL itself spells out. Either may be nil.
+	// secure is used over HTTPS. plain is used over HTTP, and is set only if the URL itself has credentials.
+	// Either may be nil.
 	secure, plain *url.Userinfo
 }
 
-func newSignIn(next http.RoundTripper, u *url.URL, vars env.Vars) *signIn {
-	s := &signIn{next: next, repository: u, plain: u.User}
+func newAuthTransport(next http.RoundTripper, u *url.URL, vars env.Vars) *authTransport {
+	s := &authTransport{next: next, repository: u, plain: u.User}
 	inURL, _ := u.User.Password()
 	user, password := cmp.Or(u.User.Username(), vars.Get("GIT_USERNAME")), cmp.Or(vars.Get("GIT_PASSWORD"), inURL)
 	if user != "" || password != "" {
@@ -28,7 +29,7 @@ func newSignIn(next http.RoundTripper, u *url.URL, vars env.Vars) *signIn {
 	return s
 }
 
-func (s *signIn) RoundTrip(req *http.Request) (*http.Response, error) {
+func (s *authTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	user := s.plain
 	if req.URL.Scheme == "https" {
 		user = s.secure
@@ -41,8 +42,8 @@ func (s *signIn) RoundTrip(req *http.Request) (*http.Response, error) {
 	return s.next.RoundTrip(req)
 }
 
-// cure says what to do when access is denied.
-func (s *signIn) cure() string {
+// advice says what to do when access is denied.
+func (s *authTransport) advice() string {
 	if s.repository.Scheme == "http" {
 		return "GIT_USERNAME and GIT_PASSWORD are never sent over http://, so use an https:// address"
 	}

@@ -29,16 +29,16 @@ func init() { transport.UnsupportedCapabilities = []capability.Capability{capabi
 
 // server is where a repository lives.
 type server struct {
-	http   *http.Client
-	url    *url.URL
-	signIn *signIn
+	http          *http.Client
+	url           *url.URL
+	authTransport *authTransport
 }
 
 func newServer(cfg *source.Config, u *url.URL) *server {
 	client := *cfg.NewClient()
-	signIn := newSignIn(client.Transport, u, cfg.Env)
-	client.Transport = signIn
-	return &server{http: &client, signIn: signIn, url: &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(u.Path, "/")}}
+	authTransport := newAuthTransport(client.Transport, u, cfg.Env)
+	client.Transport = authTransport
+	return &server{http: &client, authTransport: authTransport, url: &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(u.Path, "/")}}
 }
 
 // fetchHead stores the commit that HEAD names, without its history. It speaks
@@ -103,7 +103,7 @@ func (s *server) explain(err error) error {
 	case err == nil, onDisk:
 		return err
 	case errors.Is(err, transport.ErrAuthenticationRequired), errors.Is(err, transport.ErrAuthorizationFailed):
-		return fault.New(fault.Denied, "access denied; %s", s.signIn.cure())
+		return fault.New(fault.Denied, "access denied; %s", s.authTransport.advice())
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return fault.New(fault.NotFound, "no such repository")
 	case errors.Is(err, transport.ErrEmptyRemoteRepository):

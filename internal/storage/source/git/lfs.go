@@ -58,7 +58,8 @@ func (f *lfsFile) open(ctx context.Context, r transfer.Range) (*transfer.Body, e
 	return transfer.HTTPBody(resp, r, f.Size)
 }
 
-// locate returns a location other than expired.
+// locate returns where to download the file. It asks the server again if the known location is the one
+// that has expired.
 func (f *lfsFile) locate(ctx context.Context, expired *remote.Location) (_ *remote.Location, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -128,7 +129,7 @@ func (s *lfsServer) explain(r *remote.Refusal) {
 	switch {
 	case r.Kind != fault.Denied:
 	case remote.SameServer(s.url, s.endpoint):
-		r.Reason += "; " + s.signIn.cure()
+		r.Reason += "; " + s.authTransport.advice()
 	default:
 		r.Reason += " that .lfsconfig names, which does not get the repository's credentials"
 	}

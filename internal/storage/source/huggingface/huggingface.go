@@ -157,19 +157,19 @@ func (c *client) object(commit string, e entry) transfer.Object {
 }
 
 func (c *client) explain(r *remote.Refusal) {
-	cure := "set HF_TOKEN"
+	advice := "set HF_TOKEN"
 	if c.header.Get("Authorization") != "" {
-		cure = "check HF_TOKEN"
+		advice = "check HF_TOKEN"
 	}
 	switch code := r.Header.Get("X-Error-Code"); {
 	case code == "GatedRepo":
-		r.Kind, r.Reason = fault.Gated, "the repository is gated; accept its terms on the Hub and "+cure+" for that account"
+		r.Kind, r.Reason = fault.Gated, "the repository is gated; accept its terms on the Hub and "+advice+" for that account"
 	case code == "RepoNotFound":
-		r.Kind, r.Reason = fault.NotFound, "no such repository; if it is private, "+cure
+		r.Kind, r.Reason = fault.NotFound, "no such repository; if it is private, "+advice
 	case code == "RevisionNotFound":
 		r.Kind, r.Reason = fault.NotFound, "no such branch, tag or commit"
 	case r.Status == http.StatusUnauthorized:
-		r.Reason, r.Detail = "access denied; check the repository's name and "+cure, r.Header.Get("X-Error-Message")
+		r.Reason, r.Detail = "access denied; check the repository's name and "+advice, r.Header.Get("X-Error-Message")
 	default:
 		r.Detail = r.Header.Get("X-Error-Message")
 	}

@@ -3,34 +3,29 @@ package s3
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/xml"
 	"errors"
-	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
-	"github.com/aws/smithy-go/encoding/httpbinding"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/remote"
 	"github.com/berth-serving/berth/internal/storage/source"
 )
 
-// client sends signed requests to one bucket.
+// An option changes how the SDK makes one call.
+type option = func(*awss3.Options)
+
+// client calls the SDK for one bucket.
 type client struct {
-	http        *http.Client
-	retry       remote.Retry
-	bucket      string
-	addressing  addressing
-	region      atomic.Pointer[string]
-	credentials aws.CredentialsProvider
-	signer      *v4.Signer
+	api    *awss3.Client
+	retry  remote.Retry
+	bucket string
+	region atomic.Pointer[string]
 }
 
 func newClient(ctx context.Context, cfg *source.Config, bucket string) (*client, error) {
@@ -47,79 +42,67 @@ func newClient(ctx context.Context, cfg *source.Config, bucket string) (*client,
 	if err != nil {
 		return nil, err
 	}
-	c := &client{
-		http: cfg.NewClient(), retry: cfg.Retry, bucket: bucket, addressing: addressing, credentials: credentials,
-		signer: v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true }),
-	}
+	c := &client{retry: cfg.Retry, bucket: bucket}
 	c.region.Store(new(cmp.Or(addressing.region, profileRegion, defaultRegion)))
+	c.api = awss3.New(awss3.Options{
+		Credentials: credentials,
+		HTTPClient:  sender(cfg.NewClient()),
+		APIOptions:  []func(*middleware.Stack) error{omitExtras},
+		// The transfer engine retries and verifies, in the same way for every store.
+		Retryer:                    aws.NopRetryer{},
+		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
+		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
+	}, addressing.apply)
 	return c, nil
 }
 
-// do sends a request, and again to the bucket's own region if it is elsewhere.
-func (c *client) do(ctx context.Context, method, key string, query url.Values, header http.Header, body []byte) (*http.Response, error) {
+// sender turns a refusal into an error before the SDK sees it. The SDK would read an error's body
+// without a limit, and its errors do not say whether or when to try again.
+func sender(client *http.Client) smithyhttp.ClientDoFunc {
+	return func(req *http.Request) (*http.Response, error) {
+		req.Header.Set("User-Agent", remote.UserAgent())
+		return remote.Do(client, req, explain)
+	}
+}
+
+// omitExtras removes two things that the SDK adds and S3 does not need. Some stores refuse the query
+// parameter x-id. Others, such as Google's, rewrite Accept-Encoding, which breaks the signature.
+func omitExtras(stack *middleware.Stack) error {
+	if _, err := stack.Finalize.Remove("DisableAcceptEncodingGzip"); err != nil {
+		return err
+	}
+	return stack.Build.Add(middleware.BuildMiddlewareFunc("OmitOperationID", omitOperationID), middleware.After)
+}
+
+func omitOperationID(ctx context.Context, in middleware.BuildInput, next middleware.BuildHandler) (middleware.BuildOutput, middleware.Metadata, error) {
+	if u := in.Request.(*smithyhttp.Request).URL; u.Query().Has("x-id") {
+		query := u.Query()
+		query.Del("x-id")
+		u.RawQuery = query.Encode()
+	}
+	return next.HandleBuild(ctx, in)
+}
+
+// call runs an operation, which must pass its option on to the SDK. If the store answers that the
+// bucket is in another region, call remembers that region and runs the operation again.
+func (c *client) call(operation func(region option) error) error {
 	region := *c.region.Load()
-	resp, err := c.send(ctx, region, method, key, query, header, body)
+	err := operation(inRegion(region))
 	if refusal, ok := errors.AsType[*remote.Refusal](err); ok {
 		actual := cmp.Or(refusal.Header.Get("X-Amz-Bucket-Region"), parseError(refusal).Region)
 		if actual != region && regionName.MatchString(actual) {
 			c.region.Store(&actual)
-			return c.send(ctx, actual, method, key, query, header, body)
+			err = operation(inRegion(actual))
 		}
 	}
-	return resp, err
+	return unwrapSDKError(err)
 }
 
-func (c *client) send(ctx context.Context, region, method, key string, query url.Values, header http.Header, body []byte) (*http.Response, error) {
-	u := c.addressing.bucketURL(c.bucket, region)
-	if key != "" || u.Path == "" {
-		u = remote.Join(u, key)
-	}
-	u.RawPath = httpbinding.EscapePath(u.Path, false)
-	u.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
-	req := remote.WithBody(remote.NewRequest(ctx, method, u, header), body)
-	if c.credentials != nil {
-		credentials, err := c.credentials.Retrieve(ctx)
-		if err != nil {
-			return nil, credentialsError(err)
-		}
-		sum := fmt.Sprintf("%x", sha256.Sum256(body))
-		req.Header.Set("X-Amz-Content-Sha256", sum)
-		if err := c.signer.SignHTTP(ctx, credentials, req, sum, "s3", region, time.Now()); err != nil {
-			return nil, err
-		}
-	}
-	return remote.Do(c.http, req, explain)
-}
-
-type errorDocument struct {
-	Code, Message, Region string
-}
-
-func parseError(r *remote.Refusal) (doc errorDocument) {
-	_ = xml.Unmarshal(r.Body, &doc) // A HEAD or a proxy gives none.
-	return doc
-}
-
-func explain(r *remote.Refusal) {
-	doc := parseError(r)
-	if doc.Code == "" {
-		return
-	}
-	r.Detail = doc.Code + ": " + doc.Message
-	switch doc.Code {
-	case "NoSuchBucket":
-		r.Reason, r.Detail = "no such bucket", ""
-	case "NoSuchKey":
-		r.Reason, r.Detail = "no such key", ""
-	case "InvalidAccessKeyId":
-		r.Reason, r.Detail = "access denied: the store does not know this AWS_ACCESS_KEY_ID", doc.Code
-	case "SignatureDoesNotMatch":
-		r.Reason, r.Detail = "access denied: AWS_SECRET_ACCESS_KEY is not the secret of this key ID", doc.Code
-	case "ExpiredToken", "InvalidToken":
-		r.Kind, r.Reason = fault.Denied, "access denied"
-	case "InvalidObjectState":
-		r.Kind, r.Reason = fault.Unknown, "the object is archived and must be restored first"
-	case "RequestTimeout":
-		r.Kind = fault.Unavailable
+// inRegion signs for the region as it is spelled. The SDK's own setting must be a DNS label, but a
+// store other than Amazon's may have a region with an underscore.
+func inRegion(region string) option {
+	return func(o *awss3.Options) {
+		o.Region = strings.ReplaceAll(region, "_", "-")
+		awss3.WithSigV4SigningRegion(region)(o)
 	}
 }

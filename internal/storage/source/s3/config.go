@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -14,6 +13,7 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/logging"
 
@@ -29,7 +29,6 @@ var (
 	// publicEndpoint matches Amazon's ordinary endpoints, which follow the region.
 	publicEndpoint = regexp.MustCompile(`^s3(?:[.-]([a-z]{2}(?:-[a-z]+)+-\d+))?\.amazonaws\.com(?:\.cn)?$`)
 	regionName     = regexp.MustCompile(`^[\w-]+$`)
-	hostLabel      = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$`)
 )
 
 // addressing decides where a bucket is reached.
@@ -68,26 +67,14 @@ func readAddressing(vars env.Vars) (a addressing, err error) {
 	return a, nil
 }
 
-// bucketURL returns the URL that keys are added to.
-func (a addressing) bucketURL(bucket, region string) *url.URL {
-	var u url.URL
-	virtual := a.virtual
-	switch {
-	case a.endpoint != nil:
-		u = *a.endpoint
-		virtual = virtual && net.ParseIP(u.Hostname()) == nil
-	case a.accelerate:
-		u, virtual = url.URL{Scheme: "https", Host: "s3-accelerate.amazonaws.com"}, true
-	default:
-		u = url.URL{Scheme: "https", Host: "s3." + region + "." + domainOf(region)}
-		// Amazon's wildcard certificate does not cover a name with dots.
-		virtual = hostLabel.MatchString(bucket)
+// apply sets the SDK's options. The SDK itself puts the bucket in the path where it cannot be part of
+// a host name: with an IP address, or with dots that a wildcard certificate does not cover.
+func (a addressing) apply(o *awss3.Options) {
+	if a.endpoint == nil {
+		o.UseAccelerate = a.accelerate
+		return
 	}
-	if !virtual {
-		return remote.Join(&u, bucket)
-	}
-	u.Host = bucket + "." + u.Host
-	return &u
+	o.BaseEndpoint, o.UsePathStyle = new(a.endpoint.String()), !a.virtual
 }
 
 // domainOf returns the domain of a region's partition, from the SDK's own table.
@@ -123,7 +110,17 @@ func findCredentials(ctx context.Context, cfg *source.Config, region string) (aw
 	if err != nil {
 		return nil, "", fault.New(fault.Invalid, "cannot read the AWS configuration: %w", err)
 	}
-	return loaded.Credentials, loaded.Region, nil
+	return withExplainedErrors(loaded.Credentials), loaded.Region, nil
+}
+
+func withExplainedErrors(provider aws.CredentialsProvider) aws.CredentialsProviderFunc {
+	return func(ctx context.Context) (aws.Credentials, error) {
+		found, err := provider.Retrieve(ctx)
+		if err != nil {
+			return found, credentialsError(err)
+		}
+		return found, nil
+	}
 }
 
 // keepSTSOffS3 undoes a side effect of AWS_ENDPOINT_URL, which is meant for S3

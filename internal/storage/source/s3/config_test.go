@@ -1,14 +1,20 @@
 package s3
 
 import (
-	"cmp"
+	"crypto/tls"
+	"maps"
+	"net/http"
 	"testing"
 
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-serving/berth/internal/storage/env"
+	"github.com/berth-serving/berth/internal/storage/remote"
+	"github.com/berth-serving/berth/internal/storage/source"
 )
 
 func TestBucketURL(t *testing.T) {
@@ -29,10 +35,30 @@ func TestBucketURL(t *testing.T) {
 		{env.Vars{"AWS_ENDPOINT_URL": "https://store", "S3_USER_VIRTUAL_BUCKET": "true"}, "models", "https://models.store"},
 		{env.Vars{"AWS_ENDPOINT_URL": "http://10.0.0.1", "S3_USER_VIRTUAL_BUCKET": "true"}, "models", "http://10.0.0.1/models"},
 	} {
-		a, err := readAddressing(c.vars)
-		require.NoError(t, err)
-		assert.Equal(t, c.want, a.bucketURL(c.bucket, cmp.Or(a.region, defaultRegion)).String())
+		assert.Equal(t, c.want+"/key", requestFor(t, c.vars, c.bucket).URL.String())
 	}
+}
+
+// requestFor returns the request that writes the object "key". Nothing is sent.
+func requestFor(t *testing.T, vars env.Vars, bucket string) (req *http.Request) {
+	cfg := &source.Config{Env: env.Vars{"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "secret"}, HTTP: remote.Options{TLS: &tls.Config{}}}
+	maps.Copy(cfg.Env, vars)
+	c, err := newClient(t.Context(), cfg, bucket)
+	require.NoError(t, err)
+	c.api = awss3.New(c.api.Options(), func(o *awss3.Options) {
+		o.HTTPClient = smithyhttp.ClientDoFunc(func(r *http.Request) (*http.Response, error) {
+			req = r
+			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+		})
+	})
+	require.NoError(t, c.put(t.Context(), "key", nil))
+	return req
+}
+
+func TestSignatureSuitsOtherStores(t *testing.T) {
+	signature := requestFor(t, env.Vars{"AWS_ENDPOINT_URL": "https://store", "AWS_REGION": "rack_1"}, "models").Header.Get("Authorization")
+	assert.Contains(t, signature, "/rack_1/s3/")
+	assert.NotContains(t, signature, "accept-encoding")
 }
 
 func TestRegionCannotChangeTheHost(t *testing.T) {

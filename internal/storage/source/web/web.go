@@ -56,8 +56,9 @@ func List(ctx context.Context, cfg *source.Config, u *url.URL) (source.Listing, 
 
 var signingParameter = regexp.MustCompile(`(?i)^(sig|signature|expires|se|st|policy|key-pair-id|x-amz-.*|x-goog-.*)(=|$)`)
 
-// selection hashes the part of a query that may choose the file. Two shards behind one path can
-// agree in size, date and ETag, and one must not resume from the other. A new signature is no new file.
+// selection hashes the query parameters that may select the file. Two files behind one path can have the
+// same size, date and ETag, and one must not resume from the other. Signature parameters are left out,
+// since signing again does not change the file.
 func selection(u *url.URL) string {
 	query := strings.Join(slices.DeleteFunc(strings.Split(u.RawQuery, "&"), signingParameter.MatchString), "&")
 	if query == "" {
