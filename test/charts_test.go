@@ -126,6 +126,25 @@ func TestExtraVariablesAreTextAndYieldToTheCharts(t *testing.T) {
 	assert.NotContains(t, text, `"other"`)
 }
 
+func TestGOMEMLIMITFollowsTheMemoryLimit(t *testing.T) {
+	for values, want := range map[string]string{
+		"{}":                                       "409MiB",
+		"resources: {limits: {memory: 1.5Gi}}":     "1228MiB",
+		"resources: {limits: {memory: 500M}}":      "381MiB",
+		"resources: {limits: {memory: 268435456}}": "204MiB",
+		"resources: {limits: null}":                "",
+		"extraEnv: {GOMEMLIMIT: 100MiB}":           "100MiB",
+	} {
+		text, err := template(t, "isvc-manager", values)
+		require.NoError(t, err)
+		if want == "" {
+			assert.NotContains(t, text, "GOMEMLIMIT")
+		} else {
+			assert.Contains(t, text, `"GOMEMLIMIT", value: "`+want+`"`, values)
+		}
+	}
+}
+
 func TestAMistakeInTheValuesIsNamed(t *testing.T) {
 	for values, field := range map[string]string{
 		"isvc-manager: {replicas: two}":              "replicas",

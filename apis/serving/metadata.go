@@ -10,6 +10,9 @@ const (
 	AutoscalerClassAnnotation = "serving.kserve.io/autoscalerClass"
 	// StopAnnotation, when "true", removes a resource's workloads and routes and keeps the resource.
 	StopAnnotation = "serving.kserve.io/stop"
+	// RestoreAnnotation is written by Berth. It holds what a restored resource must know before its
+	// other objects arrive, since a backup seldom keeps status.
+	RestoreAnnotation = "berth.serving.kserve.io/restore"
 	// VisibilityLabel, when ClusterLocal, keeps a resource off every public route.
 	VisibilityLabel = "networking.kserve.io/visibility"
 	// KnativeVisibilityLabel is Knative's name for VisibilityLabel. Either works in every mode.

@@ -2,8 +2,8 @@ apiVersion: v2
 name: berth
 description: Any of Berth's components in one release
 type: application
-version: 0.1.0
-appVersion: v0.1.0
+version: 0.2.0
+appVersion: v0.2.0
 kubeVersion: ">=1.30.0-0"
 # The folder charts/ links to each of these, so a package has the versions that were beside it.
 dependencies:

@@ -40,7 +40,7 @@ func main() {
 		return back.Run(ctx, cfg)
 	})
 	handBack.Flags().StringVar(&back.Service, "service", "berth-activator", "The Service of the activator's replicas, which is deleted.")
-	handBack.Flags().DurationVar(&back.Patience, "patience", 2*time.Minute, "How long to wait for the models to start.")
+	handBack.Flags().DurationVar(&back.WakeTimeout, "patience", 2*time.Minute, "How long to wait for the models to start.")
 	cmd.AddCommand(handBack)
 	program.Main(cmd)
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func main() {
-	// What the controllers and the client would log, the commands say in their own words.
+	// The libraries' logs are discarded, because the commands report errors themselves.
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 	args := os.Args[1:]

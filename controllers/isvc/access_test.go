@@ -47,7 +47,9 @@ func TestKServesLabelMakesAKnativeServicePrivateWhateverIsWrongWithIt(t *testing
 
 	h.Apply(base, knative, private, predictor("model: {runtime: absent}"))
 	assert.Equal(t, before.Spec, harness.Await(h, "m-predictor", visibility(serving.ClusterLocal)).Spec)
-	harness.AwaitGone[thirdparty.VirtualService](h, "m")
+	harness.Await(h, "m", func(c *assert.CollectT, v *thirdparty.VirtualService) {
+		assert.ElementsMatch(c, []string{"knative-serving/knative-local-gateway", "mesh"}, v.Spec.Gateways)
+	})
 	assert.Empty(t, harness.Writes(h.During(h.Settle)))
 
 	h.Apply(base, knative, private)

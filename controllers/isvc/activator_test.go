@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	networkingv1 "k8s.io/api/networking/v1"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -26,9 +28,9 @@ const crashedPod = `{containerStatuses: [{name: kserve-container, image: i, imag
 	state: {terminated: {exitCode: 1, message: bad weights}}}]}`
 
 func least(want int32) func(*assert.CollectT, activation.ServiceConfig) {
-	return func(c *assert.CollectT, terms activation.ServiceConfig) {
-		assert.True(c, terms.Scale.IsSet())
-		assert.Equal(c, want, terms.Scale.Min)
+	return func(c *assert.CollectT, config activation.ServiceConfig) {
+		assert.True(c, config.Scale.IsSet())
+		assert.Equal(c, want, config.Scale.Min)
 	}
 }
 
@@ -57,11 +59,14 @@ func TestSleepAndWake(t *testing.T) {
 	activator := h.StartActivator()
 	assert.Empty(t, warnings())
 	h.Enter("m-predictor")
-	h.AwaitTerms("m-predictor", least(1)) // no pod of this revision has served yet
+	harness.Await(h, "m", func(c *assert.CollectT, i *networkingv1.Ingress) {
+		assert.Equal(c, "360", i.Annotations["nginx.ingress.kubernetes.io/proxy-read-timeout"])
+	})
+	h.AwaitActivatorConfig("m-predictor", least(1)) // no pod of this revision has served yet
 	pod := h.RunPod(d.Spec.Template, harness.ReadyPod)
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
-		least(0)(c, terms)
-		assert.Equal(c, 90*time.Second, terms.Scale.Idle.Duration)
+	h.AwaitActivatorConfig("m-predictor", func(c *assert.CollectT, config activation.ServiceConfig) {
+		least(0)(c, config)
+		assert.Equal(c, 90*time.Second, config.Scale.Idle.Duration)
 	})
 
 	h.scale(d, "0")
@@ -74,9 +79,9 @@ func TestSleepAndWake(t *testing.T) {
 	h.scale(d, "1")
 	assert.True(t, h.awaitCondition(serving.Sleeping, "False", serving.ReasonWaking).Status.IsTrue(serving.Ready))
 	pod = h.RunPod(d.Spec.Template, "{containerStatuses: [{name: kserve-container, image: i, imageID: i, ready: false, restartCount: 0, state: {running: {}}}]}")
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
-		assert.False(c, terms.Permanent)
-		assert.Contains(c, terms.Fault, "readiness probe")
+	h.AwaitActivatorConfig("m-predictor", func(c *assert.CollectT, config activation.ServiceConfig) {
+		assert.False(c, config.Permanent)
+		assert.Contains(c, config.Fault, "readiness probe")
 	})
 	// Two seconds before the time for waking is up.
 	down := time.Now().Add(2*time.Second - 10*time.Minute).UTC().Format(time.RFC3339)
@@ -84,9 +89,9 @@ func TestSleepAndWake(t *testing.T) {
 	h.awaitReady("Unknown", workload.ReasonStarting, "readiness probe")
 	h.Report(pod, crashedPod)
 	h.awaitReady("False", "ContainerCrashed")
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
-		assert.True(c, terms.Permanent)
-		assert.Contains(c, terms.Fault, "bad weights")
+	h.AwaitActivatorConfig("m-predictor", func(c *assert.CollectT, config activation.ServiceConfig) {
+		assert.True(c, config.Permanent)
+		assert.Contains(c, config.Fault, "bad weights")
 	})
 	require.NoError(t, h.Admin.Delete(h.Ctx, pod))
 	h.scale(d, "0")
@@ -111,21 +116,21 @@ func TestTheCountHasOneOwner(t *testing.T) {
 	assert.NotContains(t, harness.Await[corev1.Service](h, "m-predictor").Labels, activation.Label, "it asked for nothing")
 
 	h.Apply(base, predictor("scaleMetric: rps, scaleTarget: 7, maxReplicas: 5"))
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) { assert.Zero(c, terms.Scale) })
+	h.AwaitActivatorConfig("m-predictor", func(c *assert.CollectT, config activation.ServiceConfig) { assert.Zero(c, config.Scale) })
 	harness.Await[hpa](h, "m-predictor")
 	h.Enter("m-predictor")
 	assert.Error(t, h.Admin.Get(h.Ctx, client.ObjectKey{Namespace: h.Namespace, Name: "m-predictor"}, &hpa{}), "the HPA went first")
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
-		assert.Equal(c, activation.Scale{Target: terms.Scale.Target, Metric: serving.RPS, PerPod: 7, Min: 1, Max: 5}, terms.Scale)
+	h.AwaitActivatorConfig("m-predictor", func(c *assert.CollectT, config activation.ServiceConfig) {
+		assert.Equal(c, activation.Scale{Target: config.Scale.Target, Metric: serving.RPS, PerPod: 7, Min: 1, Max: 5}, config.Scale)
 	})
 	harness.Await(h, "m", func(c *assert.CollectT, route *thirdparty.Route) {
 		assert.Equal(c, "m-predictor", route.Spec.Port.TargetPort.String(), "the activator's port has another number")
 	})
 
 	h.Apply(base, class("keda"), predictor("minReplicas: 0"))
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
-		assert.Equal(c, activation.ScaledObject, terms.Scale.Target.Kind)
-		assert.Empty(c, terms.Scale.Metric)
+	h.AwaitActivatorConfig("m-predictor", func(c *assert.CollectT, config activation.ServiceConfig) {
+		assert.Equal(c, activation.ScaledObject, config.Scale.Target.Kind)
+		assert.Empty(c, config.Scale.Metric)
 	})
 
 	h.Apply(base, annotate(serving.UseActivatorAnnotation, "false"), predictor("minReplicas: 0"))
@@ -179,8 +184,8 @@ func TestADivertedServiceTargetsTheActivatorsPort(t *testing.T) {
 	h.Patch(harness.Await[discoveryv1.EndpointSlice](h, "m-predictor-entry"),
 		"{ports: [{name: m-predictor, port: 20001}], endpoints: [{addresses: [192.0.2.1], targetRef: {kind: Pod, name: activator}}]}")
 	harness.Await(h, "m-predictor", target(20001))
-	h.AwaitTerms("m-predictor", func(c *assert.CollectT, terms activation.ServiceConfig) {
-		assert.Equal(c, "m", terms.PodLabels["serving.kserve.io/inferenceservice"])
+	h.AwaitActivatorConfig("m-predictor", func(c *assert.CollectT, config activation.ServiceConfig) {
+		assert.Equal(c, "m", config.PodLabels["serving.kserve.io/inferenceservice"])
 	})
 
 	// A canary keeps the ports that the Service has.

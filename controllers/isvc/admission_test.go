@@ -54,6 +54,7 @@ func TestShorthandIsStoredAsModelAndCanBeAppliedAgain(t *testing.T) {
 	h.Apply(base, predictor("model: null, sklearn: {storageUri: 's3://b/one'}"), annotate(serving.DeploymentModeAnnotation, " RawDeployment"))
 	svc := harness.Await[v1beta1.InferenceService](h, "m")
 	assert.Nil(t, svc.Spec.Predictor.SKLearn)
+	delete(svc.Annotations, serving.RestoreAnnotation)
 	assert.Equal(t, map[string]string{"modelFormat": "sklearn", serving.DeploymentModeAnnotation: "Standard"}, svc.Annotations)
 
 	h.Patch(svc, predictor("xgboost: {storageUri: 's3://b/two'}"))

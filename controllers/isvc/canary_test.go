@@ -88,13 +88,13 @@ func TestACanaryIsPromotedWithItsPods(t *testing.T) {
 	assert.Empty(t, harness.Writes(h.During(h.Restart)))
 
 	h.Apply(base, append(three, version("3"))...)
-	harness.Await(h, alt, image("sklearn:3")) // an ordinary rolling update
+	h.run(harness.Await(h, alt, image("sklearn:3"))) // an ordinary rolling update
 	h.Apply(base, append(three, version("4"), percent(30))...)
 	h.awaitCanary("Unknown", v1beta1.ReasonCanaryStarting, 0, "the pods of an earlier one")
 	require.NoError(t, h.Admin.DeleteAllOf(h.Ctx, &corev1.Pod{}, client.InNamespace(h.Namespace), client.MatchingLabels(stable.Spec.Selector.MatchLabels)))
 	harness.Await(h, "m-predictor", image("sklearn:4"))
 
-	// Without its Service, which has the record, the older Deployment is still the stable one.
+	// A Service that is made anew leads to the stable revision.
 	require.NoError(t, h.Admin.Delete(h.Ctx, harness.Await[corev1.Service](h, "m-predictor")))
 	harness.Await(h, "m-predictor", selects("isvc."+alt))
 	harness.Await(h, alt, image("sklearn:3"))
@@ -161,14 +161,14 @@ func TestRoutesAndTheActivatorGetExactWeights(t *testing.T) {
 	h.Enter("m-predictor")
 	h.awaitCanary("True", v1beta1.ReasonSplitting, 10, "10% of all requests, except on connections")
 	split := func(want activation.Canary) func(*assert.CollectT, activation.ServiceConfig) {
-		return func(c *assert.CollectT, terms activation.ServiceConfig) { require.Equal(c, want, terms.Canary) }
+		return func(c *assert.CollectT, config activation.ServiceConfig) { require.Equal(c, want, config.Canary) }
 	}
-	h.AwaitTerms("m-predictor", split(activation.Canary{Pods: alt + "-pods", Percent: 10}))
+	h.AwaitActivatorConfig("m-predictor", split(activation.Canary{Pods: alt + "-pods", Percent: 10}))
 
 	h.Apply(base, version("2"), percent(0))
 	h.awaitCanary("False", v1beta1.ReasonRolledBack, 0)
 	harness.Await(h, "m", weights(map[string]int32{"m-predictor": 1}))
-	h.AwaitTerms("m-predictor", split(activation.Canary{}))
+	h.AwaitActivatorConfig("m-predictor", split(activation.Canary{}))
 	harness.Await(h, "m-predictor", image("sklearn:1"))
 }
 

@@ -142,7 +142,7 @@ func (h *fixture) portrait(t require.TestingT) string {
 		if annotations["berth.serving.kserve.io/fixed-replicas"] == "" {
 			unstructured.RemoveNestedField(child.Object, "spec", "replicas")
 		}
-		for _, key := range []string{"applied-hash", "created-hash", "owner-hash", "template"} { // these cover the namespace
+		for _, key := range []string{"applied-hash", "owner-hash", "template-ids"} { // these cover the namespace
 			delete(annotations, "berth.serving.kserve.io/"+key)
 		}
 		// A template keeps its scaling and routing keys until something else changes it.

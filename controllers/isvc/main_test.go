@@ -70,8 +70,9 @@ type fixture struct{ *harness.Harness }
 
 func start(t testing.TB) *fixture { return startOn(t, full) }
 
-func startOn(t testing.TB, c *harness.Cluster) *fixture {
-	h := &fixture{harness.New(t, c, func(in *settings.Installation) { in.SidecarImage, in.RouterImage = "sidecar:1", "router:1" })}
+func startOn(t testing.TB, c *harness.Cluster, adjust ...func(*settings.Installation)) *fixture {
+	images := func(in *settings.Installation) { in.SidecarImage, in.RouterImage = "sidecar:1", "router:1" }
+	h := &fixture{harness.New(t, c, append(adjust, images)...)}
 	t.Cleanup(func() {
 		h.Stop()
 		h.deleteAll(v1beta1.GroupVersion.WithKind("InferenceServiceList"))

@@ -104,7 +104,7 @@ func TestAModelNeedsAMultiModelService(t *testing.T) {
 	h.awaitModel("a", serving.Ready, "False", "IsNotMMSPredictor")
 	harness.AwaitGone[corev1.ConfigMap](h, "modelconfig-m-0")
 	h.Apply(baseModel, "spec: {inferenceService: absent}")
-	harness.AwaitGone[v1alpha1.TrainedModel](h, "a")
+	h.awaitModel("a", serving.Ready, "False", "InferenceServiceNotReady", "absent does not exist")
 }
 
 func TestManyModelsAtOnceNeverOverbook(t *testing.T) {

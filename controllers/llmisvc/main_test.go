@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/berth-serving/berth/internal/operator/settings"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -63,8 +65,8 @@ type fixture struct{ *harness.Harness }
 
 func start(t testing.TB) *fixture { return startOn(t, full) }
 
-func startOn(t testing.TB, c *harness.Cluster) *fixture {
-	h := &fixture{harness.New(t, c)}
+func startOn(t testing.TB, c *harness.Cluster, adjust ...func(*settings.Installation)) *fixture {
+	h := &fixture{harness.New(t, c, adjust...)}
 	t.Cleanup(func() {
 		require.NoError(t, h.Admin.DeleteAllOf(h.Ctx, &v1alpha2.LLMInferenceService{}, client.InNamespace(h.Namespace)))
 		require.NoError(t, h.Admin.DeleteAllOf(h.Ctx, &v1alpha2.LLMInferenceServiceConfig{}, client.InNamespace(h.Namespace)))

@@ -58,8 +58,8 @@ func TestSleep(t *testing.T) {
 
 	h.StartActivator()
 	h.Enter("m-kserve-workload-svc")
-	h.AwaitTerms("m-kserve-workload-svc", func(c *assert.CollectT, terms activation.ServiceConfig) {
-		assert.Equal(c, activation.Scale{Target: workload.FromDeployment(d).Target, Metric: serving.Concurrency, PerPod: 4, Max: 3}, terms.Scale)
+	h.AwaitActivatorConfig("m-kserve-workload-svc", func(c *assert.CollectT, config activation.ServiceConfig) {
+		assert.Equal(c, activation.Scale{Target: workload.From(d).Target, Metric: serving.Concurrency, PerPod: 4, Max: 3}, config.Scale)
 	})
 	h.Patch(d, "spec: {replicas: 0}")
 	h.RollOut(d)

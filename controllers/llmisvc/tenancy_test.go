@@ -15,6 +15,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
@@ -200,6 +201,7 @@ func TestAnAuthorityWhoseKeyThePodsHadIsReplacedWhenTheyRestart(t *testing.T) {
 	require.NoError(t, h.Admin.Update(h.Ctx, old))
 	require.NoError(t, h.Admin.Delete(h.Ctx, harness.Await[corev1.Secret](h, "m-kserve-authority")))
 	require.NoError(t, h.Admin.Delete(h.Ctx, harness.Await[appsv1.Deployment](h, "m-kserve")))
+	require.NoError(t, h.Admin.DeleteAllOf(h.Ctx, &appsv1.ControllerRevision{}, client.InNamespace(h.Namespace)))
 	h.StartManager()
 
 	h.awaitCondition(v1beta1.TemplatePending, "True", "DefaultsChanged", "a new certificate authority waits")

@@ -42,7 +42,7 @@ func TestASettledServiceCostsNothing(t *testing.T) {
 	assert.Empty(t, harness.Writes(h.During(func() { h.Patch(d, "metadata: {labels: {other.example/note: x}}") })))
 	assert.Empty(t, harness.Writes(h.During(h.Restart)))
 
-	h.Patch(d, "spec: {template: {spec: {terminationGracePeriodSeconds: 1}}}")
+	h.Patch(d, "spec: {template: {spec: {terminationGracePeriodSeconds: 10}}}")
 	harness.Await(h, "m-kserve", func(c *assert.CollectT, d *appsv1.Deployment) {
 		assert.EqualValues(c, 30, *d.Spec.Template.Spec.TerminationGracePeriodSeconds)
 	})
@@ -112,8 +112,8 @@ func TestGroups(t *testing.T) {
 	h.Apply(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, annotations: {iam: role}}, imagePullSecrets: [{name: registry}]}`)
 	h.Apply(config, spec(groupsOfTwo))
 	h.Apply(base, spec("baseRefs: [{name: team}], replicas: 3, prefill: {worker: {}, parallelism: {data: 8, dataLocal: 2}}"))
-	assert.EqualValues(t, 2, h.rollOutGroups("m-kserve-mn").Spec.LeaderWorkerTemplate.Size)
-	assert.EqualValues(t, 4, h.rollOutGroups("m-kserve-mn-prefill").Spec.LeaderWorkerTemplate.SubGroups.Size)
+	assert.EqualValues(t, 2, *h.rollOutGroups("m-kserve-mn").Spec.LeaderWorkerTemplate.Size)
+	assert.EqualValues(t, 4, *h.rollOutGroups("m-kserve-mn-prefill").Spec.LeaderWorkerTemplate.SubGroupPolicy.SubGroupSize)
 	svc := h.awaitReady("True", "")
 	assert.True(t, svc.Status.IsTrue(v1alpha2.WorkerWorkloadReady) && svc.Status.IsTrue(v1alpha2.PrefillWorkerWorkloadReady))
 	assert.Nil(t, svc.Status.Condition(v1alpha2.MainWorkloadReady))

@@ -4,13 +4,10 @@ package localmodel
 import (
 	"context"
 
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/apis/serving/v1alpha2"
-	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/localmodel/fleet"
 	"github.com/berth-serving/berth/controllers/localmodel/validate"
 	"github.com/berth-serving/berth/internal/operator/manager"
@@ -26,18 +23,25 @@ func Manager() manager.Definition {
 		Lease:       "kserve-local-model-manager-leader-lock",
 		CRDs:        []string{"localmodelcaches", "localmodelnamespacecaches", "localmodelnodegroups", "localmodelnodes", "clusterstoragecontainers"},
 		ClusterWide: true,
-		Scheme:      runtime.NewSchemeBuilder(corev1.AddToScheme, batchv1.AddToScheme, v1alpha1.AddToScheme, v1alpha2.AddToScheme, v1beta1.AddToScheme),
 		ChildLabel:  modelcache.Label,
 		Cache:       fleet.CacheOptions(),
 		Setup:       setup,
 	}
 }
 
-func setup(ctx context.Context, mgr *manager.Manager) error {
+// Webhooks returns the manager's admission webhooks, by path.
+func Webhooks(live client.Reader) map[string]*admission.Webhook {
 	const prefix = "/validate-serving-kserve-io-v1alpha1-"
-	live, server := mgr.GetAPIReader(), mgr.GetWebhookServer()
-	server.Register(prefix+"localmodelcache", validate.Cache[v1alpha1.LocalModelCache](live))
-	server.Register(prefix+"localmodelnamespacecache", validate.Cache[v1alpha1.LocalModelNamespaceCache](live))
-	server.Register(prefix+"localmodelnodegroup", validate.Group())
+	return map[string]*admission.Webhook{
+		prefix + "localmodelcache":          validate.Cache[v1alpha1.LocalModelCache](live),
+		prefix + "localmodelnamespacecache": validate.Cache[v1alpha1.LocalModelNamespaceCache](live),
+		prefix + "localmodelnodegroup":      validate.Group(),
+	}
+}
+
+func setup(ctx context.Context, mgr *manager.Manager) error {
+	for path, webhook := range Webhooks(mgr.GetAPIReader()) {
+		mgr.GetWebhookServer().Register(path, webhook)
+	}
 	return fleet.Setup(ctx, mgr)
 }

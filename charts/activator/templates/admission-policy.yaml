@@ -19,7 +19,7 @@ variables:
   - name: isWithdrawal
     expression: request.operation == "DELETE" && request.namespace == {{ toJson .Release.Namespace }} && variables.roles == ["replicas"]
 validations:
-  # Whoever may write a Service can name any workload in its terms.
+  # Whoever may write a Service can name any workload in the activator's config on it.
   - expression: >-
       request.kind.kind != "Scale" ||
       oldObject.?status.?selector.orValue("").matches("(^|,)(app=isvc[.]|app.kubernetes.io/part-of=llminferenceservice(,|$))")

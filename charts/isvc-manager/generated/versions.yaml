@@ -1,3 +1,3 @@
-router: v0.2.0
-sidecar: v0.2.0
-storage-initializer: v0.2.0
+router: v0.3.0
+sidecar: v0.3.0
+storage-initializer: v0.3.0

@@ -56,6 +56,15 @@ rules:
 - apiGroups:
   - apps
   resources:
+  - controllerrevisions
+  verbs:
+  - create
+  - delete
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
   - deployments
   verbs:
   - create
@@ -221,9 +230,8 @@ rules:
   verbs:
   - create
   - delete
-  - get
   - list
-  - update
+  - patch
   - watch
 - apiGroups:
   - rbac.authorization.k8s.io

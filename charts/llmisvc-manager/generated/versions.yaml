@@ -1,1 +1,1 @@
-storage-initializer: v0.2.0
+storage-initializer: v0.3.0

@@ -58,6 +58,19 @@ spec:
 {{- end }}
 {{- end }}
 
+{{- /*
+GOMEMLIMIT as a YAML dict, which is empty without a memory limit. It is 80% of that limit, because
+Go does not count the program's own file or the kernel's buffers.
+*/}}
+{{- define "berth.memoryEnv" -}}
+{{- $limit := ((.Values.resources).limits).memory | toString }}
+{{- $number := regexFind "^[0-9.]+([eE][+]?[0-9]+)?" $limit }}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- with div (mulf $number (get $units (trimPrefix $number $limit)) 0.8 | int64) 1048576 }}
+GOMEMLIMIT: {{ . }}MiB
+{{- end }}
+{{- end }}
+
 {{- /* A manager's Deployment. Takes a dict of root, a list of further args, and optionally a dict env. */}}
 {{- define "berth.deployment" -}}
 {{- $own := . }}
@@ -106,7 +119,7 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
-            {{- range $name, $value := omit (mergeOverwrite dict (.Values.extraEnv | default dict) ($own.env | default dict)) "POD_NAMESPACE" }}
+            {{- range $name, $value := omit (mergeOverwrite (include "berth.memoryEnv" . | fromYaml) (.Values.extraEnv | default dict) ($own.env | default dict)) "POD_NAMESPACE" }}
             - {name: {{ quote $name }}, value: {{ kindIs "float64" $value | ternary (int64 $value) $value | quote }}}
             {{- end }}
           ports:

@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -55,33 +57,69 @@ func Normalize(svc *v1beta1.InferenceService) {
 	}
 }
 
+// The keys of Facts. Status has the first two as annotations.
+const (
+	protocolsKey = "berth.serving.kserve.io/protocols"
+	modelKey     = "berth.serving.kserve.io/model-name"
+	versionKey   = "protocolVersion"
+)
+
+// Facts say how the spec's revision of a component is called. Runtime is the predictor's, and may be empty.
+func Facts(svc *v1beta1.InferenceService, t v1beta1.ComponentType, runtime servingruntime.Runtime) map[string]string {
+	alone, facts := *svc, map[string]string{}
+	if t != v1beta1.TransformerComponent {
+		alone.Spec.Transformer = nil
+	}
+	if model := svc.Spec.Predictor.Model; model != nil && t == v1beta1.PredictorComponent {
+		facts[versionKey] = ptr.Deref(model.ProtocolVersion, string(V1))
+	}
+	facts[protocolsKey], facts[modelKey] = strings.Join(offered(&alone, runtime), ","), nameInSpec(&alone)
+	return facts
+}
+
+// Publish puts in a service's status the Facts of the revision that takes its requests. Callers go
+// by those, since the spec may describe a canary or a revision that was rolled back.
+func Publish(status *serving.Status, facts map[string]string) {
+	status.Annotations = labels.Merge(status.Annotations, labels.Set{protocolsKey: facts[protocolsKey], modelKey: facts[modelKey]})
+	maps.DeleteFunc(status.Annotations, func(key, value string) bool { return value == "" && (key == protocolsKey || key == modelKey) })
+}
+
 // ProtocolOf returns the protocol in which a normalized service is called. Runtimes come from cache.
 func ProtocolOf(ctx context.Context, cache client.Reader, svc *v1beta1.InferenceService) (Protocol, error) {
-	p, offered := &svc.Spec.Predictor, []string(nil)
-	switch front := transformer(svc); {
-	case front != nil:
-		offered = []string{env(front, "PROTOCOL")}
-	case p.Model == nil:
-		offered = []string{env(manifest.Parts(svc)[0].Server(), "PROTOCOL")}
-	case ptr.Deref(p.Model.Runtime, "") != "":
-		all, err := servingruntime.List(ctx, cache, svc.Namespace)
-		if err != nil {
-			return "", err
+	names := strings.Split(svc.Status.Annotations[protocolsKey], ",")
+	if names[0] == "" {
+		var runtime servingruntime.Runtime
+		if svc.Spec.Predictor.Model != nil && !servingruntime.IsAutomatic(svc) {
+			all, err := servingruntime.List(ctx, cache, svc.Namespace)
+			if err != nil {
+				return "", err
+			}
+			runtime, _ = servingruntime.Select(svc, all) // The service itself reports a runtime that will not do.
 		}
-		// The service itself reports a runtime that will not do.
-		if runtime, err := servingruntime.Select(svc, all); err == nil {
-			offered = runtime.Spec.ProtocolVersions
-		}
+		names = offered(svc, runtime)
 	}
-	if len(offered) == 0 {
-		offered = []string{ptr.Deref(p.Model.ProtocolVersion, "")}
-	}
-	for _, name := range offered {
-		if protocol := cmp.Or(Protocol(name), V1); protocol == V1 || protocol == V2 {
+	for _, name := range names {
+		if protocol := Protocol(name); protocol == V1 || protocol == V2 {
 			return protocol, nil
 		}
 	}
-	return "", failure.Stall(ReasonNoREST, "InferenceService %s speaks %s, and neither v1 nor v2", svc.Name, strings.Join(offered, " and "))
+	return "", failure.Stall(ReasonNoREST, "InferenceService %s speaks %s, and neither v1 nor v2", svc.Name, strings.Join(names, " and "))
+}
+
+// offered returns the protocols of a service's spec, in order of preference.
+func offered(svc *v1beta1.InferenceService, runtime servingruntime.Runtime) []string {
+	var given string
+	switch model, front := svc.Spec.Predictor.Model, transformer(svc); {
+	case front != nil:
+		given = env(front, "PROTOCOL")
+	case model == nil:
+		given = env(manifest.Parts(svc)[0].Server(), "PROTOCOL")
+	case !servingruntime.IsAutomatic(svc) && runtime.Spec != nil && len(runtime.Spec.ProtocolVersions) > 0:
+		return runtime.Spec.ProtocolVersions
+	default:
+		given = ptr.Deref(model.ProtocolVersion, "")
+	}
+	return []string{cmp.Or(given, string(V1))}
 }
 
 func transformer(svc *v1beta1.InferenceService) *corev1.Container {
@@ -97,6 +135,10 @@ func transformer(svc *v1beta1.InferenceService) *corev1.Container {
 
 // ModelName returns the name under which a normalized service knows its model.
 func ModelName(svc *v1beta1.InferenceService) string {
+	return cmp.Or(svc.Status.Annotations[modelKey], nameInSpec(svc))
+}
+
+func nameInSpec(svc *v1beta1.InferenceService) string {
 	server := manifest.Parts(svc)[0].Server()
 	return cmp.Or(nameFlag(transformer(svc)), env(server, "MLSERVER_MODEL_NAME"), nameFlag(server), svc.Name)
 }
@@ -141,6 +183,7 @@ func Changed(e event.UpdateEvent) bool {
 	before, now := e.ObjectOld.(*v1beta1.InferenceService), e.ObjectNew.(*v1beta1.InferenceService)
 	return before.Generation != now.Generation || before.UID != now.UID || before.Status.URL != now.Status.URL || Address(before) != Address(now) ||
 		before.Status.Components[v1beta1.TransformerComponent].URL != now.Status.Components[v1beta1.TransformerComponent].URL ||
+		!maps.Equal(before.Status.Annotations, now.Status.Annotations) ||
 		before.Annotations[serving.WakeTimeoutAnnotation] != now.Annotations[serving.WakeTimeoutAnnotation] ||
 		!equality.Semantic.DeepEqual(before.Status.Condition(serving.Ready), now.Status.Condition(serving.Ready))
 }

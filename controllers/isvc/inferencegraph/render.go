@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	// maxArgument leaves room for a second copy in the workload's annotations, and is within Linux's 128 KiB.
+	// maxArgument is within Linux's 128 KiB, with room for the escaping of dollar signs.
 	maxArgument    = 96 << 10
 	specFlag       = "--graph-json"
 	certificateDir = "/etc/tls/private"

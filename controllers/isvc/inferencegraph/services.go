@@ -16,10 +16,10 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
+	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
-	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
@@ -103,7 +103,7 @@ func resolveService(ctx context.Context, cache client.Reader, key client.ObjectK
 
 // withRunningNodes returns a copy of g with the nodes that its router has, or nil if it has no router.
 // A missing service thus holds back no other edit, least of all one that asks for tokens.
-func withRunningNodes(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGraph) (*v1alpha1.InferenceGraph, error) {
+func withRunningNodes(ctx context.Context, s backend.Scope, g *v1alpha1.InferenceGraph) (*v1alpha1.InferenceGraph, error) {
 	pod, err := runningPod(ctx, s, g.Name)
 	for _, c := range pod.Containers {
 		var running v1alpha1.InferenceGraphSpec
@@ -116,14 +116,14 @@ func withRunningNodes(ctx context.Context, s loop.Scope, g *v1alpha1.InferenceGr
 	return nil, err
 }
 
-func runningPod(ctx context.Context, s loop.Scope, name string) (corev1.PodSpec, error) {
+func runningPod(ctx context.Context, s backend.Scope, name string) (corev1.PodSpec, error) {
 	standard, knative := &appsv1.Deployment{}, &thirdparty.KnativeService{}
-	found, err := s.Pass.Existing(ctx, name, standard)
+	found, err := s.Writer.Existing(ctx, name, standard)
 	if found {
 		return standard.Spec.Template.Spec, nil
 	}
 	if err == nil && s.Kinds.Known(knative) {
-		if found, err = s.Pass.Existing(ctx, name, knative); found {
+		if found, err = s.Writer.Existing(ctx, name, knative); found {
 			return knative.Spec.Template.Spec.PodSpec, nil
 		}
 	}

@@ -64,10 +64,9 @@ func (o *outcome) describe(set *conditions.Set, err error) {
 		set.Require(v1alpha1.RouterReady, "", conditions.Pending("WaitingForServices", "the router starts once every service has an address"))
 	default:
 		set.Require(v1alpha1.RouterReady, "", o.workload.State)
-		if o.workload.Revision.Held && o.workload.Revision.IsInherited() {
-			set.Inform(v1beta1.TemplatePending, conditions.True(revision.ReasonInherited,
-				"the router is still KServe's; to replace it, give the annotation "+v1beta1.ReleaseAnnotation+" a new value"))
-		}
+		var pending revision.Pending
+		pending.Add("router", o.workload.Revision)
+		pending.Report(set)
 		for detail, state := range o.workload.Details {
 			if name, known := details[detail]; known {
 				set.Inform(name, state)

@@ -33,7 +33,7 @@ func allowForWaking(ctx context.Context, cache client.Reader, g *v1alpha1.Infere
 			continue
 		}
 		for _, part := range manifest.Parts(svc) {
-			waking += part.Wish(false).WakeTimeout(0)
+			waking += part.ActivatorRequest(false).WakeTimeout(0)
 		}
 	}
 	if waking > 0 {

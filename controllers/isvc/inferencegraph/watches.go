@@ -9,7 +9,6 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -19,11 +18,10 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
-	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
-	"github.com/berth-serving/berth/internal/serving/podhealth"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 // A graph's children are of kinds that a service has too.
@@ -31,61 +29,50 @@ import (
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=inferencegraphs/status,verbs=patch
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=inferencegraphs/finalizers,verbs=update
 
+const kind = "InferenceGraph"
+
 // serviceIndex finds the graphs that name a service.
 const serviceIndex = "service"
 
-// Setup adds the controller to mgr.
-func Setup(ctx context.Context, mgr *manager.Manager) error {
-	view, err := mgr.View(v1alpha1.GraphLabel, map[client.Object]cache.ByObject{&corev1.Pod{}: {Transform: podhealth.Strip}})
-	if err != nil {
-		return err
+// ChildKinds are the kinds of a graph's children.
+func ChildKinds() []client.Object {
+	return []client.Object{
+		&appsv1.Deployment{}, &corev1.Service{}, &autoscalingv2.HorizontalPodAutoscaler{},
+		&thirdparty.Route{}, &thirdparty.KnativeService{}, &monitoringv1.PodMonitor{},
 	}
-	return SetupWithView(ctx, mgr, view)
 }
 
-// SetupWithView is Setup, given a manager whose cache has the graphs and their children.
-func SetupWithView(ctx context.Context, mgr, view *manager.Manager) error {
-	r := &reconciler{Loop: loop.New(view, "InferenceGraph"), services: mgr.GetCache()}
-	err := errors.Join(
-		view.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, backend.PodIndex, backend.IndexPod),
-		view.GetFieldIndexer().IndexField(ctx, &v1alpha1.InferenceGraph{}, serviceIndex, func(g client.Object) []string {
-			return ServiceNames(g.(*v1alpha1.InferenceGraph))
-		}))
+// Setup adds the controller to mgr.
+func Setup(ctx context.Context, mgr *manager.Manager) error {
+	view, err := mgr.View(v1alpha1.GraphLabel, engine.CacheRules(kind))
 	if err != nil {
 		return err
 	}
-	shared := func(kind client.Object, find handler.MapFunc, only ...predicate.Predicate) source.Source {
-		return source.Kind(mgr.GetCache(), kind, handler.EnqueueRequestsFromMapFunc(find), only...)
+	r := &reconciler{Loop: loop.New(view, kind), Syncer: NewSyncer(mgr.GetCache())}
+	err = r.AddIndexes(ctx, loop.Index{Kind: &v1alpha1.InferenceGraph{}, Name: serviceIndex, Keys: func(g client.Object) []string {
+		return ServiceNames(g.(*v1alpha1.InferenceGraph))
+	}})
+	if err != nil {
+		return err
+	}
+	shared := func(obj client.Object, find handler.MapFunc, only ...predicate.Predicate) source.Source {
+		return source.Kind(mgr.GetCache(), obj, handler.EnqueueRequestsFromMapFunc(find), only...)
 	}
 	b := builder.ControllerManagedBy(view).
 		For(&v1alpha1.InferenceGraph{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: loop.IsEdit})).
-		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(graphOfPod)).
 		WatchesRawSource(shared(&v1beta1.InferenceService{}, r.callersOf, predicate.Funcs{UpdateFunc: endpoint.Changed})).
 		WatchesRawSource(shared(&v1alpha1.ServingRuntime{}, r.graphsBeside)).
 		WatchesRawSource(shared(&v1alpha1.ClusterServingRuntime{}, r.graphsBeside)).
 		WatchesRawSource(shared(&corev1.ConfigMap{}, r.allGraphs)) // that cache holds only the settings
-	if err := r.Build(ctx, b, r, &appsv1.Deployment{}, &corev1.Service{}, &autoscalingv2.HorizontalPodAutoscaler{}); err != nil {
+	if err := r.Build(ctx, b, r, ChildKinds()...); err != nil {
 		return err
 	}
-	return errors.Join(r.ownOptional(ctx), mgr.Add(reporter.Census(view.GetCache())))
+	return errors.Join(r.Engine.Watch(ctx, view, r.Loop), r.watchKnativeSettings(ctx), mgr.Add(reporter.Counter(view.GetCache())))
 }
 
-func (r *reconciler) ownOptional(ctx context.Context) error {
-	return errors.Join(
-		r.OwnOptional(ctx, &thirdparty.Route{}, "OpenShift"),
-		r.OwnOptional(ctx, &monitoringv1.PodMonitor{}, "the Prometheus Operator"),
-		r.Kinds.Add(ctx, &thirdparty.KnativeService{}, "Knative Serving", func(ctx context.Context) error {
-			// Knative's own settings say whether a revision may start with no pod.
-			if err := r.Watch(r.References.Source(&corev1.ConfigMap{})); err != nil {
-				return err
-			}
-			return r.Own(ctx, &thirdparty.KnativeService{})
-		}),
-	)
-}
-
-func graphOfPod(_ context.Context, pod client.Object) []reconcile.Request {
-	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: pod.GetLabels()[v1alpha1.GraphLabel]}}}
+// watchKnativeSettings is needed since those say whether a revision may start with no pod.
+func (r *reconciler) watchKnativeSettings(ctx context.Context) error {
+	return r.Kinds.Add(ctx, &thirdparty.KnativeService{}, func(context.Context) error { return r.Watch(r.References.Source(&corev1.ConfigMap{})) })
 }
 
 func (r *reconciler) callersOf(ctx context.Context, svc client.Object) []reconcile.Request {

@@ -23,8 +23,7 @@ func (o *outcome) modelStatus(before v1beta1.ModelStatus) v1beta1.ModelStatus {
 	}
 
 	predictor, applied := o.components[v1beta1.PredictorComponent]
-	if !applied {
-		err := o.failure(v1beta1.PredictorComponent)
+	if err := o.failure(v1beta1.PredictorComponent); err != nil || !applied {
 		if reason, stalled := failure.Describe(err); stalled {
 			fail(v1beta1.InvalidSpec, &v1beta1.FailureInfo{Reason: specFailure(reason), Message: err.Error()})
 		}

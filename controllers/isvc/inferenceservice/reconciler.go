@@ -6,22 +6,17 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/loop"
-	"github.com/berth-serving/berth/internal/serving/hostclaim"
-	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // kserveFinalizer is on services that KServe has seen. Berth adds none, so that a service or its
@@ -36,36 +31,22 @@ var reporter = loop.NewReporter("InferenceService", func(list *v1beta1.Inference
 
 type reconciler struct {
 	*loop.Loop
-	caches    *modelcache.Finder
-	activator *activation.Link
-	hosts     *hostclaim.Claims
+	*Syncer
 }
 
-// Reconcile resolves, renders, applies, prunes and observes, and then writes status once.
+// Reconcile makes one pass over a service, and then writes its status once.
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	svc, found := &v1beta1.InferenceService{}, &outcome{}
-	r.caches.Forget(req.NamespacedName)
-	result, err := r.Run(ctx, req, svc, func(s loop.Scope) error {
+	svc := &v1beta1.InferenceService{}
+	return r.Run(ctx, req, svc, func(s *loop.Scope, pass *apply.Pass) error {
 		if svc.DeletionTimestamp != nil {
-			return r.finalize(ctx, s.Pass, svc)
+			return r.finalize(ctx, pass, svc)
 		}
-		err := r.sync(ctx, s, svc, found)
-		if !loop.ShouldWriteStatus(svc, &svc.Status.Status, err) {
+		status, err := r.Sync(ctx, s, svc)
+		if !loop.ShouldWriteStatus(svc, &svc.Status.Status, err) || equality.Semantic.DeepEqual(svc.Status, status) {
 			return err
 		}
-		status := found.status(svc, metav1.Now())
-		if equality.Semantic.DeepEqual(svc.Status, status) {
-			return err
-		}
-		return cmp.Or(reporter.Publish(ctx, s, svc, &svc.Status.Status, &status.Status, status), err)
-	})
-	for _, c := range found.components {
-		if at := c.Workload.Recheck; err == nil && !at.IsZero() {
-			wait := max(time.Until(at), time.Millisecond)
-			result.RequeueAfter = min(cmp.Or(result.RequeueAfter, wait), wait)
-		}
-	}
-	return result, err
+		return cmp.Or(reporter.Publish(ctx, pass, s.Events, svc, &svc.Status.Status, &status.Status, status), err)
+	}, func(s *loop.Scope) error { return r.Engine.Collect(ctx, s) })
 }
 
 // finalize does what KServe's finalizer stands for. Garbage collection takes the children.

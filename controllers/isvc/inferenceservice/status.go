@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/controllers/isvc/endpoint"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
@@ -39,7 +40,7 @@ type outcome struct {
 	stopped bool
 	runtime servingruntime.Runtime
 
-	plan       *render.Plan
+	resolved   *render.Resolved
 	unresolved error
 
 	components backend.Components
@@ -61,13 +62,7 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 		status.ServingRuntimeName, status.ClusterServingRuntimeName = runtimeNames(o.runtime)
 	}
 
-	if predictor, applied := o.components[v1beta1.PredictorComponent]; (applied && !predictor.Workload.Revision.IsInherited()) || o.stopped {
-		modelcache.Record(&status.Status, svc, modelcache.MountOf(&predictor.Workload.Revision.Template))
-	}
-
-	if o.hosts != nil {
-		hostclaim.Record(&status.Status, o.hosts.Granted)
-	}
+	o.annotate(&status.Status, svc)
 
 	var set conditions.Set
 	if o.stopped {
@@ -100,6 +95,19 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 	set.Require(v1beta1.IngressReady, "", o.routingState())
 	set.Commit(&status.Status, svc.Generation, now)
 	return status
+}
+
+// annotate records what other controllers and later passes need to know.
+func (o *outcome) annotate(status *serving.Status, svc *v1beta1.InferenceService) {
+	if predictor := o.components[v1beta1.PredictorComponent].Workload; o.stopped {
+		modelcache.Record(status, svc, nil)
+	} else if predictor.HasRevision() && !predictor.Revision.IsInherited() {
+		modelcache.Record(status, svc, modelcache.MountOf(predictor.Revision.Main()))
+	}
+	if o.hosts != nil {
+		hostclaim.Record(status, o.hosts.Granted)
+		endpoint.Publish(status, o.components[o.resolved.Entry().Type].Workload.Revision.Facts)
+	}
 }
 
 // isMeshOnly reports whether all of the service is ModelMesh's.
@@ -138,11 +146,11 @@ func runtimeNames(r servingruntime.Runtime) (namespaced, cluster string) {
 // failure returns what kept a component from being applied, or nil. A failure to resolve that
 // names no component is the predictor's.
 func (o *outcome) failure(t v1beta1.ComponentType) error {
-	culprit := v1beta1.PredictorComponent
+	failed := v1beta1.PredictorComponent
 	if e, ok := errors.AsType[*render.ComponentError](o.unresolved); ok {
-		culprit = e.Type
+		failed = e.Type
 	}
-	if t == culprit && o.unresolved != nil {
+	if t == failed && o.unresolved != nil {
 		return o.unresolved
 	}
 	return o.failed[t]
@@ -181,7 +189,7 @@ func (o *outcome) describeCredentials(set *conditions.Set) {
 		return
 	}
 	var mounted []modelmount.Result
-	for _, c := range o.plan.Components {
+	for _, c := range o.resolved.Components {
 		mounted = append(mounted, c.Mounted)
 	}
 	if state, relevant := modelmount.CredentialsState(mounted...); relevant {
@@ -190,44 +198,29 @@ func (o *outcome) describeCredentials(set *conditions.Set) {
 }
 
 func (o *outcome) describeTemplates(set *conditions.Set) {
-	var waiting []string
-	reason, inherited := "DefaultsChanged", false
-	for t, c := range o.components {
-		if fresh := o.plan.Component(t); c.Workload.Revision.Held && fresh.Mounted.AccessError == nil {
-			waiting = append(waiting, c.Workload.Revision.Describe(string(t)))
-			if c.Workload.Revision.Template.Annotations[modelcache.MountAnnotation] != fresh.Bare.Annotations[modelcache.MountAnnotation] {
-				reason = "ModelCacheChanged"
-			}
-			inherited = inherited || c.Workload.Revision.IsInherited()
-		}
+	var pending revision.Pending
+	for _, t := range slices.Sorted(maps.Keys(o.components)) {
+		pending.Add(string(t), o.components[t].Workload.Revision)
 	}
-	if inherited {
-		reason = revision.ReasonInherited
-	}
-	if slices.Sort(waiting); len(waiting) > 0 {
-		set.Inform(v1beta1.TemplatePending, conditions.True(reason, fmt.Sprintf(
-			"a newer pod template waits for the %s; to roll it out, give the annotation %s a new value",
-			strings.Join(waiting, " and "), v1beta1.ReleaseAnnotation)))
-	}
+	pending.Report(set)
 }
 
-// describeWebhookUse names the components whose new pods would have no model after an uninstall.
 func (o *outcome) describeWebhookUse(set *conditions.Set) {
 	var names []string
 	for _, t := range slices.Sorted(maps.Keys(o.components)) {
-		if w := o.components[t].Workload; modelpod.NeedsWebhook(&w.Revision.Template) {
+		if w := o.components[t].Workload; w.HasRevision() && modelpod.NeedsWebhook(w.Revision.Main()) {
 			names = append(names, string(t))
 		}
 	}
 	if len(names) == 0 {
 		return
 	}
-	cure := "give the annotation " + v1beta1.ReleaseAnnotation + " a new value"
+	remedy := "give the annotation " + v1beta1.ReleaseAnnotation + " a new value"
 	if o.mode != v1beta1.Standard {
-		cure = "enable init containers, or claims for a claim or a cache, in Knative's ConfigMap config-features, and then " + cure
+		remedy = "enable init containers, or claims for a claim or a cache, in Knative's ConfigMap config-features, and then " + remedy
 	}
 	set.Inform(v1beta1.NeedsManager, conditions.True("ModelMountedByWebhook",
-		fmt.Sprintf("new pods of the %s get their model only while isvc-manager is installed; before an uninstall, %s", strings.Join(names, " and "), cure)))
+		fmt.Sprintf("new pods of the %s get their model only while isvc-manager is installed; before an uninstall, %s", strings.Join(names, " and "), remedy)))
 }
 
 // describeDetails reports, for each further condition, the component that is worst off.
@@ -242,6 +235,10 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 				worst[detail] = state
 			}
 		}
+	}
+	if canary, found := worst[v1beta1.CanaryReady]; found && len(o.components) > 1 && o.unresolved == nil && o.predictorLags() {
+		canary.Message += "; since it changes the protocol or the model's name, the components that call the predictor keep their revisions until it is promoted"
+		worst[v1beta1.CanaryReady] = canary
 	}
 	for detail, state := range worst {
 		set.Inform(detail, state)
@@ -260,15 +257,22 @@ func outranks(t serving.ConditionType, state, other conditions.State) bool {
 
 // describeAddresses publishes an address once something answers at it, and then keeps it current.
 func (o *outcome) describeAddresses(status *v1beta1.InferenceServiceStatus) {
-	if o.unresolved != nil || len(o.failed) > 0 {
+	if len(o.components) == 0 {
 		return
 	}
 	before := status.Components
 	status.Components = map[v1beta1.ComponentType]v1beta1.ComponentStatus{}
+	for t := range o.failed {
+		if known, found := before[t]; found {
+			status.Components[t] = known
+		}
+	}
 	for t, c := range o.components {
 		component := c.Workload.Status
 		if url := o.routing.Components[t]; url != "" && (c.Workload.State.IsTrue() || before[t].URL != "") {
 			component.URL = url
+		} else if o.hosts == nil { // The pass did not get as far as the routes.
+			component.URL = cmp.Or(component.URL, before[t].URL)
 		}
 		if !equality.Semantic.DeepEqual(component, v1beta1.ComponentStatus{}) {
 			status.Components[t] = component

@@ -4,38 +4,90 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/controllers/isvc/endpoint"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
-	"github.com/berth-serving/berth/internal/operator/decode"
 	"github.com/berth-serving/berth/internal/operator/failure"
-	"github.com/berth-serving/berth/internal/operator/settings"
-	"github.com/berth-serving/berth/internal/serving/modelcache"
-	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/serving/engine"
+	"github.com/berth-serving/berth/internal/serving/hostclaim"
 )
 
-// sync brings the children in line with svc, and notes in found how far it got.
-func (r *reconciler) sync(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceService, found *outcome) error {
+// A Syncer makes passes over InferenceServices. The controller and the kubectl plugin share it.
+type Syncer struct {
+	Engine *engine.Engine
+	hosts  *hostclaim.Claims
+}
+
+// NewSyncer returns one that watches nothing.
+func NewSyncer() *Syncer {
+	return &Syncer{Engine: &engine.Engine{Kind: Kind, OwnerOf: func(pod client.Object) string { return pod.GetLabels()[v1beta1.ServiceLabel] }}}
+}
+
+// Sync brings a service's children in line with it, and returns its status.
+func (y *Syncer) Sync(ctx context.Context, scope *loop.Scope, svc *v1beta1.InferenceService) (v1beta1.InferenceServiceStatus, error) {
+	runner, err := y.Engine.Open(ctx, scope, svc)
+	if err != nil {
+		return svc.Status, err
+	}
 	manifest.Normalize(svc)
-	found.stopped = manifest.Enabled(svc, serving.StopAnnotation)
-	b, plan, err := r.resolve(ctx, s, svc, found)
+	found := &outcome{stopped: manifest.Enabled(svc, serving.StopAnnotation)}
+	err = y.sync(ctx, backend.Scope{Scope: scope, Engine: runner}, svc, found)
+	status := found.status(svc, metav1.NewTime(scope.Now))
+	if found.runtime.Spec != nil || !servingruntime.IsAutomatic(svc) {
+		servingruntime.Note(&runner.Notes, svc, found.runtime, found.stopped)
+	}
+	return status, failure.Worse(err, runner.SaveNotes(ctx))
+}
+
+// sync notes in found how far it got.
+func (y *Syncer) sync(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceService, found *outcome) error {
+	b, err := resolve(ctx, s, svc, found)
 	if found.stopped || found.isMeshOnly(svc) {
-		return s.Pass.Prune(ctx) // whether or not the service can be resolved
+		return stop(ctx, s, found.resolved) // whether or not the service can be resolved
 	}
-	if found.plan, found.unresolved = plan, err; err == nil {
-		err = r.runComponents(ctx, s, b, found)
-	}
-	if err == nil {
-		err = r.route(ctx, s, b, found)
+	if found.unresolved = err; found.resolved != nil {
+		failed := runComponents(ctx, s, b, found)
+		err = failure.Worse(err, failed)
+		if failed == nil || found.dropUnpublished() {
+			err = failure.Worse(err, y.route(ctx, s, b, found))
+		}
+		if failed == nil {
+			err = failure.Worse(prune(ctx, s, found.resolved), err)
+		}
 	}
 	if !serving.IsClusterLocal(svc.Labels) || (err == nil && found.routing.State.IsTrue()) {
 		return err
 	}
 	return failure.Worse(err, closeAccess(ctx, s, svc))
+}
+
+// stop removes the children and keeps the history. Resolved may be nil.
+func stop(ctx context.Context, s backend.Scope, resolved *render.Resolved) error {
+	for i := 0; resolved != nil && i < len(resolved.Components); i++ {
+		if err := backend.Stop(ctx, s, resolved.Components[i]); err != nil {
+			return err
+		}
+	}
+	return s.Writer.Prune(ctx)
+}
+
+func prune(ctx context.Context, s backend.Scope, resolved *render.Resolved) error {
+	var workloads []string
+	for _, c := range resolved.Components {
+		workloads = append(workloads, c.Meta.Name)
+	}
+	return errors.Join(s.Writer.Prune(ctx), s.Engine.Prune(ctx, workloads...))
 }
 
 // closeAccess takes a cluster-local service off its public routes, in a pass that did not get that far.
@@ -48,100 +100,71 @@ func closeAccess(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceSer
 }
 
 // runComponents runs each component. One's failure does not hold up the others.
-func (r *reconciler) runComponents(ctx context.Context, s backend.Scope, b backend.Backend, found *outcome) (err error) {
+func runComponents(ctx context.Context, s backend.Scope, b backend.Backend, found *outcome) (err error) {
 	found.components, found.failed = backend.Components{}, map[v1beta1.ComponentType]error{}
-	for _, c := range found.plan.Components {
+	for _, c := range found.resolved.Components {
+		c.Facts, c.Frozen = endpoint.Facts(found.resolved.Service, c.Type, found.runtime), found.predictorLags()
 		running, failed := b.Run(ctx, s, c)
+		if errors.Is(failed, engine.ErrUnresolved) {
+			failed = found.unresolved
+		}
 		if failed != nil {
 			found.failed[c.Type], err = failed, failure.Worse(err, failed)
-			continue
+		} else {
+			found.components[c.Type] = running
 		}
-		w := &running.Workload
-		w.State = r.caches.Explain(ctx, found.plan.Service, modelcache.MountOf(&w.Revision.Template), w.State)
-		found.components[c.Type] = running
 	}
 	return err
 }
 
-// route gives the running components their routes, and then prunes.
-func (r *reconciler) route(ctx context.Context, s backend.Scope, b backend.Backend, found *outcome) error {
-	plan := found.plan
-	if !found.components[plan.Entry().Type].Workload.State.IsTrue() {
-		plan.AwaitTransformer()
+// predictorLags reports whether the predictor that serves is called in another way than the spec's
+// would be. The components that call it must then stay as they are.
+func (o *outcome) predictorLags() bool {
+	if reason, _ := failure.Describe(o.failed[v1beta1.PredictorComponent]); reason == engine.ReasonWaitingForRevision {
+		return true
 	}
-	if found.unrouted = r.claimHosts(ctx, s, found); found.unrouted == nil {
-		found.routing, found.unrouted = b.Ingress.Reconcile(ctx, s, plan, found.components)
+	facts := o.components[v1beta1.PredictorComponent].Workload.Revision.Facts
+	return facts != nil && !maps.Equal(facts, o.resolved.Components[0].Facts)
+}
+
+// dropUnpublished takes the components that failed out of the service, so that the routes can follow
+// the others, as an abort needs. It reports false if one of those has an address, or the service has none.
+func (o *outcome) dropUnpublished() bool {
+	status := o.resolved.Service.Status
+	for t := range o.failed {
+		if t == v1beta1.PredictorComponent || status.Address == nil || status.Components[t].URL != "" {
+			return false
+		}
+	}
+	o.resolved.Components = slices.DeleteFunc(o.resolved.Components, func(c *render.Component) bool { return o.failed[c.Type] != nil })
+	return true
+}
+
+// route gives the running components their routes.
+func (y *Syncer) route(ctx context.Context, s backend.Scope, b backend.Backend, found *outcome) error {
+	resolved := found.resolved
+	if !found.components[resolved.Entry().Type].Workload.State.IsTrue() {
+		resolved.AwaitTransformer()
+	}
+	if found.unrouted = y.claimHosts(ctx, s, found); found.unrouted == nil {
+		found.routing, found.unrouted = b.Ingress.Reconcile(ctx, s, resolved, found.components)
 		found.unrouted = cmp.Or(found.unrouted, found.hosts.Clash)
 	}
 	if found.unrouted != nil || !found.routing.State.IsTrue() {
 		// The routes that exist may be all that works, but a dropped component or autoscaler must still go.
-		backend.KeepRoutes(s.Pass, plan)
+		backend.KeepRoutes(s.Writer, resolved)
 	}
-	return cmp.Or(s.Pass.Prune(ctx), found.unrouted)
+	return found.unrouted
 }
 
-func (r *reconciler) claimHosts(ctx context.Context, s backend.Scope, found *outcome) error {
-	wanted, err := found.plan.PublicNames()
+func (y *Syncer) claimHosts(ctx context.Context, s backend.Scope, found *outcome) error {
+	wanted, err := found.resolved.PublicNames()
 	if err != nil {
 		return err
 	}
-	verdict, err := r.hosts.Claim(ctx, s.Owner, wanted)
+	verdict, err := y.hosts.Claim(ctx, s.Owner, wanted)
 	if err == nil {
-		found.hosts, found.plan.Taken = &verdict, verdict.Taken
+		found.hosts, found.resolved.Taken = &verdict, verdict.Taken
 	}
 	return err
-}
-
-// resolve reads everything that the service's children depend on, and plans them.
-func (r *reconciler) resolve(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceService, found *outcome) (b backend.Backend, _ *render.Plan, _ error) {
-	cfg, err := r.Settings.Get(ctx)
-	if err != nil {
-		return b, nil, err
-	}
-	mode := manifest.Mode(svc, cfg)
-	if b, err = backend.For(mode, cfg); err != nil {
-		return b, nil, err
-	}
-	b, found.mode = b.With(r.activator), mode
-	if fault := decode.Fault(svc); fault != nil {
-		return b, nil, failure.Stall(render.ReasonInvalidSpec, "the stored service cannot be read: %v", fault)
-	}
-	if svc.Spec.Predictor.Model != nil && mode != v1beta1.ModelMesh {
-		all, err := servingruntime.List(ctx, r.Client, svc.Namespace)
-		if err != nil {
-			return b, nil, err
-		}
-		if found.runtime, err = servingruntime.Select(svc, all); err != nil {
-			return b, nil, err
-		}
-	}
-	plan, err := render.New(svc, found.runtime, cfg)
-	for i := 0; err == nil && !found.stopped && i < len(plan.Components); i++ {
-		err = r.mount(ctx, s, plan.Components[i], cfg)
-	}
-	return b, plan, err
-}
-
-func (r *reconciler) mount(ctx context.Context, s backend.Scope, c *render.Component, cfg *settings.Settings) error {
-	if c.IsExternal() {
-		return nil
-	}
-	if svc := c.Plan.Service; c.Type == v1beta1.PredictorComponent {
-		query := modelcache.Query{Service: svc, Status: &svc.Status.Status, URI: c.Files().URI, MountPath: modelmount.DefaultPath}
-		if err := r.caches.Mark(ctx, query, &c.Bare, cfg); err != nil {
-			return err
-		}
-	}
-	gatherer := modelmount.Gatherer{Cache: r.Client, Objects: s.References, Settings: cfg}
-	inputs, err := gatherer.Gather(ctx, c.Meta.Namespace, &c.Bare, c.Files())
-	if err == nil {
-		err = c.Mount(inputs)
-	}
-	if err == nil && c.Mounted.SharedCA {
-		err = gatherer.ShareCA(ctx, r.Client, r.Name, c.Meta.Namespace)
-	}
-	if err != nil {
-		return &render.ComponentError{Type: c.Type, Err: err}
-	}
-	return nil
 }

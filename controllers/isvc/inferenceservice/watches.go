@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -23,15 +22,12 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
-	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/hostclaim"
-	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=inferenceservices,verbs=get;list;watch;patch
@@ -41,6 +37,7 @@ import (
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=trainedmodels,verbs=deletecollection
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=localmodelcaches;localmodelnamespacecaches,verbs=list;watch
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=apps,resources=controllerrevisions,verbs=list;watch;create;delete
 // +kubebuilder:rbac:groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingressclasses,verbs=get;list;watch
@@ -61,18 +58,29 @@ import (
 // +kubebuilder:rbac:groups="",resources=configmaps,resourceNames=global-ca-bundle,verbs=create;patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
+// Kind is the controller's.
+const Kind = "InferenceService"
+
 // runtimeIndex finds the services that a runtime could serve, by "name/<runtime>" or "format/<format>".
 const runtimeIndex = "runtime"
 
+// ChildKinds are the kinds of a service's children.
+func ChildKinds() []client.Object {
+	return []client.Object{
+		&appsv1.Deployment{}, &corev1.Service{}, &autoscalingv2.HorizontalPodAutoscaler{}, &networkingv1.Ingress{},
+		&gatewayv1.HTTPRoute{}, &thirdparty.Route{}, &thirdparty.Rollout{}, &thirdparty.VirtualService{}, &thirdparty.KnativeService{},
+		&kedav1.ScaledObject{}, &thirdparty.Collector{}, &monitoringv1.PodMonitor{},
+	}
+}
+
 // Setup adds the controller to mgr.
 func Setup(ctx context.Context, mgr *manager.Manager) error {
-	r := &reconciler{Loop: loop.New(mgr, "InferenceService")}
+	r := &reconciler{Loop: loop.New(mgr, Kind), Syncer: NewSyncer()}
 	if err := r.prepareCache(ctx, mgr); err != nil {
 		return err
 	}
 	b := builder.ControllerManagedBy(mgr).
-		For(&v1beta1.InferenceService{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: isNews})).
-		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(serviceOfPod)).
+		For(&v1beta1.InferenceService{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: needsPass})).
 		Watches(&v1alpha1.ServingRuntime{}, r.EnqueuePaced(r.usersOfRuntime)).
 		Watches(&v1alpha1.ClusterServingRuntime{}, r.EnqueuePaced(r.usersOfRuntime)).
 		Watches(&v1alpha1.ClusterStorageContainer{}, r.EnqueuePaced(r.allServices)).
@@ -81,62 +89,36 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 		WatchesRawSource(r.References.Source(&corev1.Secret{})).
 		WatchesRawSource(r.References.Source(&networkingv1.IngressClass{})).
 		WatchesRawSource(r.References.Source(&corev1.ConfigMap{}))
-	if err := r.Build(ctx, b, r, &appsv1.Deployment{}, &corev1.Service{}, &autoscalingv2.HorizontalPodAutoscaler{}, &networkingv1.Ingress{}); err != nil {
+	if err := r.Build(ctx, b, r, ChildKinds()...); err != nil {
 		return err
 	}
-	var err error
-	if r.activator, err = activation.NewLink(ctx, mgr, r.Loop, "InferenceService", r.allServices); err != nil {
-		return err
-	}
-	if err := r.watchHosts(ctx, mgr); err != nil {
-		return err
-	}
-	r.caches, err = modelcache.NewFinder(ctx, mgr, r.Kinds, r.Watch)
-	return errors.Join(err, r.ownOptional(ctx), mgr.Add(reporter.Census(mgr.GetCache())))
+	return errors.Join(
+		r.Engine.Watch(ctx, mgr, r.Loop), r.Engine.WatchModels(ctx, mgr, r.Loop, r.allServices),
+		r.watchHosts(ctx, mgr), mgr.Add(reporter.Counter(mgr.GetCache())),
+	)
 }
 
 func (r *reconciler) watchHosts(ctx context.Context, mgr *manager.Manager) (err error) {
-	if r.hosts, err = hostclaim.New(mgr, r.Loop, "InferenceService", serving.LLMChildSelector); err != nil {
+	if r.hosts, err = hostclaim.New(mgr, r.Loop, Kind, serving.LLMChildSelector); err != nil {
 		return err
 	}
 	return errors.Join(
 		r.hosts.WatchOwn(ctx, &v1beta1.InferenceService{}, &v1beta1.InferenceServiceList{}),
 		r.hosts.WatchOwn(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
 		r.hosts.WatchOthers(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
-		r.Kinds.Add(ctx, &thirdparty.Route{}, "OpenShift", func(ctx context.Context) error {
-			return errors.Join(r.Own(ctx, &thirdparty.Route{}), r.hosts.WatchOwn(ctx, &thirdparty.Route{}, &thirdparty.RouteList{}))
+		r.Kinds.Add(ctx, &thirdparty.Route{}, func(ctx context.Context) error {
+			return r.hosts.WatchOwn(ctx, &thirdparty.Route{}, &thirdparty.RouteList{})
+		}),
+		r.Kinds.Add(ctx, &gatewayv1.HTTPRoute{}, func(ctx context.Context) error {
+			return errors.Join(r.Watch(r.References.Source(&gatewayv1.Gateway{})), r.hosts.WatchOwn(ctx, &gatewayv1.HTTPRoute{}, &gatewayv1.HTTPRouteList{}))
 		}),
 	)
 }
 
-func (r *reconciler) ownOptional(ctx context.Context) error {
-	for provider, kind := range map[string]client.Object{
-		"Argo Rollouts":              &thirdparty.Rollout{},
-		"Istio":                      &thirdparty.VirtualService{},
-		"KEDA":                       &kedav1.ScaledObject{},
-		"Knative Serving":            &thirdparty.KnativeService{},
-		"the OpenTelemetry Operator": &thirdparty.Collector{},
-		"the Prometheus Operator":    &monitoringv1.PodMonitor{},
-	} {
-		if err := r.OwnOptional(ctx, kind, provider); err != nil {
-			return err
-		}
-	}
-	return r.Kinds.Add(ctx, &gatewayv1.HTTPRoute{}, "Gateway API", func(ctx context.Context) error {
-		if err := r.Watch(r.References.Source(&gatewayv1.Gateway{})); err != nil {
-			return err
-		}
-		return errors.Join(r.Own(ctx, &gatewayv1.HTTPRoute{}), r.hosts.WatchOwn(ctx, &gatewayv1.HTTPRoute{}, &gatewayv1.HTTPRouteList{}))
-	})
-}
-
-// prepareCache adds the indexes, and starts the informers that the webhooks read too, so that a
+// prepareCache adds the index of runtimes, and starts the informers that the webhooks read too, so that a
 // replica is ready only when they are full.
 func (r *reconciler) prepareCache(ctx context.Context, mgr *manager.Manager) error {
-	errs := []error{
-		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, backend.PodIndex, backend.IndexPod),
-		mgr.GetFieldIndexer().IndexField(ctx, &v1beta1.InferenceService{}, runtimeIndex, indexRuntime),
-	}
+	errs := []error{mgr.GetFieldIndexer().IndexField(ctx, &v1beta1.InferenceService{}, runtimeIndex, indexRuntime)}
 	for _, kind := range []client.Object{&v1alpha1.ServingRuntime{}, &v1alpha1.ClusterServingRuntime{}, &v1alpha1.ClusterStorageContainer{}} {
 		_, err := mgr.GetCache().GetInformer(ctx, kind)
 		errs = append(errs, err)
@@ -144,14 +126,10 @@ func (r *reconciler) prepareCache(ctx context.Context, mgr *manager.Manager) err
 	return errors.Join(errs...)
 }
 
-// isNews leaves out the echo of a status write. Outside Standard mode status is an input too:
+// needsPass leaves out the echo of a status write. Outside Standard mode status is an input too:
 // ModelMesh writes it, and a canary's split follows from it.
-func isNews(e event.UpdateEvent) bool {
+func needsPass(e event.UpdateEvent) bool {
 	return e.ObjectNew.(*v1beta1.InferenceService).Status.DeploymentMode != v1beta1.Standard || loop.IsEdit(e)
-}
-
-func serviceOfPod(_ context.Context, pod client.Object) []reconcile.Request {
-	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: pod.GetLabels()[v1beta1.ServiceLabel]}}}
 }
 
 func indexRuntime(obj client.Object) []string {

@@ -8,26 +8,30 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
-	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
 	"github.com/berth-serving/berth/internal/operator/admit"
 	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 // Defaulter returns the mutating webhook.
-func Defaulter(store *settings.Store) *admission.Webhook {
+func Defaulter(cache client.Reader, store *settings.Store) *admission.Webhook {
 	return admit.Defaulter(func(ctx context.Context, old, svc *v1beta1.InferenceService) error {
 		cfg, err := store.Get(ctx)
-		if err == nil {
-			manifest.SetDefaults(old, svc, cfg)
+		if err != nil {
+			return err
 		}
-		return err
+		if manifest.SetDefaults(old, svc, cfg); old != nil || manifest.Mode(svc, cfg) == v1beta1.ModelMesh {
+			return nil
+		}
+		return servingruntime.NoteAtCreation(ctx, cache, svc)
 	})
 }
 
 // Validator returns the validating webhook.
 func Validator(cache client.Reader, store *settings.Store) *admission.Webhook {
 	return admit.Validator(func(ctx context.Context, old, svc *v1beta1.InferenceService) (admit.Verdict, error) {
-		cfg, err := activation.Settings(ctx, cache, store)
+		cfg, err := engine.SettingsWithActivator(ctx, cache, store)
 		if err != nil {
 			return admit.Verdict{}, err
 		}

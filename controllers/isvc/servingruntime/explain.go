@@ -47,7 +47,7 @@ func Explain(svc *v1beta1.InferenceService, all []Runtime) (verdicts []Verdict) 
 
 // standing is for a runtime that could be chosen automatically.
 func (r Runtime) standing(chosen Runtime, svc *v1beta1.InferenceService) string {
-	switch sticks := chosen.serves(svc); {
+	switch sticks := chosen.ref() == keptRuntime(svc); {
 	case r == chosen && sticks:
 		return "serves the model already"
 	case r == chosen:

@@ -123,7 +123,10 @@ func named(svc *v1beta1.InferenceService, name string, all []Runtime) (Runtime, 
 }
 
 func automatic(svc *v1beta1.InferenceService, all []Runtime) (Runtime, error) {
-	model := svc.Spec.Predictor.Model
+	model, kept := svc.Spec.Predictor.Model, keptRuntime(svc)
+	if err := awaitRestored(svc, kept, all); err != nil {
+		return Runtime{}, err
+	}
 	var candidates []Runtime
 	var passedOver []string
 	for _, r := range all {
@@ -132,7 +135,7 @@ func automatic(svc *v1beta1.InferenceService, all []Runtime) (Runtime, error) {
 		}
 		if why := r.unfit(&svc.Spec.Predictor); why != "" {
 			passedOver = append(passedOver, r.Name+" "+why)
-		} else if r.serves(svc) {
+		} else if r.ref() == kept {
 			return r, nil
 		} else {
 			candidates = append(candidates, r)
@@ -151,17 +154,6 @@ func automatic(svc *v1beta1.InferenceService, all []Runtime) (Runtime, error) {
 	slices.Sort(passedOver)
 	return Runtime{}, failure.Stall(ReasonUnsupported, "no runtime can be chosen for %s: %s",
 		describe(model.ModelFormat), strings.Join(passedOver, "; "))
-}
-
-// serves reports whether r has already loaded svc's model. A newer, better runtime then does not
-// take over, since that would restart a model whose owner changed nothing.
-func (r Runtime) serves(svc *v1beta1.InferenceService) bool {
-	inUse := svc.Status.ServingRuntimeName
-	if r.IsCluster() {
-		inUse = svc.Status.ClusterServingRuntimeName
-	}
-	states := svc.Status.ModelStatus.States
-	return r.Name == inUse && states != nil && states.Active == v1beta1.Loaded
 }
 
 // unfit says why r, which lists the predictor's format, is not chosen automatically, or returns "".

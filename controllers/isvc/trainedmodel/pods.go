@@ -20,9 +20,9 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 const (
@@ -44,11 +44,13 @@ type podReport struct {
 
 // askPods returns what the predictor's pods report of the listed models. Pods that are starting count only while none serves.
 func askPods(ctx context.Context, cache client.Reader, svc *v1beta1.InferenceService, listed sets.Set[string]) ([]podReport, error) {
-	pods, err := backend.Pods(ctx, cache, svc.Namespace, map[string]string{v1beta1.ServiceLabel: svc.Name, v1beta1.ComponentLabel: string(v1beta1.PredictorComponent)})
+	pods, err := engine.Pods(ctx, cache, client.ObjectKeyFromObject(svc))
 	if err != nil {
 		return nil, err
 	}
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !runsSidecar(pod) })
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Labels[v1beta1.ComponentLabel] != string(v1beta1.PredictorComponent) || !runsSidecar(pod)
+	})
 	if slices.ContainsFunc(pods, isReady) {
 		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !isReady(pod) })
 	}

@@ -30,6 +30,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/manager"
 )
 
@@ -63,7 +64,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err := r.services.Get(ctx, req.NamespacedName, svc); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	} else if err != nil || svc.DeletionTimestamp != nil {
-		return r.orphans(ctx, req.NamespacedName, models.Items)
+		return failure.Result(r.orphans(ctx, req.NamespacedName, models.Items))
 	}
 	endpoint.Normalize(svc)
 	again, err := r.sync(ctx, svc, models.Items)
@@ -75,13 +76,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 // sync returns when to look at the service's pods again, or zero.
 func (r *reconciler) sync(ctx context.Context, svc *v1beta1.InferenceService, models []v1alpha1.TrainedModel) (time.Duration, error) {
-	h, err := r.describe(ctx, svc)
+	h, err := describe(ctx, r.services, svc)
 	if err != nil {
 		return 0, err
 	}
 	pass := r.applier.Begin(svc)
 	defer pass.Settle(ctx)
-	claims, listErr := r.writeList(ctx, pass, svc, h, models)
+	claims, listErr := writeList(ctx, pass, r.view.GetAPIReader(), svc, h, models)
 	if _, known := errors.AsType[*failure.Error](listErr); known {
 		h.multiModel = conditions.FromError(listErr)
 	} else if listErr != nil {
@@ -100,11 +101,11 @@ func (r *reconciler) sync(ctx context.Context, svc *v1beta1.InferenceService, mo
 	}
 	err = forEach(claims, func(c claim) error { return r.publish(ctx, c.model, c.labels(h), c.status(h, metav1.Now())) })
 	// This comes after the list, which is what the finalizer stands for.
-	releaseErr := forEach(models, func(m v1alpha1.TrainedModel) error { return r.release(ctx, &m) })
+	releaseErr := forEach(models, func(m v1alpha1.TrainedModel) error { return r.dropFinalizer(ctx, &m) })
 	return nextAsk(claims, h.pods), cmp.Or(err, releaseErr, listErr)
 }
 
-func (r *reconciler) describe(ctx context.Context, svc *v1beta1.InferenceService) (h host, err error) {
+func describe(ctx context.Context, runtimes client.Reader, svc *v1beta1.InferenceService) (h host, err error) {
 	h = host{name: svc.Name, url: svc.Status.URL, address: endpoint.Address(svc), ready: conditions.True("", ""), multiModel: conditions.True("", "")}
 	if why := endpoint.Unready(svc); why != "" {
 		h.ready = conditions.False(reasonNotReady, why)
@@ -114,7 +115,7 @@ func (r *reconciler) describe(ctx context.Context, svc *v1beta1.InferenceService
 			"InferenceService %s takes no TrainedModels; remove its own storageUri, or give its custom server MULTI_MODEL_SERVER=true", svc.Name))
 	}
 	// A server with gRPC alone can still load models. They just have no URL.
-	if h.protocol, err = endpoint.ProtocolOf(ctx, r.services, svc); failure.IsOutage(err) {
+	if h.protocol, err = endpoint.ProtocolOf(ctx, runtimes, svc); failure.IsOutage(err) {
 		return h, err
 	}
 	return h, nil
@@ -134,12 +135,12 @@ func memoryLimit(svc *v1beta1.InferenceService) resource.Quantity {
 
 // writeList allocates the service's memory, and stores the outcome in its ConfigMap. That is kept
 // when a service ceases to take models, since its old pods mount it.
-func (r *reconciler) writeList(ctx context.Context, pass *apply.Pass, svc *v1beta1.InferenceService, h host, models []v1alpha1.TrainedModel) ([]claim, error) {
+func writeList(ctx context.Context, pass apply.Writer, api loop.Getter, svc *v1beta1.InferenceService, h host, models []v1alpha1.TrainedModel) ([]claim, error) {
 	key, stored := client.ObjectKey{Namespace: svc.Namespace, Name: manifest.ModelConfigName(svc.Name)}, &corev1.ConfigMap{}
 	found, err := pass.Existing(ctx, key.Name, stored)
 	if err == nil && !found && h.multiModel.IsTrue() && len(models) > 0 {
 		// KServe's lacks the label, and its entries must not be lost.
-		err = client.IgnoreNotFound(r.view.GetAPIReader().Get(ctx, key, stored))
+		err = client.IgnoreNotFound(api.Get(ctx, key, stored))
 	}
 	if err != nil {
 		return nil, err

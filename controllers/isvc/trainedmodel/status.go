@@ -16,7 +16,6 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/operator/conditions"
-	"github.com/berth-serving/berth/internal/operator/loop"
 )
 
 const (
@@ -44,6 +43,7 @@ func (c claim) status(h host, now metav1.Time) v1alpha1.TrainedModelStatus {
 	set.Inform(v1alpha1.Loaded, c.loaded(h.pods))
 	status := v1alpha1.TrainedModelStatus{Status: *c.model.Status.Status.DeepCopy()}
 	set.Commit(&status.Status, c.model.Generation, now)
+	status.Annotations = labels.Merge(status.Annotations, labels.Set{hostedAnnotation: hostedMark(c.model)})
 	if c.listed != nil && h.protocol != "" {
 		if status.URL = h.protocol.URL(h.url, c.model.Name); h.address != "" {
 			status.Address = &serving.Address{URL: h.protocol.URL(h.address, c.model.Name)}
@@ -103,8 +103,7 @@ func (r *reconciler) publish(ctx context.Context, m *v1alpha1.TrainedModel, labe
 	}
 	pass := r.applier.Begin(m)
 	defer pass.Settle(ctx)
-	scope := loop.Scope{Pass: pass, Events: r.events}
-	return reporter.Publish(ctx, scope, m, &m.Status.Status, &status.Status, status)
+	return reporter.Publish(ctx, pass, r.events, m, &m.Status.Status, &status.Status, status)
 }
 
 // setLabels never sends or decodes the spec, which may not fit its Go type.
@@ -118,8 +117,8 @@ func (r *reconciler) setLabels(ctx context.Context, m *v1alpha1.TrainedModel, la
 	return err
 }
 
-// release lets a model that is being deleted go.
-func (r *reconciler) release(ctx context.Context, m *v1alpha1.TrainedModel) error {
+// dropFinalizer lets a model that is being deleted go.
+func (r *reconciler) dropFinalizer(ctx context.Context, m *v1alpha1.TrainedModel) error {
 	i := slices.Index(m.Finalizers, kserveFinalizer)
 	if m.DeletionTimestamp == nil || i < 0 {
 		return nil

@@ -42,13 +42,8 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	return SetupWithView(ctx, mgr, view)
-}
-
-// SetupWithView is Setup, given a manager whose cache has the models and their ConfigMaps.
-func SetupWithView(ctx context.Context, mgr, view *manager.Manager) error {
 	r := &reconciler{view: view, services: mgr.GetCache(), applier: apply.New(view, mgr.Name), events: mgr.GetEventRecorder(mgr.Name)}
-	err := view.GetFieldIndexer().IndexField(ctx, &v1alpha1.TrainedModel{}, hostIndex, func(m client.Object) []string {
+	err = view.GetFieldIndexer().IndexField(ctx, &v1alpha1.TrainedModel{}, hostIndex, func(m client.Object) []string {
 		return []string{hostOf(m.(*v1alpha1.TrainedModel))}
 	})
 	if err != nil {
@@ -65,7 +60,7 @@ func SetupWithView(ctx context.Context, mgr, view *manager.Manager) error {
 		}})).
 		WatchesRawSource(shared(&corev1.Pod{}, hostOfPod)).
 		Complete(r)
-	return cmp.Or(err, mgr.Add(reporter.Census(view.GetCache())))
+	return cmp.Or(err, mgr.Add(reporter.Counter(view.GetCache())))
 }
 
 func request(namespace, service string) []reconcile.Request {

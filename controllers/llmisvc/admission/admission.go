@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -19,23 +18,24 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/operator/admit"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 type validator struct {
-	client   client.Client
+	client   client.Reader
+	dryRun   client.Writer
 	settings *settings.Store
 	presets  compose.Naming
 }
 
-// Webhooks returns the handler of each path.
-func Webhooks(c client.Client, store *settings.Store, presets compose.Naming) map[string]http.Handler {
-	v := validator{c, store, presets}
+// Webhooks returns the handler of each path. DryRun has the API server check a service's route, and may be nil.
+func Webhooks(cache client.Reader, dryRun client.Writer, store *settings.Store, presets compose.Naming) map[string]*admission.Webhook {
+	v := validator{cache, dryRun, store, presets}
 	const prefix = "/validate-serving-kserve-io-"
-	return map[string]http.Handler{
+	return map[string]*admission.Webhook{
 		prefix + "v1alpha2-llminferenceservice":       admit.Validator(v.service),
 		prefix + "v1alpha1-llminferenceservice":       admit.Validator(v.olderService),
 		prefix + "v1alpha2-llminferenceserviceconfig": v.withDeletion(admit.Validator(v.config)),
@@ -44,7 +44,7 @@ func Webhooks(c client.Client, store *settings.Store, presets compose.Naming) ma
 }
 
 func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceService) (verdict admit.Verdict, _ error) {
-	cfg, err := activation.Settings(ctx, v.client, v.settings)
+	cfg, err := engine.SettingsWithActivator(ctx, v.client, v.settings)
 	if err != nil {
 		return verdict, err
 	}
@@ -77,7 +77,9 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 	if fault := composer.CheckOwnTemplates(svc, whole); fault != nil {
 		verdict.Errors = append(verdict.Errors, fault)
 	}
-	verdict.Errors = append(verdict.Errors, v.tryRoute(ctx, composer, svc)...)
+	if v.dryRun != nil {
+		verdict.Errors = append(verdict.Errors, v.tryRoute(ctx, composer, svc)...)
+	}
 	return verdict, nil
 }
 

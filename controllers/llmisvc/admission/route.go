@@ -26,11 +26,11 @@ func (v validator) tryRoute(ctx context.Context, composer compose.Composer, svc 
 	if err != nil {
 		return nil
 	}
-	plan, err := render.New(svc, composed, composer.Settings, render.Facts{})
+	resolved, err := render.New(svc, composed, composer.Settings, render.Facts{})
 	if err != nil {
 		return nil
 	}
-	err = v.client.Create(ctx, plan.HTTPRoute(&gatewayv1.HTTPRoute{}, false), client.DryRunAll)
+	err = v.dryRun.Create(ctx, resolved.HTTPRoute(&gatewayv1.HTTPRoute{}, false), client.DryRunAll)
 	refusal, isStatus := errors.AsType[*apierrors.StatusError](err)
 	if !isStatus || !apierrors.IsInvalid(err) || refusal.ErrStatus.Details == nil {
 		return nil

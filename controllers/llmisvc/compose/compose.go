@@ -122,11 +122,11 @@ func (c Composer) find(ctx context.Context, namespace, name, source string) (Lay
 			Without:       Without(config),
 		}, nil
 	}
-	cure := "create it, or correct spec.baseRefs"
+	remedy := "create it, or correct spec.baseRefs"
 	if source == "Preset" {
-		cure = "it is a preset, which the llmisvc-manager chart installs"
+		remedy = "it is a preset, which the llmisvc-manager chart installs"
 	}
-	return Layer{}, failure.Stall(ReasonNotFound, "there is no LLMInferenceServiceConfig %q in namespace %s; %s", name, strings.Join(places, " or "), cure)
+	return Layer{}, failure.Stall(ReasonNotFound, "there is no LLMInferenceServiceConfig %q in namespace %s; %s", name, strings.Join(places, " or "), remedy)
 }
 
 // Without returns the containers that a service or a config leaves out of what it inherits.

@@ -50,7 +50,7 @@ func CheckTemplates(spec *Spec, cfg *settings.Settings) *field.Error {
 }
 
 // CheckOwnTemplates reports the first template of the service itself that is past a limit. Inherited
-// is the result of Inherit. Other faults are left to status, since a config may yet cure them.
+// is the result of Inherit. Other faults are left to status, since a config may yet remedy them.
 func (c Composer) CheckOwnTemplates(svc *v1alpha2.LLMInferenceService, inherited *Spec) *field.Error {
 	e, own := expansion{values: newValues(svc, inherited, c.Settings, false)}, svc.Spec.DeepCopy()
 	own.Model.Name = nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
@@ -13,7 +12,9 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
+	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 // In a service's status: whether its pods speak TLS, and the release annotation's value when that was decided.
@@ -44,49 +45,50 @@ func chooseTLS(svc *v1alpha2.LLMInferenceService, cfg *settings.Settings, stoppe
 
 func (p *pass) applyCertificate(ctx context.Context) error {
 	var live, liveAuthority corev1.Secret
-	if _, err := p.Pass.Existing(ctx, p.plan.CertificateName(), &live); err != nil {
+	if _, err := p.Writer.Existing(ctx, p.resolved.CertificateName(), &live); err != nil {
 		return err
 	}
-	if _, err := p.Pass.Existing(ctx, p.plan.AuthorityName(), &liveAuthority); err != nil {
+	if _, err := p.Writer.Existing(ctx, p.resolved.AuthorityName(), &liveAuthority); err != nil {
 		return err
 	}
 	hosts, err := p.certifiedHosts(ctx)
 	if err != nil {
 		return err
 	}
-	certificate, authority, err := servingcert.Ensure(p.plan.Certificate(&live), p.plan.Authority(&liveAuthority), hosts, p.tls.released, time.Now())
+	certificate, authority, err := servingcert.Ensure(p.resolved.Certificate(&live), p.resolved.Authority(&liveAuthority), hosts, p.tls.released, p.Now)
 	if err != nil {
 		return err
 	}
-	p.renewAt, p.exposedAuthority = certificate.RenewAt, p.plan.TLS && authority.Exposed
-	if p.plan.TLS && !authority.Exposed {
-		p.plan.TrustPrivateAuthority()
+	p.RecheckAt(certificate.RenewAt)
+	p.exposedAuthority = p.resolved.TLS && authority.Exposed
+	if p.resolved.TLS && !authority.Exposed {
+		p.resolved.TrustPrivateAuthority()
 	}
 	// The authority is stored first, so that no certificate is ever without the key that signed it.
 	if len(authority.Data) > 0 {
-		if err := p.applyAll(ctx, p.plan.AuthoritySecret(authority)); err != nil {
+		if err := apply.All(ctx, p.Writer, p.resolved.AuthoritySecret(authority)); err != nil {
 			return err
 		}
 	}
-	return p.applyAll(ctx, p.plan.CertificateSecret(certificate))
+	return apply.All(ctx, p.Writer, p.resolved.CertificateSecret(certificate))
 }
 
 // certifiedHosts has addresses only while TLS is on, since pods then call each other by them.
 func (p *pass) certifiedHosts(ctx context.Context) ([]string, error) {
-	hosts := append([]string{"localhost", "127.0.0.1"}, p.plan.Hosts(p.plan.ServiceName())...)
-	if p.plan.Scheduler != nil {
-		hosts = append(hosts, p.plan.Hosts(p.plan.PickerName())...)
-	} else if pool := (&inferencev1.InferencePool{}); compose.PoolRef(p.plan.Spec) != "" && p.referencedPool(ctx, pool) == nil && pool.Spec.EndpointPickerRef != nil { // routing reports a failure
-		hosts = append(hosts, p.plan.Hosts(string(pool.Spec.EndpointPickerRef.Name))...)
+	hosts := append([]string{"localhost", "127.0.0.1"}, p.resolved.Hosts(p.resolved.ServiceName())...)
+	if p.resolved.Scheduler != nil {
+		hosts = append(hosts, p.resolved.Hosts(p.resolved.PickerName())...)
+	} else if pool := (&inferencev1.InferencePool{}); compose.PoolRef(p.resolved.Spec) != "" && p.referencedPool(ctx, pool) == nil && pool.Spec.EndpointPickerRef != nil { // routing reports a failure
+		hosts = append(hosts, p.resolved.Hosts(string(pool.Spec.EndpointPickerRef.Name))...)
 	}
-	if !p.plan.TLS {
+	if !p.resolved.TLS {
 		return hosts, nil
 	}
 	var service corev1.Service
-	_, err := p.Pass.Existing(ctx, p.plan.ServiceName(), &service)
+	_, err := p.Writer.Existing(ctx, p.resolved.ServiceName(), &service)
 	addresses := slices.Clone(service.Spec.ClusterIPs)
-	for _, engine := range p.plan.Engines {
-		for _, pod := range p.pods.of(engine) {
+	for _, w := range p.resolved.Engines {
+		for _, pod := range engine.Selected(p.runner.Pods(), w.Selector()) {
 			for _, address := range pod.Status.PodIPs {
 				addresses = append(addresses, address.IP)
 			}

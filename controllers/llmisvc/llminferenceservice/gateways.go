@@ -39,17 +39,17 @@ func (p *pass) gateway(ctx context.Context, key client.ObjectKey) (*gatewayv1.Ga
 	if !apierrors.IsNotFound(err) {
 		return g, err
 	}
-	cure := "correct the reference to it"
-	if key == p.plan.Settings.LLMGateway() {
-		cure = "correct the setting ingress.kserveIngressGateway"
+	remedy := "correct the reference to it"
+	if key == p.resolved.Settings.LLMGateway() {
+		remedy = "correct the setting ingress.kserveIngressGateway"
 	}
-	p.observe(v1alpha2.GatewaysReady, conditions.False(routestatus.ReasonNotFound, fmt.Sprintf("Gateway %s does not exist; create it, or %s", key, cure)))
+	p.observe(v1alpha2.GatewaysReady, conditions.False(routestatus.ReasonNotFound, fmt.Sprintf("Gateway %s does not exist; create it, or %s", key, remedy)))
 	return nil, nil
 }
 
 // checkNamedGateways notes whether those in gateway.refs are programmed.
 func (p *pass) checkNamedGateways(ctx context.Context) error {
-	for _, ref := range rules.Gateways(p.plan.Spec) {
+	for _, ref := range rules.Gateways(p.resolved.Spec) {
 		key := p.parentKey(gatewayv1.ParentReference{Namespace: &ref.Namespace, Name: ref.Name})
 		g, err := p.gateway(ctx, key)
 		if err != nil {
@@ -75,8 +75,8 @@ func programmed(g *gatewayv1.Gateway) metav1.Condition {
 	return metav1.Condition{Status: c.Status, Reason: c.Reason, Message: c.Message}
 }
 
-// gatewayGist leaves out the count of attached routes, which changes with every service.
-func gatewayGist(obj client.Object) any {
+// relevantOfGateway leaves out the count of attached routes, which changes with every service.
+func relevantOfGateway(obj client.Object) any {
 	g := obj.(*gatewayv1.Gateway)
 	return []any{g.Status.Addresses, programmed(g)}
 }

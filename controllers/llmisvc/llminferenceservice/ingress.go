@@ -16,11 +16,11 @@ import (
 )
 
 func (p *pass) ingresses(ctx context.Context) error {
-	refs := p.plan.Spec.Router.Ingress.Refs
+	refs := p.resolved.Spec.Router.Ingress.Refs
 	if len(refs) == 0 {
 		return p.applyIngress(ctx)
 	}
-	if errs := rules.IngressRefs(p.plan.Spec, p.svc.Namespace); len(errs) > 0 {
+	if errs := rules.IngressRefs(p.resolved.Spec, p.svc.Namespace); len(errs) > 0 {
 		p.observe(v1alpha2.IngressReady, conditions.FromError(failure.Stall(reasonRefsInvalid, "%v", errs.ToAggregate())))
 		return nil
 	}
@@ -41,7 +41,7 @@ func (p *pass) ingresses(ctx context.Context) error {
 // applyIngress gives the service those of its hosts that no other service has.
 func (p *pass) applyIngress(ctx context.Context) error {
 	p.hosts = nil // A failure leaves the Ingress as it is, and so the record of its hosts.
-	wanted, err := p.plan.IngressHosts()
+	wanted, err := p.resolved.IngressHosts()
 	if err != nil {
 		return err
 	}
@@ -53,12 +53,12 @@ func (p *pass) applyIngress(ctx context.Context) error {
 	if p.fail(v1alpha2.IngressReady, verdict.Clash); len(verdict.Granted) == 0 {
 		return nil
 	}
-	stored, err := apply.Child(ctx, p.Pass, p.plan.Ingress(verdict.Granted))
+	stored, err := apply.Child(ctx, p.Writer, p.resolved.Ingress(verdict.Granted, p.wakeTimeout))
 	if err != nil {
 		return err
 	}
 	for _, host := range verdict.Granted {
-		p.urls = append(p.urls, p.plan.Settings.Ingress.URLScheme+"://"+host)
+		p.urls = append(p.urls, p.resolved.Settings.Ingress.URLScheme+"://"+host)
 	}
 	state, err := routestatus.IngressState(ctx, p.References, stored)
 	p.observe(v1alpha2.IngressReady, state)

@@ -30,7 +30,7 @@ const reasonRefsInvalid = "RefsInvalid"
 
 // route applies the pool and the routes, and finds the service's addresses.
 func (p *pass) route(ctx context.Context) {
-	spec := p.plan.Spec
+	spec := p.resolved.Spec
 	router := ptr.Deref(spec.Router, v1alpha2.RouterSpec{})
 	// A step that fails keeps what it made before. One that is not wanted takes that away at once,
 	// since a service must not stay public for as long as something else is wrong with it.
@@ -41,9 +41,9 @@ func (p *pass) route(ctx context.Context) {
 		}
 		for _, kind := range kinds {
 			if err != nil {
-				p.Pass.Keep(kind)
+				p.Writer.Keep(kind)
 			} else {
-				err = p.Pass.Remove(ctx, kind, "")
+				err = p.Writer.Remove(ctx, kind, "")
 			}
 		}
 		p.fail(t, err)
@@ -55,12 +55,12 @@ func (p *pass) route(ctx context.Context) {
 	step(public && router.Ingress != nil, v1alpha2.IngressReady, p.ingresses, &networkingv1.Ingress{})
 
 	if p.addresses, p.url = p.discovery().Addresses(p.urls); p.url == "" {
-		p.url = p.plan.ClusterURL()
+		p.url = p.resolved.ClusterURL()
 		p.addresses = []serving.Address{{URL: p.url}}
 	}
 }
 
-// closeAccess is for a pass that cannot plan the service. It removes the routes that the service is
+// closeAccess is for a pass that cannot resolve the service. It removes the routes that the service is
 // known not to want, since that must wait for nothing.
 func (p *pass) closeAccess(ctx context.Context) (err error) {
 	known := &p.svc.Spec
@@ -72,21 +72,21 @@ func (p *pass) closeAccess(ctx context.Context) (err error) {
 	}
 	private := serving.IsClusterLocal(p.svc.Labels)
 	if private || (known != nil && (known.Router == nil || known.Router.Route == nil)) {
-		err = p.Pass.Remove(ctx, &gatewayv1.HTTPRoute{}, "")
+		err = p.Writer.Remove(ctx, &gatewayv1.HTTPRoute{}, "")
 	}
 	if private || (known != nil && (known.Router == nil || known.Router.Ingress == nil)) {
-		err = errors.Join(err, p.Pass.Remove(ctx, &networkingv1.Ingress{}, ""))
+		err = errors.Join(err, p.Writer.Remove(ctx, &networkingv1.Ingress{}, ""))
 	}
 	return err
 }
 
 func (p *pass) discovery() discovery.Options {
-	cfg := p.plan.Settings
+	cfg := p.resolved.Settings
 	return discovery.Options{Scheme: cfg.Ingress.URLScheme, Wildcard: p.Wildcard, ClusterDomain: cfg.Installation.ClusterDomain}
 }
 
 func (p *pass) pool(ctx context.Context) error {
-	if compose.PoolRef(p.plan.Spec) == "" {
+	if compose.PoolRef(p.resolved.Spec) == "" {
 		return p.applyPools(ctx)
 	}
 	pool := &inferencev1.InferencePool{}
@@ -104,7 +104,7 @@ func (p *pass) httpRoutes(ctx context.Context) error {
 	if err := p.checkNamedGateways(ctx); err != nil {
 		return err
 	}
-	http := rules.HTTP(p.plan.Spec)
+	http := rules.HTTP(p.resolved.Spec)
 	for _, ref := range http.Refs {
 		route := &gatewayv1.HTTPRoute{}
 		err := p.lookUp(ctx, p.inNamespace(strings.TrimSpace(ref.Name)), route)
@@ -127,16 +127,16 @@ func (p *pass) httpRoutes(ctx context.Context) error {
 
 func (p *pass) applyRoute(ctx context.Context, parents []gatewayv1.ParentReference) error {
 	var live gatewayv1.HTTPRoute
-	if _, err := p.Pass.Existing(ctx, p.plan.RouteName(), &live); err != nil {
+	if _, err := p.Writer.Existing(ctx, p.resolved.RouteName(), &live); err != nil {
 		return err
 	}
 	literal, err := p.takesPortNamesLiterally(ctx, parents)
 	if err != nil {
 		return err
 	}
-	whole := p.plan.HTTPRoute(&live, literal)
-	for _, desired := range p.plan.Published(whole) {
-		route, err := apply.Child(ctx, p.Pass, desired)
+	whole := p.resolved.HTTPRoute(&live, literal)
+	for _, desired := range p.resolved.Published(whole) {
+		route, err := apply.Child(ctx, p.Writer, desired)
 		if err == nil {
 			err = p.observeRoute(ctx, route, whole)
 		}
@@ -156,7 +156,7 @@ func (p *pass) observeRoute(ctx context.Context, route, whole *gatewayv1.HTTPRou
 	}
 	for _, ref := range route.Spec.ParentRefs {
 		key := p.parentKey(ref)
-		state := routestatus.RouteState(route, key, p.parts[p.plan.Engines[0].Condition].IsTrue())
+		state := routestatus.RouteState(route, key, p.parts[p.resolved.Engines[0].Condition].IsTrue())
 		if state.IsTrue() && !routestatus.IsCurrent(route) {
 			state = conditions.Progressing("RouteUpdating", fmt.Sprintf("waiting for Gateway %s to take up a change to HTTPRoute %s", key, route.Name))
 		}
@@ -173,7 +173,7 @@ func (p *pass) observeRoute(ctx context.Context, route, whole *gatewayv1.HTTPRou
 		parent.Section = ref.SectionName
 		urls, listens := p.discovery().RouteURLs(whole, parent)
 		// The manager can read any namespace's Gateway, but the service's owner may learn only of those that are meant for it.
-		if key.Namespace == p.svc.Namespace || key == p.plan.Settings.LLMGateway() || routestatus.Accepts(route, key) {
+		if key.Namespace == p.svc.Namespace || key == p.resolved.Settings.LLMGateway() || routestatus.Accepts(route, key) {
 			p.urls = append(p.urls, urls...)
 		}
 		if !listens {

@@ -19,53 +19,49 @@ import (
 
 // runScheduler runs the endpoint picker.
 func (p *pass) runScheduler(ctx context.Context) error {
-	if binding := p.plan.AuthBinding(); binding != nil {
+	if binding := p.resolved.AuthBinding(); binding != nil {
 		if err := p.applyBinding(ctx, binding); err != nil {
 			return err
 		}
 	}
-	running, err := p.run(ctx, p.plan.Scheduler)
-	if err != nil {
-		return err
-	}
-	return p.applyAll(ctx, p.plan.PickerService(running.template))
+	return p.run(ctx, p.resolved.Scheduler)
 }
 
 // monitor has the pods scraped, where the Prometheus Operator is installed.
 func (p *pass) monitor(ctx context.Context) error {
-	if !p.plan.WantsMonitors() {
+	if !p.resolved.WantsMonitors() {
 		return nil
 	}
 	if p.Kinds.Serves(p.Owner, &monitoringv1.PodMonitor{}) {
-		if err := p.applyAll(ctx, p.plan.PodMonitor()); err != nil {
+		if err := apply.All(ctx, p.Writer, p.resolved.PodMonitor()); err != nil {
 			return err
 		}
 	}
-	if !p.plan.WantsPickerMonitor() || p.namespaces.IsLimited() || !p.Kinds.Serves(p.Owner, &monitoringv1.ServiceMonitor{}) {
+	if !p.resolved.WantsPickerMonitor() || p.namespaces.IsLimited() || !p.Kinds.Serves(p.Owner, &monitoringv1.ServiceMonitor{}) {
 		return nil
 	}
-	children, binding := p.plan.PickerMonitor()
+	children, binding := p.resolved.PickerMonitor()
 	if err := p.applyBinding(ctx, binding); err != nil {
 		return err
 	}
-	return p.applyAll(ctx, children...)
+	return apply.All(ctx, p.Writer, children...)
 }
 
 // applyPools makes the pool in each API group that the cluster serves. One that works is enough.
 func (p *pass) applyPools(ctx context.Context) error {
-	if !p.plan.Pools && !p.plan.AlphaPools {
+	if !p.resolved.Pools && !p.resolved.AlphaPools {
 		return p.noPools
 	}
 	var states []conditions.State
-	if p.plan.Pools {
-		pool, err := apply.Child(ctx, p.Pass, p.plan.Pool())
+	if p.resolved.Pools {
+		pool, err := apply.Child(ctx, p.Writer, p.resolved.Pool())
 		if err != nil {
 			return err
 		}
 		states = append(states, poolState(pool.Name, pool.Status.Parents))
 	}
-	if p.plan.AlphaPools {
-		pool, err := apply.Child(ctx, p.Pass, p.plan.AlphaPool())
+	if p.resolved.AlphaPools {
+		pool, err := apply.Child(ctx, p.Writer, p.resolved.AlphaPool())
 		if err != nil {
 			return err
 		}
@@ -81,10 +77,10 @@ func (p *pass) applyPools(ctx context.Context) error {
 func (p *pass) referencedPool(ctx context.Context, pool *inferencev1.InferencePool) error {
 	err := p.Require(ctx, pool)
 	if err == nil {
-		err = p.lookUp(ctx, p.inNamespace(p.plan.PoolName()), pool)
+		err = p.lookUp(ctx, p.inNamespace(p.resolved.PoolName()), pool)
 	}
 	if apierrors.IsNotFound(err) {
-		return failure.Stall(reasonRefsInvalid, "there is no InferencePool %q in %s; create it, or correct spec.router.scheduler.pool.ref", p.plan.PoolName(), inferencev1.GroupName)
+		return failure.Stall(reasonRefsInvalid, "there is no InferencePool %q in %s; create it, or correct spec.router.scheduler.pool.ref", p.resolved.PoolName(), inferencev1.GroupName)
 	}
 	return err
 }

@@ -1,9 +1,6 @@
 package llminferenceservice
 
 import (
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,22 +40,18 @@ var subjects = map[serving.ConditionType]string{
 type outcome struct {
 	stopped    bool
 	tls        tlsChoice
-	plan       *render.Plan
+	resolved   *render.Resolved
 	unresolved error
 
 	parts      map[serving.ConditionType]conditions.State
 	autoscaler conditions.State
 	sleeping   conditions.State
-	// wakeDue is when a workload that is waking ceases to count as ready.
-	wakeDue time.Time
+	// wakeTimeout is how long the activator may hold a request for the main workload.
+	wakeTimeout time.Duration
 	// main is the template of the main workload's serving pods, if that was applied.
 	main    *corev1.PodTemplateSpec
 	mounted []modelmount.Result
-	// held describes the workloads for which a newer template waits.
-	held []string
-	// inherited is true if one of those runs KServe's template.
-	inherited bool
-	renewAt   time.Time
+	pending revision.Pending
 
 	// exposedAuthority is true while pods use TLS under an authority whose key they once had.
 	exposedAuthority bool
@@ -80,13 +73,6 @@ func (o *outcome) observe(t serving.ConditionType, states ...conditions.State) {
 			o.parts[t] = state
 		}
 	}
-}
-
-func appendIf(list []string, item string, wanted bool) []string {
-	if wanted && !slices.Contains(list, item) {
-		return append(list, item)
-	}
-	return list
 }
 
 func (o *outcome) status(svc *v1alpha2.LLMInferenceService, presets compose.Naming, now metav1.Time) v1alpha2.LLMInferenceServiceStatus {
@@ -132,9 +118,9 @@ func (o *outcome) record(status *v1alpha2.LLMInferenceServiceStatus, svc *v1alph
 	if o.hosts != nil {
 		hostclaim.Record(&status.Status, o.hosts.Granted)
 	}
-	if o.plan != nil {
+	if o.resolved != nil {
 		status.AppliedConfigs = nil
-		for _, layer := range o.plan.Layers {
+		for _, layer := range o.resolved.Layers {
 			status.AppliedConfigs = append(status.AppliedConfigs, layer.AppliedConfig)
 		}
 	}
@@ -173,18 +159,12 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 	if o.sleeping.Status != "" {
 		set.Inform(serving.Sleeping, o.sleeping)
 	}
-	var waiting []string
-	if len(o.held) > 0 {
-		waiting = append(waiting, "a newer pod template waits for the "+strings.Join(o.held, " and the "))
+	pending := o.pending
+	if o.tls.waiting {
+		pending.AddOther("a change of the setting ingress.enableLLMInferenceServiceTLS waits")
 	}
-	waiting = appendIf(waiting, "a change of the setting ingress.enableLLMInferenceServiceTLS waits", o.tls.waiting)
-	waiting = appendIf(waiting, "a new certificate authority waits, since the pods have had the key of the present one", o.exposedAuthority)
-	reason := "DefaultsChanged"
-	if o.inherited {
-		reason = revision.ReasonInherited
+	if o.exposedAuthority {
+		pending.AddOther("a new certificate authority waits, since the pods have had the key of the present one")
 	}
-	if len(waiting) > 0 {
-		set.Inform(v1beta1.TemplatePending, conditions.True(reason,
-			fmt.Sprintf("%s; to roll it out, give the annotation %s a new value", strings.Join(waiting, ", and "), v1beta1.ReleaseAnnotation)))
-	}
+	pending.Report(set)
 }

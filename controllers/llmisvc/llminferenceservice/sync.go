@@ -3,10 +3,13 @@ package llminferenceservice
 import (
 	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,27 +19,69 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
-	"github.com/berth-serving/berth/controllers/llmisvc/rules"
-	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/engine"
+	"github.com/berth-serving/berth/internal/serving/hostclaim"
 )
 
 // sharedPickerConfig starts the names of the ConfigMaps that any service may use from the manager's namespace.
 const sharedPickerConfig = "config-scheduler-"
 
+// A Syncer makes passes over LLMInferenceServices. The controller and the kubectl plugin share it.
+type Syncer struct {
+	Options
+	Engine *engine.Engine
+	claims *hostclaim.Claims
+	// gatewayServices holds the metadata of the Services that belong to Gateways.
+	gatewayServices client.Reader
+	// namespaces is the manager's limit. With one, it has no right to ClusterRoleBindings.
+	namespaces manager.Namespaces
+}
+
+// NewSyncer returns one that watches nothing.
+func NewSyncer(opts Options, gatewayServices client.Reader) *Syncer {
+	// KServe's pods have only the second label.
+	ownerOf := func(pod client.Object) string {
+		return cmp.Or(pod.GetLabels()[render.ServiceLabel], pod.GetLabels()[render.NameLabel])
+	}
+	return &Syncer{Options: opts, gatewayServices: gatewayServices, Engine: &engine.Engine{Kind: Kind, OwnerOf: ownerOf}}
+}
+
+// Sync brings a service's children in line with it, and returns its status.
+func (y *Syncer) Sync(ctx context.Context, s *loop.Scope, svc *v1alpha2.LLMInferenceService) (v1alpha2.LLMInferenceServiceStatus, error) {
+	runner, err := y.Engine.Open(ctx, s, svc)
+	if err != nil {
+		return svc.Status, err
+	}
+	if len(svc.Status.Annotations) == 0 { // The service is new, or restored.
+		svc.Status.Annotations = lasting(runner.Notes.Status)
+	}
+	p := &pass{Syncer: y, Scope: s, outcome: &outcome{}, svc: svc, runner: runner}
+	err = p.sync(ctx)
+	status := p.status(svc, y.Presets, metav1.NewTime(s.Now))
+	runner.Notes.Status = lasting(status.Annotations)
+	return status, failure.Worse(err, runner.SaveNotes(ctx))
+}
+
+// lasting returns those annotations of a status that a restore must not lose: the presets' names, and whether pods speak TLS.
+func lasting(annotations map[string]string) map[string]string {
+	annotations = maps.Clone(annotations)
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return key != tlsRecord && key != releaseRecord && !compose.IsPreset(key) })
+	return annotations
+}
+
 // A pass is one reconcile of one service.
 type pass struct {
-	*reconciler
-	loop.Scope
+	*Syncer
+	*loop.Scope
 	*outcome
-	svc  *v1alpha2.LLMInferenceService
-	pods pods
-	// front is the workload Service's dealings with the activator.
-	front *activation.Front
+	svc    *v1alpha2.LLMInferenceService
+	runner *engine.Runner
 	// bindings names the ClusterRoleBindings that the service still needs.
 	bindings []string
 	// noPools says why neither kind of InferencePool can be used.
@@ -46,36 +91,28 @@ type pass struct {
 }
 
 // sync brings the children in line with the service. One part's failure does not hold up the others.
-func (p *pass) sync(ctx context.Context) (err error) {
+func (p *pass) sync(ctx context.Context) error {
 	p.stopped = render.Enabled(p.svc, serving.StopAnnotation)
-	p.plan, p.unresolved = p.resolve(ctx)
+	p.resolved, p.unresolved = p.resolve(ctx)
 	if p.stopped {
 		return p.prune(ctx) // whether or not the service can be resolved
 	} else if p.unresolved != nil {
 		return failure.Worse(p.unresolved, p.closeAccess(ctx))
 	}
-	if p.pods, err = listPods(ctx, p.Cache, p.Owner); err == nil {
-		p.front, err = p.activator.Open(ctx, p.Scope, p.plan.ServiceName(), rules.Wish(p.plan.Spec, p.svc.Annotations, p.plan.TLS))
-	}
-	if err != nil {
-		p.unresolved = err
-		return failure.Worse(err, p.closeAccess(ctx))
-	}
 
-	main := p.plan.Engines[0].Condition
+	main := p.resolved.Engines[0].Condition
 	p.fail(main, p.applyCertificate(ctx))
-	for _, engine := range p.plan.Engines {
-		p.fail(engine.Condition, p.runEngine(ctx, engine))
+	for _, w := range p.resolved.Engines {
+		p.fail(w.Condition, p.run(ctx, w))
 	}
-	p.fail(main, p.applyService(ctx))
-	if p.plan.Scheduler != nil {
+	if p.resolved.Scheduler != nil {
 		p.fail(v1alpha2.SchedulerWorkloadReady, p.runScheduler(ctx))
 	}
 	p.fail(main, p.monitor(ctx))
 	complete := p.err == nil
 	p.route(ctx)
 	if complete {
-		p.err = failure.Worse(p.err, p.prune(ctx))
+		p.err = failure.Worse(p.err, errors.Join(p.prune(ctx), p.pruneHistory(ctx)))
 	}
 	return p.err
 }
@@ -89,11 +126,20 @@ func (p *pass) fail(t serving.ConditionType, err error) {
 }
 
 func (p *pass) prune(ctx context.Context) error {
-	return cmp.Or(p.Pass.Prune(ctx), p.pruneBindings(ctx, p.Owner, p.bindings...))
+	return cmp.Or(p.Writer.Prune(ctx), p.pruneBindings(ctx, p.Scope, p.bindings...))
 }
 
-// resolve reads what decides the shape of the service, and plans it.
-func (p *pass) resolve(ctx context.Context) (*render.Plan, error) {
+func (p *pass) pruneHistory(ctx context.Context) error {
+	var names []string
+	for _, w := range p.resolved.Workloads() {
+		name, _ := w.Names()
+		names = append(names, name)
+	}
+	return p.runner.Prune(ctx, names...)
+}
+
+// resolve reads what decides the shape of the service, and divides it into workloads.
+func (p *pass) resolve(ctx context.Context) (*render.Resolved, error) {
 	cfg, err := p.Settings.Get(ctx)
 	if err != nil {
 		return nil, err

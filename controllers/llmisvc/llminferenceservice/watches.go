@@ -1,7 +1,6 @@
 package llminferenceservice
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -29,12 +28,10 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
-	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/hostclaim"
-	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // +kubebuilder:rbac:groups=serving.kserve.io,resources=llminferenceservices,verbs=get;list;watch;patch
@@ -46,6 +43,7 @@ import (
 // +kubebuilder:rbac:groups="",resources=configmaps,resourceNames=global-ca-bundle,verbs=create;patch
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch;delete
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=apps,resources=controllerrevisions,verbs=list;watch;create;delete
 // +kubebuilder:rbac:groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingressclasses,verbs=get;list;watch
@@ -57,7 +55,7 @@ import (
 // +kubebuilder:rbac:groups=keda.sh,resources=scaledobjects,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=monitoring.coreos.com,resources=podmonitors;servicemonitors,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=roles;rolebindings,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=clusterrolebindings,verbs=get;list;watch;create;update;delete
+// +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=clusterrolebindings,verbs=list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=clusterroles,resourceNames="system:auth-delegator";berth-llmisvc-metrics-reader,verbs=bind
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
@@ -67,17 +65,29 @@ import (
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=get;list;watch
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;create;update
 
+// Kind is the controller's.
+const Kind = "LLMInferenceService"
+
 // baseRefIndex finds the services that name a config.
 const baseRefIndex = "baseRef"
 
+// ChildKinds are the kinds of a service's children.
+func ChildKinds() []client.Object {
+	return []client.Object{
+		&appsv1.Deployment{}, &corev1.Service{}, &corev1.Secret{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
+		&autoscalingv2.HorizontalPodAutoscaler{}, &networkingv1.Ingress{}, &gatewayv1.HTTPRoute{}, &lwsv1.LeaderWorkerSet{},
+		&inferencev1.InferencePool{}, &thirdparty.AlphaInferencePool{}, &thirdparty.VariantAutoscaling{}, &kedav1.ScaledObject{},
+		&monitoringv1.PodMonitor{}, &monitoringv1.ServiceMonitor{},
+	}
+}
+
 // Setup adds the controller to mgr.
 func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) {
-	r := &reconciler{Loop: loop.New(mgr, "LLMInferenceService"), Options: opts, api: mgr.GetAPIReader(), namespaces: mgr.Namespaces}
-	enqueue := handler.EnqueueRequestsFromMapFunc
+	r := &reconciler{Loop: loop.New(mgr, Kind), Syncer: NewSyncer(opts, nil)}
+	r.namespaces = mgr.Namespaces
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1alpha2.LLMInferenceService{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: loop.IsEdit})).
-		Watches(&v1alpha2.LLMInferenceServiceConfig{}, r.EnqueuePaced(r.heirs)).
-		Watches(&corev1.Pod{}, enqueue(serviceOfPod)).
+		Watches(&v1alpha2.LLMInferenceServiceConfig{}, r.EnqueuePaced(r.servicesUsingConfig)).
 		Watches(&v1alpha1.ClusterStorageContainer{}, r.EnqueuePaced(r.allServices)).
 		Watches(&corev1.ConfigMap{}, r.EnqueuePaced(r.allServices)). // the cache holds only the settings
 		WatchesRawSource(r.References.Source(&corev1.ServiceAccount{})).
@@ -85,53 +95,33 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 		WatchesRawSource(r.References.Source(&networkingv1.IngressClass{})).
 		WatchesRawSource(r.References.Source(&corev1.ConfigMap{})).
 		WatchesRawSource(r.References.StatusSource(&networkingv1.Ingress{}, func(o client.Object) any { return o.(*networkingv1.Ingress).Status }))
-	if err := r.Build(ctx, b, r,
-		&appsv1.Deployment{}, &corev1.Service{}, &corev1.Secret{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
-		&autoscalingv2.HorizontalPodAutoscaler{}, &networkingv1.Ingress{},
-	); err != nil {
+	if err := r.Build(ctx, b, r, ChildKinds()...); err != nil {
 		return err
 	}
-	if r.activator, err = activation.NewLink(ctx, mgr, r.Loop, "LLMInferenceService", r.allServices); err != nil {
+	if r.claims, err = hostclaim.New(mgr, r.Loop, Kind, v1beta1.ServiceLabel); err != nil {
 		return err
 	}
-	if r.claims, err = hostclaim.New(mgr, r.Loop, "LLMInferenceService", v1beta1.ServiceLabel); err != nil {
-		return err
-	}
-	r.caches, err = modelcache.NewFinder(ctx, mgr, r.Kinds, r.Watch)
-	return errors.Join(err,
-		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, podIndex, indexPod),
+	return errors.Join(
+		r.Engine.Watch(ctx, mgr, r.Loop), r.Engine.WatchModels(ctx, mgr, r.Loop, r.allServices),
 		mgr.GetFieldIndexer().IndexField(ctx, &v1alpha2.LLMInferenceService{}, baseRefIndex, indexBaseRefs),
 		r.claims.WatchOwn(ctx, &v1alpha2.LLMInferenceService{}, &v1alpha2.LLMInferenceServiceList{}),
 		r.claims.WatchOwn(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
 		r.claims.WatchOthers(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
-		r.watchBindings(ctx, mgr), r.watchOptional(ctx), r.watchGateways(ctx, mgr), mgr.Add(reporter.Census(mgr.GetCache())),
+		r.watchBindings(mgr), r.watchPools(ctx), r.watchGateways(ctx, mgr), mgr.Add(reporter.Counter(mgr.GetCache())),
 	)
 }
 
-func (r *reconciler) watchBindings(ctx context.Context, mgr *manager.Manager) error {
+func (r *reconciler) watchBindings(mgr *manager.Manager) error {
 	if r.namespaces.IsLimited() {
 		return nil
 	}
-	return errors.Join(
-		r.Watch(source.Kind[client.Object](mgr.GetCache(), &rbacv1.ClusterRoleBinding{}, handler.EnqueueRequestsFromMapFunc(holderOfBinding))),
-		mgr.GetFieldIndexer().IndexField(ctx, &rbacv1.ClusterRoleBinding{}, bindingIndex, indexBinding),
-	)
+	return r.Watch(source.Kind[client.Object](mgr.GetCache(), &rbacv1.ClusterRoleBinding{}, handler.EnqueueRequestsFromMapFunc(holderOfBinding)))
 }
 
-func (r *reconciler) watchOptional(ctx context.Context) error {
-	const extension, prometheus = "the Gateway API Inference Extension", "the Prometheus Operator"
-	return errors.Join(
-		r.OwnOptional(ctx, &lwsv1.LeaderWorkerSet{}, "LeaderWorkerSet"),
-		r.OwnOptional(ctx, &thirdparty.VariantAutoscaling{}, "llm-d's Workload Variant Autoscaler"),
-		r.OwnOptional(ctx, &kedav1.ScaledObject{}, "KEDA"),
-		r.OwnOptional(ctx, &monitoringv1.PodMonitor{}, prometheus),
-		r.OwnOptional(ctx, &monitoringv1.ServiceMonitor{}, prometheus),
-		r.OwnOptional(ctx, &thirdparty.AlphaInferencePool{}, extension),
-		r.Kinds.Add(ctx, &inferencev1.InferencePool{}, extension, func(ctx context.Context) error {
-			status := func(o client.Object) any { return o.(*inferencev1.InferencePool).Status }
-			return errors.Join(r.Watch(r.References.StatusSource(&inferencev1.InferencePool{}, status)), r.Own(ctx, &inferencev1.InferencePool{}))
-		}),
-	)
+func (r *reconciler) watchPools(ctx context.Context) error {
+	return r.Kinds.Add(ctx, &inferencev1.InferencePool{}, func(context.Context) error {
+		return r.Watch(r.References.StatusSource(&inferencev1.InferencePool{}, func(o client.Object) any { return o.(*inferencev1.InferencePool).Status }))
+	})
 }
 
 func (r *reconciler) watchGateways(ctx context.Context, mgr *manager.Manager) error {
@@ -139,23 +129,18 @@ func (r *reconciler) watchGateways(ctx context.Context, mgr *manager.Manager) er
 	if err != nil {
 		return err
 	}
-	r.gatewayServices = cmp.Or[client.Reader](r.GatewayServices, services)
-	return r.Kinds.Add(ctx, &gatewayv1.HTTPRoute{}, "Gateway API", func(ctx context.Context) error {
+	r.gatewayServices = services
+	return r.Kinds.Add(ctx, &gatewayv1.HTTPRoute{}, func(ctx context.Context) error {
 		service := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}}
 		return errors.Join(
 			r.Watch(source.Kind[client.Object](services, service, r.EnqueuePaced(r.allServices), predicate.LabelChangedPredicate{})),
 			r.Watch(r.References.Source(&corev1.Service{})),
 			r.Watch(r.References.Source(&gatewayv1.GatewayClass{})),
-			r.Watch(r.References.StatusSource(&gatewayv1.Gateway{}, gatewayGist)),
+			r.Watch(r.References.StatusSource(&gatewayv1.Gateway{}, relevantOfGateway)),
 			r.Watch(r.References.StatusSource(&gatewayv1.HTTPRoute{}, func(o client.Object) any { return o.(*gatewayv1.HTTPRoute).Status })),
-			r.Own(ctx, &gatewayv1.HTTPRoute{}),
 			r.claims.WatchOthers(ctx, &gatewayv1.HTTPRoute{}, &gatewayv1.HTTPRouteList{}),
 		)
 	})
-}
-
-func serviceOfPod(_ context.Context, pod client.Object) []reconcile.Request {
-	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: serviceName(pod)}}}
 }
 
 // holderOfBinding also wakes a service that was deleted while the manager was down, so that its binding goes.
@@ -173,8 +158,8 @@ func indexBaseRefs(obj client.Object) (names []string) {
 	return names
 }
 
-// heirs returns the services that may inherit a config.
-func (r *reconciler) heirs(ctx context.Context, config client.Object) []reconcile.Request {
+// servicesUsingConfig returns the services that may inherit a config.
+func (r *reconciler) servicesUsingConfig(ctx context.Context, config client.Object) []reconcile.Request {
 	var opts []client.ListOption
 	if cfg, err := r.Settings.Get(ctx); err == nil && config.GetNamespace() != cfg.Installation.Namespace {
 		opts = append(opts, client.InNamespace(config.GetNamespace()))

@@ -18,19 +18,19 @@ const (
 )
 
 // CertificateName is the name of the Secret with the pods' certificate.
-func (p *Plan) CertificateName() string { return p.name("-kserve-self-signed-certs") }
+func (res *Resolved) CertificateName() string { return res.name("-kserve-self-signed-certs") }
 
 // CertificateSecret returns that Secret.
-func (p *Plan) CertificateSecret(c servingcert.Certificate) *corev1.Secret {
-	s := &corev1.Secret{ObjectMeta: p.meta(p.CertificateName(), "workload"), Type: corev1.SecretTypeTLS, Data: c.Data}
-	s.Annotations = map[string]string{p.Settings.LLM.RenewalAnnotations()[0]: c.RenewAt.UTC().Format(time.RFC3339)}
+func (res *Resolved) CertificateSecret(c servingcert.Certificate) *corev1.Secret {
+	s := &corev1.Secret{ObjectMeta: res.meta(res.CertificateName(), "workload"), Type: corev1.SecretTypeTLS, Data: c.Data}
+	s.Annotations = map[string]string{res.Settings.LLM.RenewalAnnotations()[0]: c.RenewAt.UTC().Format(time.RFC3339)}
 	return s
 }
 
 // Certificate reads back what CertificateSecret wrote.
-func (p *Plan) Certificate(s *corev1.Secret) servingcert.Certificate {
+func (res *Resolved) Certificate(s *corev1.Secret) servingcert.Certificate {
 	c := servingcert.Certificate{Data: s.Data}
-	for _, key := range p.Settings.LLM.RenewalAnnotations() {
+	for _, key := range res.Settings.LLM.RenewalAnnotations() {
 		if at, err := time.Parse(time.RFC3339, s.Annotations[key]); err == nil && c.RenewAt.IsZero() {
 			c.RenewAt = at
 		}
@@ -39,11 +39,11 @@ func (p *Plan) Certificate(s *corev1.Secret) servingcert.Certificate {
 }
 
 // AuthorityName is the name of the Secret with the key that signs the pods' certificate. No pod mounts it.
-func (p *Plan) AuthorityName() string { return p.name("-kserve-authority") }
+func (res *Resolved) AuthorityName() string { return res.name("-kserve-authority") }
 
 // AuthoritySecret returns that Secret.
-func (p *Plan) AuthoritySecret(a servingcert.Authority) *corev1.Secret {
-	s := &corev1.Secret{ObjectMeta: p.meta(p.AuthorityName(), "workload"), Type: corev1.SecretTypeTLS, Data: a.Data}
+func (res *Resolved) AuthoritySecret(a servingcert.Authority) *corev1.Secret {
+	s := &corev1.Secret{ObjectMeta: res.meta(res.AuthorityName(), "workload"), Type: corev1.SecretTypeTLS, Data: a.Data}
 	if a.Exposed {
 		s.Annotations = map[string]string{exposedAnnotation: "true"}
 	}
@@ -51,13 +51,13 @@ func (p *Plan) AuthoritySecret(a servingcert.Authority) *corev1.Secret {
 }
 
 // Authority reads back what AuthoritySecret wrote.
-func (p *Plan) Authority(s *corev1.Secret) servingcert.Authority {
+func (res *Resolved) Authority(s *corev1.Secret) servingcert.Authority {
 	return servingcert.Authority{Data: s.Data, Exposed: s.Annotations[exposedAnnotation] != ""}
 }
 
 // TrustPrivateAuthority marks every pod template. Call it before any revision is chosen.
-func (p *Plan) TrustPrivateAuthority() {
-	for _, w := range p.Workloads() {
+func (res *Resolved) TrustPrivateAuthority() {
+	for _, w := range res.Workloads() {
 		for _, pod := range w.Pods {
 			metav1.SetMetaDataAnnotation(&pod.Template.ObjectMeta, trustAnnotation, "true")
 		}

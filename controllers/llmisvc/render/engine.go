@@ -26,9 +26,9 @@ const (
 // completeEngine adds what no preset can know, or what those of KServe leave out.
 func (w *Workload) completeEngine(pod *corev1.PodSpec) {
 	if sidecar := podspec.Container(pod.InitContainers, sidecarContainer); sidecar != nil {
-		podspec.DefaultEnv(sidecar, "INFERENCE_POOL_NAME", w.Plan.PoolName())
+		podspec.DefaultEnv(sidecar, "INFERENCE_POOL_NAME", w.Resolved.PoolName())
 		if i := slices.IndexFunc(sidecar.Command, isPoolGroupFlag); i >= 0 {
-			sidecar.Command[i] = poolGroupFlag + w.Plan.poolGroup()
+			sidecar.Command[i] = poolGroupFlag + w.Resolved.poolGroup()
 		}
 	}
 	c := podspec.Container(pod.Containers, mainContainer)
@@ -69,7 +69,7 @@ func (w *Workload) missingFlags(c *corev1.Container) (flags []string) {
 		add(p.Expert, "--enable-expert-parallel")
 	}
 	var modules []string
-	for _, a := range w.Plan.adapters() {
+	for _, a := range w.Resolved.adapters() {
 		modules = append(modules, podspec.Literal(a.module()))
 	}
 	add(len(modules) > 0, "--lora-modules", modules...)

@@ -51,7 +51,7 @@ func (w *Workload) identifyEngine() {
 	case named != "":
 		w.identify(Identity{Name: named, Source: named})
 	case w.IsGroup():
-		w.identify(Identity{Name: w.Plan.name("-kserve-mn" + w.suffix())})
+		w.identify(Identity{Name: w.Resolved.name("-kserve-mn" + w.suffix())})
 	case w.Spec.Template != nil && podspec.Container(w.Spec.Template.InitContainers, sidecarContainer) != nil:
 		w.identify(Identity{Name: w.Name, component: "workload"})
 	}
@@ -61,7 +61,7 @@ func (w *Workload) identifyEngine() {
 // one. Either may be empty.
 func (w *Workload) ServiceAccount(source, live *corev1.ServiceAccount) *corev1.ServiceAccount {
 	account := &corev1.ServiceAccount{
-		ObjectMeta: w.Plan.meta(w.Identity.Name, w.Identity.component),
+		ObjectMeta: w.Resolved.meta(w.Identity.Name, w.Identity.component),
 		Secrets:    source.Secrets, ImagePullSecrets: slices.Clone(source.ImagePullSecrets),
 	}
 	account.Annotations = withoutOurs(source.Annotations) // they may name a cloud identity
@@ -114,7 +114,7 @@ func (w *Workload) electionRules(template *corev1.PodTemplateSpec) []rbacv1.Poli
 		return nil
 	}
 	// The Inference Extension names the Lease after the pool.
-	lease := fmt.Sprintf("epp-%s-%s.gateway-api-inference-extension.sigs.k8s.io", w.Plan.Service.Namespace, w.Plan.PoolName())
+	lease := fmt.Sprintf("epp-%s-%s.gateway-api-inference-extension.sigs.k8s.io", w.Resolved.Service.Namespace, w.Resolved.PoolName())
 	groups, leases := []string{"coordination.k8s.io"}, []string{"leases"}
 	return []rbacv1.PolicyRule{
 		{APIGroups: groups, Resources: leases, Verbs: []string{"create"}}, // RBAC cannot limit this to a name.
@@ -123,7 +123,7 @@ func (w *Workload) electionRules(template *corev1.PodTemplateSpec) []rbacv1.Poli
 }
 
 func (w *Workload) grant(stem, component string, rules ...rbacv1.PolicyRule) []client.Object {
-	p := w.Plan
+	p := w.Resolved
 	role := &rbacv1.Role{ObjectMeta: p.meta(p.name(stem+"-role"), component), Rules: rules}
 	return []client.Object{role, &rbacv1.RoleBinding{
 		ObjectMeta: p.meta(p.name(stem+"-rb"), component),
@@ -132,8 +132,8 @@ func (w *Workload) grant(stem, component string, rules ...rbacv1.PolicyRule) []c
 	}}
 }
 
-func (p *Plan) subjects(account string) []rbacv1.Subject {
-	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: p.Service.Namespace, Name: account}}
+func (res *Resolved) subjects(account string) []rbacv1.Subject {
+	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: res.Service.Namespace, Name: account}}
 }
 
 const authBinding, metricsBinding = "-epp-auth-rb", "-epp-metrics-rb"
@@ -142,24 +142,24 @@ func bindingName(service client.ObjectKey, suffix string) string {
 	return names.Child(service.Namespace, "-"+service.Name+suffix)
 }
 
-// IsBindingOf reports whether name is that of a ClusterRoleBinding that the service may have.
-func IsBindingOf(service client.ObjectKey, name string) bool {
-	return name == bindingName(service, authBinding) || name == bindingName(service, metricsBinding)
+// BindingNames returns those of the ClusterRoleBindings that a service may have.
+func BindingNames(service client.ObjectKey) []string {
+	return []string{bindingName(service, authBinding), bindingName(service, metricsBinding)}
 }
 
-func (p *Plan) clusterBinding(suffix, role, account string) *rbacv1.ClusterRoleBinding {
+func (res *Resolved) clusterBinding(suffix, role, account string) *rbacv1.ClusterRoleBinding {
 	return &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: bindingName(client.ObjectKeyFromObject(p.Service), suffix), Labels: p.labels(schedulerComponent)},
+		ObjectMeta: metav1.ObjectMeta{Name: bindingName(client.ObjectKeyFromObject(res.Service), suffix), Labels: res.labels(schedulerComponent)},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
-		Subjects:   p.subjects(account),
+		Subjects:   res.subjects(account),
 	}
 }
 
 // AuthBinding lets the picker check who asks for its metrics, or is nil. An account that the owner
 // has named gets no right beyond its namespace from Berth.
-func (p *Plan) AuthBinding() *rbacv1.ClusterRoleBinding {
-	if p.Scheduler == nil || !p.Scheduler.Identity.IsMade() || bool(p.Settings.LLM.Service.DisableAuthDelegation) {
+func (res *Resolved) AuthBinding() *rbacv1.ClusterRoleBinding {
+	if res.Scheduler == nil || !res.Scheduler.Identity.IsMade() || bool(res.Settings.LLM.Service.DisableAuthDelegation) {
 		return nil
 	}
-	return p.clusterBinding(authBinding, "system:auth-delegator", p.Scheduler.Identity.Name)
+	return res.clusterBinding(authBinding, "system:auth-delegator", res.Scheduler.Identity.Name)
 }

@@ -72,7 +72,7 @@ func TestEachPresetLaunchesVLLM(t *testing.T) {
 			engine     int
 		}{{"{%}", "8000", 0}, {"{%, prefill: {}}", "8001", 0}, {"prefill: {%}", "8000", 1}} {
 			spec := strings.Replace(role.spec, "%", shape, 1)
-			pods := plan(t, llmtest.Service(t, spec), render.Facts{}).Engines[role.engine].Pods
+			pods := resolve(t, llmtest.Service(t, spec), render.Facts{}).Engines[role.engine].Pods
 			require.Len(t, pods, len(want))
 			for i, pod := range pods {
 				args, stderr, err := launch(t, pod, "LWS_LEADER_ADDRESS=m-0.m.ns", "LWS_WORKER_INDEX="+[]string{"0", "3"}[i])
@@ -84,13 +84,13 @@ func TestEachPresetLaunchesVLLM(t *testing.T) {
 }
 
 func TestTLSReachesVLLM(t *testing.T) {
-	args, _, err := launch(t, plan(t, llmtest.Service(t, "{}"), render.Facts{TLS: true}).Engines[0].Pods[0])
+	args, _, err := launch(t, resolve(t, llmtest.Service(t, "{}"), render.Facts{TLS: true}).Engines[0].Pods[0])
 	require.NoError(t, err)
 	assert.Equal(t, []string{"--enable-ssl-refresh", "--ssl-certfile", "/var/run/kserve/tls/tls.crt", "--ssl-keyfile", "/var/run/kserve/tls/tls.key"}, args[7:])
 }
 
 func TestALeaderThatDoesNotResolveIsUsedByName(t *testing.T) {
-	pod := plan(t, llmtest.Service(t, "{worker: {}, parallelism: {pipeline: 2}}"), render.Facts{}).Engines[0].Pods[1]
+	pod := resolve(t, llmtest.Service(t, "{worker: {}, parallelism: {pipeline: 2}}"), render.Facts{}).Engines[0].Pods[1]
 	args, _, err := launch(t, pod, "LWS_LEADER_ADDRESS=unknown", "DP_ADDRESS_RESOLVE_ATTEMPTS=0")
 	require.NoError(t, err)
 	assert.Contains(t, strings.Join(args, " "), "--master-addr unknown")
@@ -107,7 +107,7 @@ func TestTextStaysText(t *testing.T) {
 		Args: []string{"--chat-template", chatTemplate, "", `{"a": 1}`, "--max-model-len 4096", `'{"b": 2}'`, `--c='d e'`},
 		Env:  []corev1.EnvVar{{Name: "VLLM_ADDITIONAL_ARGS", Value: "--kv '{\"role\": \"both\"}'\r\n--host ${POD_IP} * # a comment"}},
 	}}}
-	args, stderr, err := launch(t, plan(t, svc, render.Facts{}).Engines[0].Pods[0], "POD_IP=10.0.0.9")
+	args, stderr, err := launch(t, resolve(t, svc, render.Facts{}).Engines[0].Pods[0], "POD_IP=10.0.0.9")
 	require.NoError(t, err, stderr)
 	assert.Equal(t, []string{
 		"serve", "/mnt/models", "--served-model-name", name, "--port", "8000", "--disable-uvicorn-access-log",
@@ -119,7 +119,7 @@ func TestTextStaysText(t *testing.T) {
 
 func TestUnbalancedQuotesAreReported(t *testing.T) {
 	svc := llmtest.Service(t, `template: {containers: [{name: main, env: [{name: VLLM_ADDITIONAL_ARGS, value: "--a 'b"}]}]}`)
-	_, stderr, err := launch(t, plan(t, svc, render.Facts{}).Engines[0].Pods[0])
+	_, stderr, err := launch(t, resolve(t, svc, render.Facts{}).Engines[0].Pods[0])
 	assert.Error(t, err)
 	assert.Contains(t, stderr, "check the quotes in VLLM_ADDITIONAL_ARGS")
 }
@@ -141,7 +141,7 @@ template:
         - --`)
 	svc := llmtest.Service(t, `{parallelism: {tensor: 2, pipeline: 2}, model: {uri: "", lora: {adapters: [{name: "it's", uri: "hf://a/b"}]}}}`)
 	svc.Spec.Template = &corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Args: []string{"--pipeline_parallel_size 3", "--chat-template=" + chatTemplate}}}}
-	args, stderr, err := launch(t, plan(t, svc, render.Facts{}, preset).Engines[0].Pods[0])
+	args, stderr, err := launch(t, resolve(t, svc, render.Facts{}, preset).Engines[0].Pods[0])
 	require.NoError(t, err, stderr)
 	assert.Equal(t, []string{
 		"serve", "/mnt/models", "--served-model-name", "m", "--tensor-parallel-size", "2",
@@ -162,7 +162,7 @@ func TestRoCE(t *testing.T) {
 			require.NoError(t, os.WriteFile(path, []byte(content+"\n"), 0o644))
 		}
 	}
-	pod := plan(t, llmtest.Service(t, "{}"), render.Facts{}).Engines[0].Pods[0]
+	pod := resolve(t, llmtest.Service(t, "{}"), render.Facts{}).Engines[0].Pods[0]
 	variables := func(env ...string) []string {
 		_, stderr, err := launch(t, pod, append(env, "KSERVE_INFER_ROCE=true", "INFINIBAND_SYSFS="+sysfs)...)
 		require.NoError(t, err, stderr)

@@ -29,19 +29,19 @@ type adapter struct {
 	v1beta1.StorageURI
 }
 
-func (p *Plan) adapters() (all []adapter) {
-	if !rules.Downloads(p.Spec) {
+func (res *Resolved) adapters() (all []adapter) {
+	if !rules.Downloads(res.Spec) {
 		return nil
 	}
-	for i, a := range rules.Adapters(p.Spec) {
+	for i, a := range rules.Adapters(res.Spec) {
 		all = append(all, adapter{strings.TrimSpace(ptr.Deref(a.Name, "")), v1beta1.StorageURI{URI: a.URI, MountPath: fmt.Sprintf("/mnt/lora/%d", i)}})
 	}
 	return all
 }
 
 // storageAnnotations are those of the service that say how its model is fetched.
-func (p *Plan) storageAnnotations() map[string]string {
-	return withPrefix(p.Service.Annotations, "storage.kserve.io/", "serving.kserve.io/storage", "serving.kserve.io/secretName", p.Settings.Credentials.SecretNameAnnotation)
+func (res *Resolved) storageAnnotations() map[string]string {
+	return withPrefix(res.Service.Annotations, "storage.kserve.io/", "serving.kserve.io/storage", "serving.kserve.io/secretName", res.Settings.Credentials.SecretNameAnnotation)
 }
 
 // Model returns the source of the pod's model, which is empty if Berth mounts none.
@@ -50,17 +50,17 @@ func (pod *Pod) Model() modelmount.Request {
 	if w.role == scheduler {
 		target = picker.Tokenizer
 	}
-	if !rules.Downloads(w.Plan.Spec) || podspec.Container(pod.Template.Spec.Containers, target) == nil {
+	if !rules.Downloads(w.Resolved.Spec) || podspec.Container(pod.Template.Spec.Containers, target) == nil {
 		return modelmount.Request{}
 	}
-	return modelmount.Request{URI: strings.TrimSpace(w.Plan.Spec.Model.URI), Targets: []string{target}}
+	return modelmount.Request{URI: strings.TrimSpace(w.Resolved.Spec.Model.URI), Targets: []string{target}}
 }
 
 func (pod *Pod) adapters() []adapter {
 	if pod.workload.role == scheduler || pod.Model().IsEmpty() {
 		return nil
 	}
-	return pod.workload.Plan.adapters()
+	return pod.workload.Resolved.adapters()
 }
 
 // Files returns all that the pod needs, for modelmount to gather its inputs.
@@ -82,7 +82,7 @@ func (w *Workload) Downloaders() []string {
 			all = append(all, custom.Spec.Container.Name)
 		}
 	}
-	for i := range w.Plan.adapters() {
+	for i := range w.Resolved.adapters() {
 		all = append(all, fmt.Sprint(adapterPrefix, i))
 	}
 	return all
@@ -90,16 +90,16 @@ func (w *Workload) Downloaders() []string {
 
 // Mount adds the model and its adapters to the template, from what the cluster holds for Files.
 // Until then the template has the account whose credentials are used, and afterwards its own.
-func (pod *Pod) Mount(in modelmount.Inputs) (err error) {
-	p, spec := pod.workload.Plan, &pod.Template.Spec
+func (pod *Pod) Mount(in modelmount.Inputs) (_ modelmount.Result, err error) {
+	p, spec := pod.workload.Resolved, &pod.Template.Spec
 	pod.inputs = in
 	own := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool { return c.Name != modelmount.InitializerName })
 	if pod.Mounted, err = modelmount.Inject(&pod.Template, p.Service.Namespace, pod.Model(), in, p.Settings); err != nil {
-		return err
+		return pod.Mounted, err
 	}
 	for i, a := range pod.adapters() {
 		if err := pod.mountAdapter(fmt.Sprint(adapterPrefix, i), a, own); err != nil {
-			return fmt.Errorf("adapter %s: %w", a.name, err)
+			return pod.Mounted, fmt.Errorf("adapter %s: %w", a.name, err)
 		}
 	}
 	if pod.workload.role == scheduler {
@@ -108,13 +108,13 @@ func (pod *Pod) Mount(in modelmount.Inputs) (err error) {
 	// Settings for a download that there is none of are no container.
 	spec.InitContainers = slices.DeleteFunc(spec.InitContainers, func(c corev1.Container) bool { return c.Name == modelmount.InitializerName && c.Image == "" })
 	spec.ServiceAccountName, spec.DeprecatedServiceAccount = pod.workload.Identity.Name, ""
-	return nil
+	return pod.Mounted, nil
 }
 
 // mountAdapter gives an adapter a download of its own, since it may need another storage
 // container than the model. Own holds the owner's settings for the model's download, if any.
 func (pod *Pod) mountAdapter(name string, a adapter, own []corev1.Container) error {
-	p, spec := pod.workload.Plan, &pod.Template.Spec
+	p, spec := pod.workload.Resolved, &pod.Template.Spec
 	others := spec.InitContainers
 	spec.InitContainers = nil
 	for _, c := range own {

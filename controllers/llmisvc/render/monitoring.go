@@ -21,23 +21,23 @@ const (
 )
 
 // WantsMonitors reports whether the service should be scraped, where the Prometheus Operator runs.
-func (p *Plan) WantsMonitors() bool {
-	if wanted, err := strconv.ParseBool(strings.ToLower(strings.TrimSpace(p.Service.Annotations[v1beta1.PodMonitorAnnotation]))); err == nil {
+func (res *Resolved) WantsMonitors() bool {
+	if wanted, err := strconv.ParseBool(strings.ToLower(strings.TrimSpace(res.Service.Annotations[v1beta1.PodMonitorAnnotation]))); err == nil {
 		return wanted
 	}
-	return !bool(p.Settings.LLM.Service.DisableMonitors)
+	return !bool(res.Settings.LLM.Service.DisableMonitors)
 }
 
 // WantsPickerMonitor reports whether the scheduler should be scraped too. The administrator must
 // allow that: its token is in the tenant's namespace, and opens every /metrics that asks Kubernetes.
-func (p *Plan) WantsPickerMonitor() bool {
-	return bool(p.Settings.LLM.Service.MonitorPickers) && p.AuthBinding() != nil
+func (res *Resolved) WantsPickerMonitor() bool {
+	return bool(res.Settings.LLM.Service.MonitorPickers) && res.AuthBinding() != nil
 }
 
 // withOwnName narrows a selector of the pool's pods to this service's.
-func (p *Plan) withOwnName(selector map[string]string) map[string]string {
+func (res *Resolved) withOwnName(selector map[string]string) map[string]string {
 	delete(selector, NameLabel)
-	selector[ServiceLabel] = p.Service.Name
+	selector[ServiceLabel] = res.Service.Name
 	return selector
 }
 
@@ -45,37 +45,37 @@ func secretKey(name, key string) *corev1.SecretKeySelector {
 	return &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Key: key}
 }
 
-func (p *Plan) nameTarget() monitoringv1.RelabelConfig {
-	return monitoringv1.RelabelConfig{TargetLabel: "llm_isvc_name", Replacement: new(p.Service.Name)}
+func (res *Resolved) nameTarget() monitoringv1.RelabelConfig {
+	return monitoringv1.RelabelConfig{TargetLabel: "llm_isvc_name", Replacement: new(res.Service.Name)}
 }
 
 // PodMonitor scrapes the model servers. Their ports have no names, so each is picked by its number.
-func (p *Plan) PodMonitor() *monitoringv1.PodMonitor {
-	endpoint := monitoringv1.PodMetricsEndpoint{Path: "/metrics", Scheme: new(monitoringv1.Scheme(p.scheme())), RelabelConfigs: []monitoringv1.RelabelConfig{
+func (res *Resolved) PodMonitor() *monitoringv1.PodMonitor {
+	endpoint := monitoringv1.PodMetricsEndpoint{Path: "/metrics", Scheme: new(monitoringv1.Scheme(res.scheme())), RelabelConfigs: []monitoringv1.RelabelConfig{
 		{Action: "keep", SourceLabels: []monitoringv1.LabelName{"__meta_kubernetes_pod_container_port_number"}, Regex: strconv.Itoa(serverPort)},
 		{SourceLabels: []monitoringv1.LabelName{"__meta_kubernetes_pod_label_llm_d_ai_role"}, TargetLabel: "llm_isvc_role"},
-		p.nameTarget(),
+		res.nameTarget(),
 	}}
-	if p.TLS {
+	if res.TLS {
 		endpoint.TLSConfig = &monitoringv1.SafeTLSConfig{
-			CA: monitoringv1.SecretOrConfigMap{Secret: secretKey(p.CertificateName(), servingcert.AuthorityKey)}, ServerName: &p.Hosts(p.ServiceName())[0],
+			CA: monitoringv1.SecretOrConfigMap{Secret: secretKey(res.CertificateName(), servingcert.AuthorityKey)}, ServerName: &res.Hosts(res.ServiceName())[0],
 		}
 	}
-	return &monitoringv1.PodMonitor{ObjectMeta: p.meta(p.name("-kserve"), monitoringComponent), Spec: monitoringv1.PodMonitorSpec{
-		Selector: metav1.LabelSelector{MatchLabels: p.withOwnName(p.servingPods())}, PodMetricsEndpoints: []monitoringv1.PodMetricsEndpoint{endpoint},
+	return &monitoringv1.PodMonitor{ObjectMeta: res.meta(res.name("-kserve"), monitoringComponent), Spec: monitoringv1.PodMonitorSpec{
+		Selector: metav1.LabelSelector{MatchLabels: res.withOwnName(res.servingPods())}, PodMetricsEndpoints: []monitoringv1.PodMetricsEndpoint{endpoint},
 	}}
 }
 
 // PickerMonitor scrapes the scheduler, which asks for a token. That belongs to an account which may
 // do nothing else: Prometheus's own must not be sent to a tenant's pod.
-func (p *Plan) PickerMonitor() ([]client.Object, *rbacv1.ClusterRoleBinding) {
-	name := p.name("-epp-metrics")
-	token := &corev1.Secret{ObjectMeta: p.meta(name, monitoringComponent), Type: corev1.SecretTypeServiceAccountToken}
+func (res *Resolved) PickerMonitor() ([]client.Object, *rbacv1.ClusterRoleBinding) {
+	name := res.name("-epp-metrics")
+	token := &corev1.Secret{ObjectMeta: res.meta(name, monitoringComponent), Type: corev1.SecretTypeServiceAccountToken}
 	token.Annotations = map[string]string{corev1.ServiceAccountNameKey: name}
-	endpoint := monitoringv1.Endpoint{Port: "metrics", Path: "/metrics", RelabelConfigs: []monitoringv1.RelabelConfig{p.nameTarget()}}
+	endpoint := monitoringv1.Endpoint{Port: "metrics", Path: "/metrics", RelabelConfigs: []monitoringv1.RelabelConfig{res.nameTarget()}}
 	endpoint.Authorization = &monitoringv1.SafeAuthorization{Credentials: secretKey(name, corev1.ServiceAccountTokenKey)}
-	monitor := &monitoringv1.ServiceMonitor{ObjectMeta: p.meta(name, monitoringComponent), Spec: monitoringv1.ServiceMonitorSpec{
-		Selector: metav1.LabelSelector{MatchLabels: p.labels(schedulerComponent)}, Endpoints: []monitoringv1.Endpoint{endpoint},
+	monitor := &monitoringv1.ServiceMonitor{ObjectMeta: res.meta(name, monitoringComponent), Spec: monitoringv1.ServiceMonitorSpec{
+		Selector: metav1.LabelSelector{MatchLabels: res.labels(schedulerComponent)}, Endpoints: []monitoringv1.Endpoint{endpoint},
 	}}
-	return []client.Object{&corev1.ServiceAccount{ObjectMeta: p.meta(name, monitoringComponent)}, token, monitor}, p.clusterBinding(metricsBinding, metricsReader, name)
+	return []client.Object{&corev1.ServiceAccount{ObjectMeta: res.meta(name, monitoringComponent)}, token, monitor}, res.clusterBinding(metricsBinding, metricsReader, name)
 }

@@ -19,9 +19,9 @@ var inferencePaths = []string{
 }
 
 // publicPaths returns the paths of the model server that callers outside the cluster may reach, each with all below it.
-func (p *Plan) publicPaths() []string {
+func (res *Resolved) publicPaths() []string {
 	paths := slices.Clone(inferencePaths)
-	for _, extra := range p.Spec.Router.ExtraPaths {
+	for _, extra := range res.Spec.Router.ExtraPaths {
 		if extra = path.Clean("/" + extra); extra == "/" {
 			return []string{extra}
 		} else if !slices.Contains(paths, extra) {

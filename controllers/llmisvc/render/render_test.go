@@ -2,15 +2,19 @@ package render_test
 
 import (
 	"flag"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-serving/berth/internal/serving/engine/enginetest"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -27,7 +31,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func plan(t *testing.T, svc *v1alpha2.LLMInferenceService, facts render.Facts, configs ...*v1alpha2.LLMInferenceServiceConfig) *render.Plan {
+func resolve(t *testing.T, svc *v1alpha2.LLMInferenceService, facts render.Facts, configs ...*v1alpha2.LLMInferenceServiceConfig) *render.Resolved {
 	t.Helper()
 	composed, err := llmtest.Composer(t, configs...).Compose(t.Context(), svc, facts.TLS)
 	require.NoError(t, err)
@@ -35,7 +39,8 @@ func plan(t *testing.T, svc *v1alpha2.LLMInferenceService, facts render.Facts, c
 	require.NoError(t, err)
 	for _, w := range p.Workloads() {
 		for _, pod := range w.Pods {
-			require.NoError(t, pod.Mount(modelmount.Inputs{}))
+			_, err := pod.Mount(modelmount.Inputs{})
+			require.NoError(t, err)
 		}
 	}
 	return p
@@ -50,7 +55,7 @@ func TestGolden(t *testing.T) {
 		t.Run(filepath.Base(input), func(t *testing.T) {
 			spec, err := os.ReadFile(input)
 			require.NoError(t, err)
-			got, err := yaml.Marshal(objects(t, plan(t, llmtest.Service(t, string(spec)), render.Facts{Pools: true, AlphaPools: true})))
+			got, err := yaml.Marshal(objects(t, resolve(t, llmtest.Service(t, string(spec)), render.Facts{Pools: true, AlphaPools: true})))
 			require.NoError(t, err)
 			golden := strings.Replace(input, ".in.", ".out.", 1)
 			if *update {
@@ -63,41 +68,36 @@ func TestGolden(t *testing.T) {
 	}
 }
 
-func objects(t *testing.T, p *render.Plan) map[string]any {
-	all := map[string]any{"Service": p.WorkloadService(""), "PodMonitor": p.PodMonitor().Spec, "HTTPRoute": p.HTTPRoute(&gatewayv1.HTTPRoute{}, false)}
+func objects(t *testing.T, p *render.Resolved) map[string]any {
+	all := map[string]any{"PodMonitor": p.PodMonitor().Spec, "HTTPRoute": p.HTTPRoute(&gatewayv1.HTTPRoute{}, false)}
 	for _, w := range p.Workloads() {
 		for _, pod := range w.Pods {
 			if c := &pod.Template.Spec.Containers[0]; compose.Script(c) != "" {
 				c.Command[2] = "<the launcher, which has tests of its own>"
 			}
 		}
-		revisions, err := w.Revisions(nil)
-		require.NoError(t, err)
-		for _, r := range revisions { // the recorded templates only repeat those in the spec
-			delete(r.Record, "berth.serving.kserve.io/template")
-			delete(r.Record, "berth.serving.kserve.io/template-worker")
-		}
-		if all[w.Name], all[w.Name+" grants"] = w.Deployment(revisions, nil), w.Grants(&revisions[0].Template); w.IsGroup() {
-			all[w.Name] = w.LeaderWorkerSet(revisions)
-		}
-		if target := (autoscalingv2.CrossVersionObjectReference{Name: w.Name}); w.Spec.Scaling != nil {
-			all[w.Name+" scaling"] = []any{w.VariantAutoscaling(target), w.HPA(target)}
-		}
+		maps.Copy(all, enginetest.Applied(enginetest.Start(t, w.EngineSpec())))
 	}
 	if p.Scheduler != nil {
-		all["pools"], all["picker"] = []any{p.Pool().Spec, p.AlphaPool().Spec}, []any{p.PickerService(&p.Scheduler.Pods[0].Template).Spec, p.AuthBinding()}
+		all["pools"], all["picker"] = []any{p.Pool().Spec, p.AlphaPool().Spec}, p.AuthBinding()
 	}
 	return all
 }
 
 func TestALiveSelectorStays(t *testing.T) {
-	w := plan(t, llmtest.Service(t, "{labels: {team: new}, prefill: {}}"), render.Facts{}).Engines[0]
-	revisions, err := w.Revisions(nil)
+	w := resolve(t, llmtest.Service(t, "{labels: {team: new}, prefill: {}}"), render.Facts{}).Engines[0]
+	renderer := w.EngineSpec().Renderer
+	desired, err := renderer.Desired(0)
 	require.NoError(t, err)
-	assert.NotContains(t, w.Deployment(revisions, nil).Spec.Selector.MatchLabels, "team")
+	deployment := func(live client.Object) *appsv1.Deployment {
+		objects, err := renderer.Workload(0, &desired.Revision, nil, live)
+		require.NoError(t, err)
+		return objects.Workload.(*appsv1.Deployment)
+	}
+	assert.NotContains(t, deployment(nil).Spec.Selector.MatchLabels, "team")
 
 	selector := &metav1.LabelSelector{MatchLabels: map[string]string{"team": "old", render.RoleLabel: "both"}}
-	d := w.Deployment(revisions, &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Selector: selector}})
+	d := deployment(&appsv1.Deployment{Spec: appsv1.DeploymentSpec{Selector: selector}})
 	assert.Equal(t, selector, d.Spec.Selector)
 	assert.Subset(t, d.Spec.Template.Labels, selector.MatchLabels)
 }
@@ -107,7 +107,7 @@ func TestLongNames(t *testing.T) {
 	for _, last := range []string{"a", "b"} {
 		svc := llmtest.Service(t, "{worker: {}, parallelism: {pipeline: 2}, prefill: {}, router: {scheduler: {}}}")
 		svc.Name = strings.Repeat("x", 62) + last
-		p := plan(t, svc, render.Facts{})
+		p := resolve(t, svc, render.Facts{})
 		// This is the longest label that a group's pod gets.
 		for _, name := range []string{p.Engines[0].Name + "-999-0123456789", p.Engines[1].Name, p.ServiceName(), p.PickerName(), p.AuthBinding().Name} {
 			assert.Empty(t, validation.IsDNS1035Label(name), name)
@@ -123,7 +123,7 @@ func TestTheTokenizerFindsEachKindOfSource(t *testing.T) {
 		"pvc://c/m": {Name: "kserve-pvc-source", MountPath: "/mnt/models/base", SubPath: "m", ReadOnly: true},
 		"oci://r/m": {Name: "kserve-provision-location", MountPath: "/mnt/models"},
 	} {
-		pod := plan(t, llmtest.Service(t, "{model: {uri: '"+uri+"'}, router: {scheduler: {}}}"), render.Facts{}).Scheduler.Pods[0].Template.Spec
+		pod := resolve(t, llmtest.Service(t, "{model: {uri: '"+uri+"'}, router: {scheduler: {}}}"), render.Facts{}).Scheduler.Pods[0].Template.Spec
 		assert.Contains(t, podspec.Container(pod.Containers, "tokenizer").VolumeMounts, want, uri)
 		if modelcar := podspec.Container(pod.Containers, "modelcar"); modelcar != nil {
 			assert.Contains(t, modelcar.Args, "/mnt/models/base")
@@ -133,20 +133,20 @@ func TestTheTokenizerFindsEachKindOfSource(t *testing.T) {
 
 func TestWithoutTheInitializerNothingIsMounted(t *testing.T) {
 	svc := llmtest.Service(t, "{storageInitializer: {enabled: false}, model: {uri: 'pvc://c'}, template: {initContainers: [{name: storage-initializer}]}}")
-	pod := plan(t, svc, render.Facts{}).Engines[0].Pods[0].Template.Spec
+	pod := resolve(t, svc, render.Facts{}).Engines[0].Pods[0].Template.Spec
 	assert.Empty(t, pod.InitContainers)
 	assert.Nil(t, podspec.Mount(&pod.Containers[0], "/mnt/models"))
 }
 
 func TestFlagsFollowASubcommand(t *testing.T) {
 	const spec = "{parallelism: {tensor: 2}, template: {containers: [{name: main, command: [vllm], args: [serve, /mnt/models, --seed, '1']}]}}"
-	pod := plan(t, llmtest.Service(t, spec), render.Facts{}).Workloads()[0].Pods[0].Template.Spec
+	pod := resolve(t, llmtest.Service(t, spec), render.Facts{}).Workloads()[0].Pods[0].Template.Spec
 	assert.Equal(t, []string{"serve", "/mnt/models", "--tensor-parallel-size", "2", "--seed", "1"}, podspec.Container(pod.Containers, "main").Args)
 }
 
 func TestEveryDownloadUsesTheMirror(t *testing.T) {
 	const spec = "{router: {scheduler: {}}, template: {initContainers: [{name: storage-initializer, env: [{name: HF_ENDPOINT, value: 'https://mirror'}]}]}}"
-	workloads := plan(t, llmtest.Service(t, spec), render.Facts{Pools: true}).Workloads()
+	workloads := resolve(t, llmtest.Service(t, spec), render.Facts{Pools: true}).Workloads()
 	require.Len(t, workloads, 2)
 	for _, w := range workloads {
 		download := podspec.Container(w.Pods[0].Template.Spec.InitContainers, modelmount.InitializerName)

@@ -68,7 +68,7 @@ func (w *Workload) contribution(name string, spec *compose.Spec) contribution {
 }
 
 func (w *Workload) ownerInputs() ownerInputs {
-	p, inherited := w.Plan, w.inherited()
+	p, inherited := w.Resolved, w.inherited()
 	in := ownerInputs{
 		contribution: w.contribution("", &p.Service.Spec), Role: w.role, Pool: p.PoolName(), Account: w.Identity.Source, TLS: p.TLS,
 		Metadata: merged(inherited.Labels, inherited.Annotations, p.storageAnnotations(),
@@ -81,7 +81,7 @@ func (w *Workload) ownerInputs() ownerInputs {
 }
 
 func (w *Workload) configInputs() (in configInputs) {
-	for _, layer := range w.Plan.Layers {
+	for _, layer := range w.Resolved.Layers {
 		if !layer.BuiltIn {
 			in.Configs = append(in.Configs, w.contribution(layer.Name+strings.Join(layer.Without, ","), layer.Spec))
 		}
@@ -92,31 +92,29 @@ func (w *Workload) configInputs() (in configInputs) {
 	return in
 }
 
-// AccessError says why the credentials for the model will not do, or is nil.
-func (w *Workload) AccessError() error { return w.Pods[0].Mounted.AccessError }
-
-// Revisions returns the template to run for each of Pods. With no workload yet, running is nil.
-func (w *Workload) Revisions(running *revision.Running) (revisions []revision.Revision, _ error) {
+// desired returns the revision of the workload's freshly rendered templates.
+func (w *Workload) desired() (*revision.Desired, error) {
 	first := w.Pods[0] // a group's pods have one account
 	in := revision.Inputs{
 		Owner:       w.ownerInputs(),
 		Runtime:     w.configInputs(),
 		Credentials: credentials.Outlines(first.inputs.Credentials, first.Mounted.Access),
-		Pinned:      Enabled(w.Plan.Service, v1beta1.DisableAutoUpdateAnnotation),
-		Automatic:   bool(w.Plan.Settings.Rollout.Automatic),
-		Incomplete:  w.AccessError() != nil,
+		Generation:  w.Resolved.Service.Generation,
+		Policy: revision.Policy{
+			Pinned:     Enabled(w.Resolved.Service, v1beta1.DisableAutoUpdateAnnotation),
+			Automatic:  bool(w.Resolved.Settings.Rollout.Automatic),
+			Incomplete: first.Mounted.AccessError != nil,
+			ShapeLabel: ComponentLabel,
+		},
 	}
 	if w.role == scheduler {
 		in.HashVersion = 2 // The first lacks contribution.Download.
 	}
+	var pods []corev1.PodTemplateSpec
 	for _, pod := range w.Pods {
-		r, err := revision.Choose(pod.Template, running, in)
-		if err != nil {
-			return nil, err
-		}
-		revisions, in.Slot = append(revisions, r.Labelled()), revision.WorkerSlot
+		pods = append(pods, pod.Template)
 	}
-	return revisions, nil
+	return revision.New(pods, in)
 }
 
 // Enabled reports whether an annotation of svc is "true".

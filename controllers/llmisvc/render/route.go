@@ -4,6 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/berth-serving/berth/internal/contract/activation"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -26,15 +31,15 @@ const migratedAnnotation = "serving.kserve.io/inference-pool-migrated"
 const routeSuffix = "-kserve-route"
 
 // attachRoute has gateway.refs take the place of the preset's parent.
-func (p *Plan) attachRoute() {
-	route, gateways := rules.HTTP(p.Spec).Spec, rules.Gateways(p.Spec)
+func (res *Resolved) attachRoute() {
+	route, gateways := rules.HTTP(res.Spec).Spec, rules.Gateways(res.Spec)
 	if route == nil || len(gateways) == 0 {
 		return
 	}
 	route.ParentRefs = nil
 	for i := range gateways {
 		g := &gateways[i]
-		g.Namespace = cmp.Or(g.Namespace, gatewayv1.Namespace(p.Service.Namespace))
+		g.Namespace = cmp.Or(g.Namespace, gatewayv1.Namespace(res.Service.Namespace))
 		route.ParentRefs = append(route.ParentRefs, gatewayv1.ParentReference{
 			Group: new(gatewayv1.Group(gatewayv1.GroupName)), Kind: new(gatewayv1.Kind("Gateway")), Namespace: &g.Namespace, Name: g.Name, SectionName: g.SectionName,
 		})
@@ -42,21 +47,21 @@ func (p *Plan) attachRoute() {
 }
 
 // RouteName is the name of the route that the service makes.
-func (p *Plan) RouteName() string { return p.name(routeSuffix) }
+func (res *Resolved) RouteName() string { return res.name(routeSuffix) }
 
 // maxRules is the most that Gateway API allows in one HTTPRoute.
 const maxRules = 16
 
 // Published returns the routes to write for the result of HTTPRoute. They reach only the public
 // paths, unless the owner wrote the rules. The first has the route's name.
-func (p *Plan) Published(route *gatewayv1.HTTPRoute) (routes []*gatewayv1.HTTPRoute) {
-	if p.HasOwnRules || len(route.Spec.Rules) == 0 {
+func (res *Resolved) Published(route *gatewayv1.HTTPRoute) (routes []*gatewayv1.HTTPRoute) {
+	if res.HasOwnRules || len(route.Spec.Rules) == 0 {
 		return []*gatewayv1.HTTPRoute{route.DeepCopy()}
 	}
-	for rules := range slices.Chunk(narrow(route.Spec.Rules, p.publicPaths()), maxRules) {
+	for rules := range slices.Chunk(narrow(route.Spec.Rules, res.publicPaths()), maxRules) {
 		part := route.DeepCopy()
 		if part.Spec.Rules = rules; len(routes) > 0 {
-			part.Name = p.name(fmt.Sprint(routeSuffix, "-", len(routes)+1))
+			part.Name = res.name(fmt.Sprint(routeSuffix, "-", len(routes)+1))
 		}
 		routes = append(routes, part)
 	}
@@ -65,39 +70,39 @@ func (p *Plan) Published(route *gatewayv1.HTTPRoute) (routes []*gatewayv1.HTTPRo
 
 // HTTPRoute returns the service's own route as its spec has it, or nil. Live is the stored one,
 // which may be empty. Literal is for a Gateway that takes a port's name at its word.
-func (p *Plan) HTTPRoute(live *gatewayv1.HTTPRoute, literal bool) *gatewayv1.HTTPRoute {
-	spec := rules.HTTP(p.Spec).Spec
+func (res *Resolved) HTTPRoute(live *gatewayv1.HTTPRoute, literal bool) *gatewayv1.HTTPRoute {
+	spec := rules.HTTP(res.Spec).Spec
 	if spec == nil {
 		return nil
 	}
-	route := &gatewayv1.HTTPRoute{ObjectMeta: p.meta(p.RouteName(), "router"), Spec: *spec.DeepCopy()}
-	group := p.poolGroup()
-	if p.Scheduler != nil && p.Pools && hasMigrated(live) {
+	route := &gatewayv1.HTTPRoute{ObjectMeta: res.meta(res.RouteName(), "router"), Spec: *spec.DeepCopy()}
+	group := res.poolGroup()
+	if res.Scheduler != nil && res.Pools && hasMigrated(live) {
 		group, route.Annotations = inferencev1.GroupName, map[string]string{migratedAnnotation: "v1"}
 	}
 	for _, rule := range route.Spec.Rules {
 		for i := range rule.BackendRefs {
-			p.pointBackend(&rule.BackendRefs[i].BackendObjectReference, group, literal)
+			res.pointBackend(&rule.BackendRefs[i].BackendObjectReference, group, literal)
 		}
 	}
 	return route
 }
 
-func (p *Plan) pointBackend(b *gatewayv1.BackendObjectReference, poolGroup string, literal bool) {
-	service := gatewayv1.ObjectName(p.ServiceName())
-	if ptr.Deref(b.Kind, "") == "InferencePool" && string(b.Name) == p.name("-inference-pool") {
+func (res *Resolved) pointBackend(b *gatewayv1.BackendObjectReference, poolGroup string, literal bool) {
+	service := gatewayv1.ObjectName(res.ServiceName())
+	if ptr.Deref(b.Kind, "") == "InferencePool" && string(b.Name) == res.name("-inference-pool") {
 		switch {
-		case compose.Scheduler(p.Spec) == nil:
+		case compose.Scheduler(res.Spec) == nil:
 			b.Group, b.Kind, b.Name = new(gatewayv1.Group("")), new(gatewayv1.Kind("Service")), service
 			b.Port = cmp.Or(b.Port, new(int32(serverPort)))
-		case p.Scheduler == nil:
-			b.Name = gatewayv1.ObjectName(p.PoolName())
+		case res.Scheduler == nil:
+			b.Name = gatewayv1.ObjectName(res.PoolName())
 		default:
 			b.Group = new(gatewayv1.Group(poolGroup))
 		}
 	}
 	if literal && b.Name == service && ptr.Deref(b.Port, 0) == serverPort {
-		b.Port = new(p.truePort())
+		b.Port = new(res.truePort())
 	}
 }
 
@@ -124,8 +129,8 @@ func leadsToPool(route *gatewayv1.HTTPRoute, group gatewayv1.Group) bool {
 
 // IngressHosts returns the hosts of the service's own Ingress. It has them to itself, since an
 // Ingress cannot rewrite a path in any portable way.
-func (p *Plan) IngressHosts() (hosts []string, _ error) {
-	svc, cfg := p.Service, p.Settings.Ingress
+func (res *Resolved) IngressHosts() (hosts []string, _ error) {
+	svc, cfg := res.Service, res.Settings.Ingress
 	for _, domain := range slices.Compact(append([]string{cfg.Domain}, cfg.AdditionalDomains...)) {
 		host, err := cfg.Host(placeholder.Values{Name: svc.Name, Namespace: svc.Namespace, Labels: svc.Labels, Annotations: svc.Annotations}, domain)
 		if err != nil {
@@ -137,15 +142,18 @@ func (p *Plan) IngressHosts() (hosts []string, _ error) {
 }
 
 // Ingress returns the service's own Ingress, which leads from hosts to the public paths.
-func (p *Plan) Ingress(hosts []string) *networkingv1.Ingress {
-	cfg := p.Settings.Ingress
-	ingress := &networkingv1.Ingress{ObjectMeta: p.meta(p.name("-kserve-ingress"), "router")}
+func (res *Resolved) Ingress(hosts []string, wakeTimeout time.Duration) *networkingv1.Ingress {
+	cfg := res.Settings.Ingress
+	ingress := &networkingv1.Ingress{ObjectMeta: res.meta(res.name("-kserve-ingress"), "router")}
+	if wakeTimeout > 0 {
+		ingress.Annotations = labels.Merge(activation.IngressTimeouts(int64((wakeTimeout + time.Minute).Seconds())), ingress.Annotations)
+	}
 	if cfg.ClassName != "" {
 		ingress.Spec.IngressClassName = &cfg.ClassName
 	}
-	backend := networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: p.ServiceName(), Port: networkingv1.ServiceBackendPort{Number: p.truePort()}}}
+	backend := networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: res.ServiceName(), Port: networkingv1.ServiceBackendPort{Number: res.truePort()}}}
 	paths := &networkingv1.HTTPIngressRuleValue{}
-	for _, path := range p.publicPaths() {
+	for _, path := range res.publicPaths() {
 		paths.Paths = append(paths.Paths, networkingv1.HTTPIngressPath{Path: path, PathType: new(networkingv1.PathTypePrefix), Backend: backend})
 	}
 	for _, host := range hosts {

@@ -26,12 +26,12 @@ const (
 )
 
 func (w *Workload) scalerMeta(kind string) metav1.ObjectMeta {
-	return w.Plan.meta(w.ScalerName(kind), "workload")
+	return w.Resolved.meta(w.ScalerName(kind), "workload")
 }
 
 // ScalerName returns the name of the workload's "va", "hpa" or "keda".
 func (w *Workload) ScalerName(kind string) string {
-	return w.Plan.name("-kserve" + w.suffix() + "-" + kind)
+	return w.Resolved.name("-kserve" + w.suffix() + "-" + kind)
 }
 
 // AwakeReplicas is the least number of copies while the workload does not sleep.
@@ -43,7 +43,7 @@ func (w *Workload) AwakeReplicas() int32 {
 func (w *Workload) VariantAutoscaling(target autoscalingv2.CrossVersionObjectReference) *thirdparty.VariantAutoscaling {
 	s := w.Spec.Scaling
 	va := &thirdparty.VariantAutoscaling{ObjectMeta: w.scalerMeta("va"), Spec: thirdparty.VariantAutoscalingSpec{
-		ScaleTargetRef: target, ModelID: *w.Plan.Spec.Model.Name,
+		ScaleTargetRef: target, ModelID: *w.Resolved.Spec.Model.Name,
 		MinReplicas: w.AwakeReplicas(), MaxReplicas: s.MaxReplicas, VariantCost: s.WVA.VariantCost,
 	}}
 	va.Labels[acceleratorLabel] = cmp.Or(w.Spec.Labels[acceleratorLabel], "unknown")
@@ -57,7 +57,7 @@ func (w *Workload) HPA(target autoscalingv2.CrossVersionObjectReference) *autosc
 		ScaleTargetRef: target, MinReplicas: new(w.AwakeReplicas()), MaxReplicas: s.MaxReplicas, Behavior: s.WVA.HPA.Behavior,
 		Metrics: []autoscalingv2.MetricSpec{{Type: autoscalingv2.ExternalMetricSourceType, External: &autoscalingv2.ExternalMetricSource{
 			Metric: autoscalingv2.MetricIdentifier{Name: desiredReplicas, Selector: &metav1.LabelSelector{
-				MatchLabels: map[string]string{"variant_name": w.ScalerName("va"), "exported_namespace": w.Plan.Service.Namespace},
+				MatchLabels: map[string]string{"variant_name": w.ScalerName("va"), "exported_namespace": w.Resolved.Service.Namespace},
 			}},
 			Target: autoscalingv2.MetricTarget{Type: autoscalingv2.AverageValueMetricType, AverageValue: resource.NewQuantity(1, resource.DecimalSI)},
 		}}},
@@ -67,7 +67,7 @@ func (w *Workload) HPA(target autoscalingv2.CrossVersionObjectReference) *autosc
 // ScaledObject has KEDA follow that size.
 func (w *Workload) ScaledObject(target autoscalingv2.CrossVersionObjectReference) (*kedav1.ScaledObject, error) {
 	const setting = "autoscaling-wva-controller-config.prometheus"
-	s, keda, prometheus := w.Spec.Scaling, w.Spec.Scaling.WVA.KEDA, w.Plan.Settings.LLM.Autoscaler.Prometheus
+	s, keda, prometheus := w.Spec.Scaling, w.Spec.Scaling.WVA.KEDA, w.Resolved.Settings.LLM.Autoscaler.Prometheus
 	switch {
 	case prometheus.URL == "":
 		return nil, failure.Stall(ReasonScaling, "KEDA reads the replica count from Prometheus; set %s.url in the settings", setting)
@@ -76,7 +76,7 @@ func (w *Workload) ScaledObject(target autoscalingv2.CrossVersionObjectReference
 	}
 	trigger := kedav1.ScaleTriggers{Type: "prometheus", Name: "wva-desired-replicas", Metadata: map[string]string{
 		"serverAddress": prometheus.URL, "threshold": "1", "unsafeSsl": strconv.FormatBool(bool(prometheus.SkipVerify)),
-		"query": fmt.Sprintf("%s{variant_name=%q,exported_namespace=%q}", desiredReplicas, w.ScalerName("va"), w.Plan.Service.Namespace),
+		"query": fmt.Sprintf("%s{variant_name=%q,exported_namespace=%q}", desiredReplicas, w.ScalerName("va"), w.Resolved.Service.Namespace),
 	}}
 	if prometheus.AuthName != "" {
 		trigger.Metadata["authModes"] = prometheus.AuthModes

@@ -25,30 +25,30 @@ const (
 	electionFlag       = "ha-enable-leader-election"
 )
 
-func (p *Plan) scheduler() *Workload {
-	s := compose.Scheduler(p.Spec)
+func (res *Resolved) scheduler() *Workload {
+	s := compose.Scheduler(res.Spec)
 	replicas := ptr.Deref(s.Replicas, 1) // never left to others: more than one must hold an election
-	w := &Workload{Plan: p, role: scheduler, Condition: v1alpha2.SchedulerWorkloadReady, Spec: &v1alpha2.WorkloadSpec{Replicas: &replicas}}
+	w := &Workload{Resolved: res, role: scheduler, Condition: v1alpha2.SchedulerWorkloadReady, Spec: &v1alpha2.WorkloadSpec{Replicas: &replicas}}
 	if w.Name, _ = w.Names(); s.Template == nil {
 		return w
 	}
-	pod := &w.add(s.Template, schedulerComponent, merged(s.Labels, p.labels("")), s.Annotations).Template
-	inheritDownloadEnv(&pod.Spec, p.Spec.Template)
+	pod := &w.add(s.Template, schedulerComponent, merged(s.Labels, res.labels("")), s.Annotations).Template
+	inheritDownloadEnv(&pod.Spec, res.Spec.Template)
 	if c := podspec.Container(pod.Spec.Containers, mainContainer); c != nil {
 		if w.Elects() && !picker.HasFlag(c, electionFlag) {
 			c.Args = append(c.Args, "--"+electionFlag)
 		}
-		if p.AlphaPools && !p.Pools && !picker.HasFlag(c, "pool-group") {
+		if res.AlphaPools && !res.Pools && !picker.HasFlag(c, "pool-group") {
 			c.Args = append(c.Args, poolGroupFlag+thirdparty.AlphaPoolGroup)
 		}
-		text := p.PickerConfig
+		text := res.PickerConfig
 		if s.Config != nil && s.Config.Inline != nil {
 			text = string(s.Config.Inline.Raw)
 		}
-		picker.Configure(pod, c, text, p.Spec.Prefill != nil)
+		picker.Configure(pod, c, text, res.Spec.Prefill != nil)
 	}
 
-	identity := Identity{Name: p.name("-epp-sa"), Source: namedAccount(p.Spec.Template), component: schedulerComponent}
+	identity := Identity{Name: res.name("-epp-sa"), Source: namedAccount(res.Spec.Template), component: schedulerComponent}
 	if named := namedAccount(s.Template); named != "" && named != identity.Name {
 		identity = Identity{Name: named, Source: named}
 	}
@@ -75,27 +75,27 @@ func downloadEnv(engine *corev1.PodSpec) *corev1.Container {
 // Elects reports whether the workload's replicas choose a leader, which alone is ready.
 func (w *Workload) Elects() bool { return w.role == scheduler && ptr.Deref(w.Spec.Replicas, 1) > 1 }
 
-func (p *Plan) poolSpec() v1alpha2.InferencePool {
+func (res *Resolved) poolSpec() v1alpha2.InferencePool {
 	spec := v1alpha2.InferencePool{TargetPorts: []v1alpha2.Port{{Number: serverPort}}}
 	spec.EndpointPickerRef.Port = &v1alpha2.Port{Number: pickerPort}
-	if pool := compose.Scheduler(p.Spec).Pool; pool != nil && pool.Spec != nil {
+	if pool := compose.Scheduler(res.Spec).Pool; pool != nil && pool.Spec != nil {
 		spec = *pool.Spec.DeepCopy()
 	}
 	if len(spec.Selector.MatchLabels) == 0 {
-		spec.Selector.MatchLabels = p.servingPods()
+		spec.Selector.MatchLabels = res.servingPods()
 	}
-	spec.EndpointPickerRef.Name = cmp.Or(spec.EndpointPickerRef.Name, gatewayv1.ObjectName(p.name("-epp-service")))
+	spec.EndpointPickerRef.Name = cmp.Or(spec.EndpointPickerRef.Name, gatewayv1.ObjectName(res.name("-epp-service")))
 	return spec
 }
 
 // Pool returns the service's InferencePool.
-func (p *Plan) Pool() *inferencev1.InferencePool {
-	return &inferencev1.InferencePool{ObjectMeta: p.meta(p.PoolName(), schedulerComponent), Spec: asUpstream[inferencev1.InferencePoolSpec](p.poolSpec())}
+func (res *Resolved) Pool() *inferencev1.InferencePool {
+	return &inferencev1.InferencePool{ObjectMeta: res.meta(res.PoolName(), schedulerComponent), Spec: asUpstream[inferencev1.InferencePoolSpec](res.poolSpec())}
 }
 
 // AlphaPool returns the same pool in the older API group, which knows one port only.
-func (p *Plan) AlphaPool() *thirdparty.AlphaInferencePool {
-	spec := p.poolSpec()
+func (res *Resolved) AlphaPool() *thirdparty.AlphaInferencePool {
+	spec := res.poolSpec()
 	alpha := v1alpha1.InferencePool{Selector: spec.Selector.MatchLabels, ExtensionRef: v1alpha1.ExtensionRef{PickerReference: spec.EndpointPickerRef.PickerReference}}
 	if len(spec.TargetPorts) > 0 {
 		alpha.TargetPortNumber = spec.TargetPorts[0].Number
@@ -103,12 +103,12 @@ func (p *Plan) AlphaPool() *thirdparty.AlphaInferencePool {
 	if port := spec.EndpointPickerRef.Port; port != nil {
 		alpha.ExtensionRef.PortNumber = &port.Number
 	}
-	return &thirdparty.AlphaInferencePool{ObjectMeta: p.meta(p.PoolName(), schedulerComponent), Spec: alpha}
+	return &thirdparty.AlphaInferencePool{ObjectMeta: res.meta(res.PoolName(), schedulerComponent), Spec: alpha}
 }
 
 // PickerService returns the Service of the scheduler, whose pods run the given template.
-func (p *Plan) PickerService(template *corev1.PodTemplateSpec) *corev1.Service {
-	s := &corev1.Service{ObjectMeta: p.meta(p.PickerName(), schedulerComponent), Spec: corev1.ServiceSpec{Selector: p.labels(schedulerComponent)}}
+func (res *Resolved) PickerService(template *corev1.PodTemplateSpec) *corev1.Service {
+	s := &corev1.Service{ObjectMeta: res.meta(res.PickerName(), schedulerComponent), Spec: corev1.ServiceSpec{Selector: res.labels(schedulerComponent)}}
 	for _, name := range []string{"grpc", "grpc-health", "metrics", "zmq"} {
 		for _, c := range template.Spec.Containers {
 			if i := slices.IndexFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.Name == name }); i >= 0 {
@@ -123,4 +123,4 @@ func (p *Plan) PickerService(template *corev1.PodTemplateSpec) *corev1.Service {
 }
 
 // PickerName returns the name of the scheduler's Service.
-func (p *Plan) PickerName() string { return string(p.poolSpec().EndpointPickerRef.Name) }
+func (res *Resolved) PickerName() string { return string(res.poolSpec().EndpointPickerRef.Name) }

@@ -7,15 +7,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
-	"github.com/berth-serving/berth/internal/serving/revision"
-	"github.com/berth-serving/berth/internal/serving/workload"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // A role is what a workload does with a request. Those of engines are values of RoleLabel.
@@ -34,15 +35,19 @@ const maxGroupName = 50
 
 // A Workload is a Deployment or a LeaderWorkerSet, before it is known which templates run.
 type Workload struct {
-	Plan *Plan
-	Name string
-	Spec *v1alpha2.WorkloadSpec
+	Resolved *Resolved
+	Name     string
+	Spec     *v1alpha2.WorkloadSpec
 	// Condition is the one that reports on it.
 	Condition serving.ConditionType
 	// Pods has one entry, or a leader and a worker.
 	Pods []*Pod
 	// Identity is its ServiceAccount.
 	Identity Identity
+	// Account must be set before the workload is rendered, if Berth makes it.
+	Account *corev1.ServiceAccount
+	// NoAutoscaler says which kind the cluster lacks for the workload's autoscaler.
+	NoAutoscaler error
 
 	role role
 }
@@ -73,8 +78,8 @@ func (w *Workload) suffix() string {
 	return ""
 }
 
-// Components returns the values of ComponentLabel on the workload's pods, in either shape.
-func (w *Workload) Components() []string {
+// components returns the values of ComponentLabel on the workload's pods, in either shape.
+func (w *Workload) components() []string {
 	if w.role == scheduler {
 		return []string{PartOf + "-" + schedulerComponent}
 	}
@@ -85,20 +90,20 @@ func (w *Workload) Components() []string {
 // Names returns the workload's name as a Deployment and as a LeaderWorkerSet.
 func (w *Workload) Names() (deployment, group string) {
 	if w.role == scheduler {
-		return w.Plan.name("-kserve-router-scheduler"), ""
+		return w.Resolved.name("-kserve-router-scheduler"), ""
 	}
 	suffix := "-kserve-mn" + w.suffix()
-	if group = w.Plan.name(suffix); len(group) > maxGroupName {
-		group = names.Fit(w.Plan.Service.Name, suffix, maxGroupName-2) // room for a thousand groups
+	if group = w.Resolved.name(suffix); len(group) > maxGroupName {
+		group = names.Fit(w.Resolved.Service.Name, suffix, maxGroupName-2) // room for a thousand groups
 	}
-	return w.Plan.name("-kserve" + w.suffix()), group
+	return w.Resolved.name("-kserve" + w.suffix()), group
 }
 
-func (p *Plan) engine(r role) *Workload {
-	w := &Workload{Plan: p, Spec: &p.Spec.WorkloadSpec, role: r, Condition: v1alpha2.MainWorkloadReady}
+func (res *Resolved) engine(r role) *Workload {
+	w := &Workload{Resolved: res, Spec: &res.Spec.WorkloadSpec, role: r, Condition: v1alpha2.MainWorkloadReady}
 	groupCondition := v1alpha2.WorkerWorkloadReady
 	if r == prefill {
-		w.Spec, w.Condition, groupCondition = p.Spec.Prefill, v1alpha2.PrefillWorkloadReady, v1alpha2.PrefillWorkerWorkloadReady
+		w.Spec, w.Condition, groupCondition = res.Spec.Prefill, v1alpha2.PrefillWorkloadReady, v1alpha2.PrefillWorkerWorkloadReady
 	}
 	deployment, group := w.Names()
 	if w.Name = deployment; w.IsGroup() {
@@ -116,7 +121,7 @@ func (w *Workload) addEngine(spec *corev1.PodSpec, component string, serves bool
 	if spec == nil {
 		return
 	}
-	p, inherited := w.Plan, w.inherited()
+	p, inherited := w.Resolved, w.inherited()
 	if serves {
 		inherited.Labels[servingLabel], inherited.Labels[RoleLabel] = "workload", string(w.role)
 	}
@@ -126,13 +131,14 @@ func (w *Workload) addEngine(spec *corev1.PodSpec, component string, serves bool
 		delete(pod.Template.Labels, servingLabel)
 	}
 	w.completeEngine(&pod.Template.Spec)
+	podspec.DelayStop(&pod.Template.Spec, pod.Template.Spec.Containers)
 }
 
 func (w *Workload) add(spec *corev1.PodSpec, component string, podLabels, annotations map[string]string) *Pod {
-	podLabels = w.Plan.withOwn(podLabels, component)
-	podLabels[ServiceLabel] = w.Plan.Service.Name
+	podLabels = w.Resolved.withOwn(podLabels, component)
+	podLabels[ServiceLabel] = w.Resolved.Service.Name
 	pod := &Pod{workload: w, Template: corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: merged(w.Plan.storageAnnotations(), withoutOurs(annotations))},
+		ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: merged(w.Resolved.storageAnnotations(), withoutOurs(annotations))},
 		Spec:       *spec.DeepCopy(),
 	}}
 	pod.Template.Spec.EphemeralContainers = nil
@@ -146,53 +152,48 @@ func (w *Workload) inherited() (meta metav1.ObjectMeta) {
 		return meta
 	}
 	const kueue = "kueue.x-k8s.io"
-	svc, prefixes := w.Plan.Service, []string{kueue, "k8s.v1.cni.cncf.io", "prometheus.io"}
+	svc, prefixes := w.Resolved.Service, []string{kueue, "k8s.v1.cni.cncf.io", "prometheus.io"}
 	if w.IsGroup() {
 		prefixes = append(prefixes, "leaderworkerset.sigs.k8s.io")
 	}
 	return metav1.ObjectMeta{Labels: withPrefix(svc.Labels, kueue), Annotations: withPrefix(svc.Annotations, prefixes...)}
 }
 
-func (w *Workload) meta(revisions []revision.Revision) metav1.ObjectMeta {
+func (w *Workload) meta() metav1.ObjectMeta {
 	last := w.Pods[len(w.Pods)-1].Template
-	meta := metav1.ObjectMeta{Namespace: w.Plan.Service.Namespace, Name: w.Name, Labels: withoutOurs(last.Labels), Annotations: w.inherited().Annotations}
-	for _, r := range revisions {
-		meta.Annotations = merged(meta.Annotations, r.Record)
-	}
-	if w.Spec.Replicas != nil {
-		meta.Annotations[workload.FixedReplicasAnnotation] = "true"
-	}
-	return meta
+	return metav1.ObjectMeta{Namespace: w.Resolved.Service.Namespace, Name: w.Name, Labels: withoutOurs(last.Labels), Annotations: w.inherited().Annotations}
 }
 
-// Deployment returns the workload as a Deployment. A selector cannot change, so live's stays, with
-// the labels that it asks for. Live may be nil.
-func (w *Workload) Deployment(revisions []revision.Revision, live *appsv1.Deployment) *appsv1.Deployment {
-	d := &appsv1.Deployment{ObjectMeta: w.meta(revisions), Spec: appsv1.DeploymentSpec{Replicas: w.Spec.Replicas, Template: revisions[0].Template}}
+// deployment keeps the selector of the stored Deployment, since that cannot change. Live may be nil.
+func (w *Workload) deployment(template corev1.PodTemplateSpec, replicas *int32, live *appsv1.Deployment) *appsv1.Deployment {
+	d := &appsv1.Deployment{ObjectMeta: w.meta(), Spec: appsv1.DeploymentSpec{Replicas: replicas, Template: template}}
 	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: withPrefix(w.Pods[0].Template.Labels, ServiceLabel, PartOfLabel, ComponentLabel)}
 	if live != nil {
 		d.Spec.Selector = live.Spec.Selector.DeepCopy()
-		d.Spec.Template.Labels = labels.Merge(d.Spec.Template.Labels, d.Spec.Selector.MatchLabels)
 	}
+	d.Spec.Template.Labels = labels.Merge(template.Labels, d.Spec.Selector.MatchLabels)
 	if w.role == scheduler {
 		d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType // two pickers would each see half of the load
 	}
 	return d
 }
 
-// LeaderWorkerSet returns the workload as groups of pods.
-func (w *Workload) LeaderWorkerSet(revisions []revision.Revision) *lwsv1.LeaderWorkerSet {
-	group := lwsv1.LeaderWorkerTemplate{
-		WorkerTemplate: revisions[len(revisions)-1].Template, Size: new(rules.GroupSize(w.Spec)), RestartPolicy: lwsv1.RecreateGroupOnPodRestart,
+// leaderWorkerSet refuses to change the size of the stored groups. Admission does too, but cannot see an edit to a config.
+func (w *Workload) leaderWorkerSet(pods []corev1.PodTemplateSpec, replicas *int32, live *lwsv1.LeaderWorkerSet) (*lwsv1.LeaderWorkerSet, error) {
+	size := rules.GroupSize(w.Spec)
+	if live != nil && ptr.Deref(live.Spec.LeaderWorkerTemplate.Size, 1) != size {
+		return nil, failure.Stall("GroupSizeChanged", "the %s has groups of %d pods, and its parallelism now asks for %d; undo that, or stop the service and resume it",
+			w.Title(), ptr.Deref(live.Spec.LeaderWorkerTemplate.Size, 1), size)
 	}
-	if len(revisions) > 1 {
-		group.LeaderTemplate = &revisions[0].Template
+	group := lwsv1.LeaderWorkerTemplate{WorkerTemplate: pods[len(pods)-1], Size: &size, RestartPolicy: lwsv1.RecreateGroupOnPodRestart}
+	if len(pods) > 1 {
+		group.LeaderTemplate = &pods[0]
 	}
 	if w.role == prefill && cmp.Or(w.Spec.Parallelism, &v1alpha2.ParallelismSpec{}).Data != nil {
-		group.SubGroupPolicy = &lwsv1.SubGroupPolicy{SubGroupSize: group.Size}
+		group.SubGroupPolicy = &lwsv1.SubGroupPolicy{SubGroupSize: &size}
 	}
-	return &lwsv1.LeaderWorkerSet{ObjectMeta: w.meta(revisions), Spec: lwsv1.LeaderWorkerSetSpec{
-		Replicas: w.Spec.Replicas, LeaderWorkerTemplate: group,
+	return &lwsv1.LeaderWorkerSet{ObjectMeta: w.meta(), Spec: lwsv1.LeaderWorkerSetSpec{
+		Replicas: replicas, LeaderWorkerTemplate: group,
 		RolloutStrategy: lwsv1.RolloutStrategy{Type: lwsv1.RollingUpdateStrategyType}, StartupPolicy: lwsv1.LeaderCreatedStartupPolicy,
-	}}
+	}}, nil
 }

@@ -15,9 +15,9 @@ import (
 
 var annotationsPath = field.NewPath("metadata", "annotations")
 
-// Wish returns what a service asks of the activator. TLS is whether its pods speak HTTPS.
-func Wish(spec *compose.Spec, annotations map[string]string, tls bool) activation.Wish {
-	w := wishOf(&spec.WorkloadSpec)
+// ActivatorRequest returns what a service asks of the activator. TLS is whether its pods speak HTTPS.
+func ActivatorRequest(spec *compose.Spec, annotations map[string]string, tls bool) activation.Request {
+	w := requestOf(&spec.WorkloadSpec)
 	switch {
 	case spec.Worker != nil || spec.Prefill != nil:
 		w.Obstacle = "the activator serves only a model with neither worker nor prefill"
@@ -29,7 +29,7 @@ func Wish(spec *compose.Spec, annotations map[string]string, tls bool) activatio
 	return w.Annotated(func(key string) string { return annotations[key] })
 }
 
-func wishOf(workload *v1alpha2.WorkloadSpec) (w activation.Wish) {
+func requestOf(workload *v1alpha2.WorkloadSpec) (w activation.Request) {
 	s := workload.Scaling
 	if s == nil {
 		return w
@@ -45,8 +45,8 @@ func wishOf(workload *v1alpha2.WorkloadSpec) (w activation.Wish) {
 func Annotations(annotations map[string]string) (errs field.ErrorList) {
 	for _, key := range activation.Annotations {
 		if value := annotations[key]; value != "" {
-			if cure := activation.CheckAnnotation(key, value); cure != "" {
-				errs = append(errs, field.Invalid(annotationsPath.Key(key), value, cure))
+			if remedy := activation.CheckAnnotation(key, value); remedy != "" {
+				errs = append(errs, field.Invalid(annotationsPath.Key(key), value, remedy))
 			}
 		}
 	}
@@ -55,13 +55,13 @@ func Annotations(annotations map[string]string) (errs field.ErrorList) {
 
 // ActivatorWarnings lists what needs the activator and will not get it, in a service that is merged with its baseRefs.
 func ActivatorWarnings(spec *compose.Spec, annotations map[string]string, cfg *settings.Settings) (warnings []string) {
-	whole := Wish(spec, annotations, bool(cfg.Ingress.LLMTLS))
+	whole := ActivatorRequest(spec, annotations, bool(cfg.Ingress.LLMTLS))
 	eachWorkload(spec, func(w *v1alpha2.WorkloadSpec, at *field.Path) {
-		wish := wishOf(w)
-		if why := whole.Unmet(cfg.Installation.Activator); wish.Scales() && why != "" {
+		request := requestOf(w)
+		if why := whole.Unmet(cfg.Installation.Activator); request.Scales() && why != "" {
 			warnings = append(warnings, fmt.Sprintf("%s neither goes to zero nor follows requests, since %s", at.Child("scaling"), why))
 		}
-		if w.Scaling != nil && w.Scaling.ScaleTarget != nil && wish.Metric == "" {
+		if w.Scaling != nil && w.Scaling.ScaleTarget != nil && request.Metric == "" {
 			warnings = append(warnings, fmt.Sprintf("%s has no effect beside wva", at.Child("scaling", "scaleTarget")))
 		}
 	})

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/berth-serving/berth/internal/operator/admit"
+	"github.com/berth-serving/berth/internal/serving/podspec"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -109,7 +112,7 @@ func model(spec *compose.Spec, partial bool) (errs field.ErrorList) {
 // uri leaves the value out of its message, since a URL may carry a signature.
 func uri(text string, at *field.Path) field.ErrorList {
 	if strings.Contains(text, "://") || strings.Contains(text, "{{") {
-		return nil
+		return admit.URI(at, text)
 	}
 	return field.ErrorList{field.Invalid(at, field.OmitValueType{}, "must be a URI such as hf://owner/name, s3://bucket/path or pvc://claim/path")}
 }
@@ -127,6 +130,7 @@ func labels(given map[string]string, at *field.Path) field.ErrorList {
 func containers(spec *compose.Spec) (errs field.ErrorList) {
 	compose.EachPod(spec, func(path string, pod *corev1.PodSpec) {
 		for i, c := range pod.Containers {
+			errs = append(errs, podspec.ValidateMemory(&c, root.Child(path, "containers").Index(i))...)
 			if c.Name == "" {
 				errs = append(errs, field.Required(root.Child(path, "containers").Index(i).Child("name"), `use "main" to change the preset's container`))
 			}
@@ -135,10 +139,14 @@ func containers(spec *compose.Spec) (errs field.ErrorList) {
 	return errs
 }
 
+const maxParallelSize = 4096
+
 func parallelism(w *v1alpha2.WorkloadSpec, parent *field.Path, partial bool) (errs field.ErrorList) {
 	p, at := ptr.Deref(w.Parallelism, v1alpha2.ParallelismSpec{}), parent.Child("parallelism")
 	hasData := p.Data != nil || p.DataLocal != nil
 	switch {
+	case max(ptr.Deref(p.Tensor, 0), ptr.Deref(p.Pipeline, 0), ptr.Deref(p.Data, 0)) > maxParallelSize:
+		errs = append(errs, field.Invalid(at, field.OmitValueType{}, fmt.Sprintf("tensor, pipeline and data may each be at most %d", maxParallelSize)))
 	case p.Pipeline != nil && hasData:
 		errs = append(errs, field.Invalid(at, field.OmitValueType{}, "pipeline excludes data and dataLocal; remove one or the other"))
 	case p.Data != nil && p.DataLocal != nil:

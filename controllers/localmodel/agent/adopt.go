@@ -15,15 +15,15 @@ import (
 
 // adopt takes over the folders that KServe's agent reported as downloaded. KServe keeps one folder
 // for each URI, whoever asked for it, so each namespace's is moved or linked to a folder of its own.
-func (a *Agent) adopt(ctx context.Context, wants []want, reported map[string]v1alpha1.ModelStatus) {
-	wants = slices.DeleteFunc(slices.Clone(wants), func(w want) bool {
-		return !slices.ContainsFunc(w.keys, func(key string) bool { return reported[key] == v1alpha1.ModelDownloaded })
+func (a *Agent) adopt(ctx context.Context, desired []desiredCopy, reported map[string]v1alpha1.ModelStatus) {
+	desired = slices.DeleteFunc(slices.Clone(desired), func(d desiredCopy) bool {
+		return !slices.ContainsFunc(d.keys, func(key string) bool { return reported[key] == v1alpha1.ModelDownloaded })
 	})
-	for i, w := range wants {
-		shared := slices.ContainsFunc(wants[i+1:], func(other want) bool { return other.uri == w.uri }) ||
-			slices.ContainsFunc(wants, func(other want) bool { return other.copy == modelcache.CopyOf("", w.uri) })
-		if err := a.disk.adopt(modelcache.CopyOf("", w.uri), w.copy, shared); err != nil {
-			log.FromContext(ctx).Error(err, "Could not adopt a folder; the model will be downloaded again", "copy", w.copy)
+	for i, d := range desired {
+		shared := slices.ContainsFunc(desired[i+1:], func(other desiredCopy) bool { return other.uri == d.uri }) ||
+			slices.ContainsFunc(desired, func(other desiredCopy) bool { return other.copy == modelcache.CopyOf("", d.uri) })
+		if err := a.disk.adopt(modelcache.CopyOf("", d.uri), d.copy, shared); err != nil {
+			log.FromContext(ctx).Error(err, "Could not adopt a folder; the model will be downloaded again", "copy", d.copy)
 		}
 	}
 }
@@ -32,7 +32,7 @@ func (d disk) adopt(from, to modelcache.Copy, shared bool) error {
 	if known, err := readManifest(d.manifest(to)); err != nil || (known != nil && isDir(d.published(to))) {
 		return err
 	}
-	m, err := survey(d.published(from))
+	m, err := scanFolder(d.published(from))
 	if err != nil {
 		return err
 	}
@@ -42,10 +42,10 @@ func (d disk) adopt(from, to modelcache.Copy, shared bool) error {
 	switch err := m.write(d.manifest(to)); {
 	case err != nil || from == to:
 		return err
-	case !shared: // Pods that have the folder mounted follow it.
+	case !shared: // A rename does not disturb the pods that have the folder mounted.
 		return os.Rename(d.published(from), d.published(to))
 	}
-	scratch := d.path(trashDir, string(to)) // where it is swept up if this fails
+	scratch := d.path(trashDir, string(to)) // If linking fails, the next sweep deletes this.
 	for _, f := range m.Files {
 		name := filepath.Join(scratch, f.Path)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.Link(filepath.Join(d.published(from), f.Path), name)); err != nil {

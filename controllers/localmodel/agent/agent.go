@@ -31,7 +31,8 @@ import (
 const Name = "localmodel-agent"
 
 const (
-	// A running Job's report is read at the first interval, and its bytes reach status at the second.
+	// reportInterval is how often a running Job's report is read, and progressInterval how often its byte
+	// count is written to status.
 	reportInterval   = time.Second
 	progressInterval = 10 * time.Second
 
@@ -47,7 +48,7 @@ type Config struct {
 	// Client reads from a cache that IndexJobs has prepared.
 	Client client.Client
 	Clock  clock.PassiveClock
-	// Watch is called with each folder whose changes should call Disturb.
+	// Watch is called with each folder whose changes should call RequestFullCheck.
 	Watch func(dir string)
 }
 
@@ -56,14 +57,15 @@ type Agent struct {
 	Config
 	disk disk
 
-	disturbed atomic.Bool
-	checkedAt time.Time
+	fullCheckDue atomic.Bool
+	checkedAt    time.Time
 	// written is the last status write, which the cache may not show yet.
 	written   *v1alpha1.LocalModelNode
 	writtenAt time.Time
-	// expiries say when the Jobs that have ended go by themselves.
+	// expiries has, for each finished Job, the time at which Kubernetes will delete it.
 	expiries map[string]time.Time
-	// running is the checksums being taken, if any. Ended is that run in the one pass that takes it in.
+	// running is the checksum run in progress, if any. When it finishes, it moves to ended for one pass, which
+	// handles its result.
 	running, ended *checksumRun
 }
 
@@ -77,14 +79,15 @@ func IndexJobs(ctx context.Context, indexer client.FieldIndexer) error {
 	})
 }
 
-// Disturb has the next pass check every copy. It is safe for concurrent use.
-func (a *Agent) Disturb() { a.disturbed.Store(true) }
+// RequestFullCheck makes the next pass check every copy on disk. It is safe for concurrent use.
+func (a *Agent) RequestFullCheck() { a.fullCheckDue.Store(true) }
 
 // Reconcile makes one pass over the disk, and writes status if that has changed.
 func (a *Agent) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	node := &v1alpha1.LocalModelNode{}
 	if err := a.Client.Get(ctx, client.ObjectKey{Name: a.Node}, node); err != nil {
-		// Only a list of models empties the disk. Without one, the manager may just be reinstalling.
+		// A missing LocalModelNode deletes nothing, because the manager may just be being reinstalled. Only an
+		// empty list of models empties the disk.
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	if a.written != nil && a.written.UID == node.UID {
@@ -98,17 +101,18 @@ func (a *Agent) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.R
 	}
 
 	period := cmp.Or(time.Duration(max(node.Spec.CheckPeriodSeconds, 0))*time.Second, defaultCheckPeriod)
-	thorough := a.disturbed.Swap(false) || a.Clock.Since(a.checkedAt) >= period || a.running.isDone()
-	if thorough {
+	fullCheck := a.fullCheckDue.Swap(false) || a.Clock.Since(a.checkedAt) >= period || a.running.isDone()
+	if fullCheck {
 		a.checkedAt = a.Clock.Now()
 	}
-	wants := wanted(node.Spec.LocalModels)
-	status := a.sync(ctx, wants, node.Status, jobs.Items, thorough)
+	desired := desiredCopies(node.Spec.LocalModels)
+	status := a.sync(ctx, desired, node.Status, jobs.Items, fullCheck)
 	a.noteExpiries(jobs.Items)
-	// Status comes first, so that pods are kept from a damaged copy while a large folder is deleted.
+	// Write status before deleting anything. A large folder takes long to delete, and no pod should be sent to
+	// a damaged copy meanwhile.
 	err := a.report(ctx, node, status)
 	if err != nil {
-		a.Disturb() // What this pass found is lost.
+		a.RequestFullCheck() // This pass's findings were not stored, so the next must make them again.
 	}
 	if err := a.sweep(status); err != nil {
 		log.FromContext(ctx).Error(err, "Could not free the disk")
@@ -119,91 +123,92 @@ func (a *Agent) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.R
 	return reconcile.Result{RequeueAfter: a.untilNextPass(status, period)}, nil
 }
 
-// A want is a copy that one or more entries ask for.
-type want struct {
+// A desiredCopy is a model's folder that one or more entries of the LocalModelNode ask for.
+type desiredCopy struct {
 	copy                modelcache.Copy
 	name, uri, revision string
 	limit               int64
-	// keys are the entries' in modelStatus.
+	// keys are those entries' keys in status.modelStatus.
 	keys []string
-	// terms is a short digest of the entries, by which an edit is noticed.
-	terms string
+	// specHash is a short digest of the entries. It is part of each Job's name, so that an edit can be detected.
+	specHash string
 }
 
-// accepts takes a copy of unknown revision as it is.
-func (w want) accepts(revision string) bool {
-	return w.revision == "" || revision == "" || revision == w.revision
+// accepts reports whether a copy of that revision will do. An unknown revision on either side matches any.
+func (d desiredCopy) accepts(revision string) bool {
+	return d.revision == "" || revision == "" || revision == d.revision
 }
 
-func wanted(entries []v1alpha1.LocalModelInfo) (wants []want) {
+func desiredCopies(entries []v1alpha1.LocalModelInfo) (desired []desiredCopy) {
 	for _, e := range entries {
 		c := modelcache.CopyOf(e.Namespace, e.SourceModelURI)
-		i := slices.IndexFunc(wants, func(w want) bool { return w.copy == c })
+		i := slices.IndexFunc(desired, func(d desiredCopy) bool { return d.copy == c })
 		if i < 0 {
-			i, wants = len(wants), append(wants, want{
+			i, desired = len(desired), append(desired, desiredCopy{
 				copy: c, name: e.ModelName, uri: e.SourceModelURI, revision: e.Revision,
 				limit: modelcache.SizeLimit(entries, e.Namespace, e.SourceModelURI),
 			})
 		}
-		w := &wants[i]
-		sum, _ := digest.JSON([]any{w.terms, e.ModelSize, e.LocalModelCredentials}) // these always marshal
-		w.keys, w.terms = append(w.keys, modelcache.StatusKey(e.Namespace, e.ModelName)), sum[:4]
+		d := &desired[i]
+		sum, _ := digest.JSON([]any{d.specHash, e.ModelSize, e.LocalModelCredentials}) // these always marshal
+		d.keys, d.specHash = append(d.keys, modelcache.StatusKey(e.Namespace, e.ModelName)), sum[:4]
 	}
-	return wants
+	return desired
 }
 
-// sync moves each copy one step on. Unless it is thorough, it trusts those that were whole.
-func (a *Agent) sync(ctx context.Context, wants []want, last v1alpha1.LocalModelNodeStatus, jobs []batchv1.Job, thorough bool) v1alpha1.LocalModelNodeStatus {
+// sync takes the next step for each copy, and returns the new status. Without fullCheck it does not
+// inspect the copies that were complete last time.
+func (a *Agent) sync(ctx context.Context, desired []desiredCopy, last v1alpha1.LocalModelNodeStatus, jobs []batchv1.Job, fullCheck bool) v1alpha1.LocalModelNodeStatus {
 	status := v1alpha1.LocalModelNodeStatus{
 		HostPath: a.HostPath, ModelStatus: map[string]v1alpha1.ModelStatus{}, Copies: map[string]v1alpha1.LocalModelCopy{},
 	}
 	unusable := a.disk.create()
-	if last.HostPath == "" { // so the status is KServe's
+	if last.HostPath == "" { // Berth's agent always sets HostPath, so KServe wrote this status.
 		if unusable != nil && len(last.ModelStatus) > 0 {
 			log.FromContext(ctx).Error(unusable, "Cannot adopt KServe's copies")
-			return last // It is the only record of which are whole.
+			return last // Keep it: it is the only record of which folders are complete.
 		}
-		a.adopt(ctx, wants, last.ModelStatus)
+		a.adopt(ctx, desired, last.ModelStatus)
 	}
-	if a.ended = nil; thorough {
+	if a.ended = nil; fullCheck {
 		a.Watch(a.disk.path(modelcache.ModelsDir))
 		if a.running.isDone() {
 			a.running, a.ended = nil, a.running
 		}
 	}
-	room := a.disk.free()
-	for _, w := range wants {
-		if c := last.Copies[string(w.copy)]; c.Job != "" && c.RetryAt == nil {
-			room -= max(w.limit-c.Bytes, 0)
+	freeSpace := a.disk.free()
+	for _, d := range desired {
+		if c := last.Copies[string(d.copy)]; c.Job != "" && c.RetryAt == nil {
+			freeSpace -= max(d.limit-c.Bytes, 0)
 		}
 	}
-	for _, w := range wants {
-		before := last.Copies[string(w.copy)]
+	for _, d := range desired {
+		before := last.Copies[string(d.copy)]
 		c, err := before, unusable
-		if trusted := !thorough && c.State == v1alpha1.ModelDownloaded && w.accepts(c.Revision); err == nil && !trusted {
-			c, err = a.advance(ctx, w, before, jobs, &room)
+		if trusted := !fullCheck && c.State == v1alpha1.ModelDownloaded && d.accepts(c.Revision); err == nil && !trusted {
+			c, err = a.advance(ctx, d, before, jobs, &freeSpace)
 		}
 		if err != nil {
 			c = v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloadError, Reason: reasonDiskError, Message: conditions.Clip(err.Error())}
 		}
 		if c.State != before.State || c.Reason != before.Reason {
-			log.FromContext(ctx).Info("A copy changed", "caches", w.keys, "state", c.State, "reason", c.Reason, "message", c.Message)
+			log.FromContext(ctx).Info("A copy changed", "caches", d.keys, "state", c.State, "reason", c.Reason, "message", c.Message)
 		}
-		status.Copies[string(w.copy)] = c
-		for _, key := range w.keys {
+		status.Copies[string(d.copy)] = c
+		for _, key := range d.keys {
 			status.ModelStatus[key] = c.State
 		}
 	}
 	return status
 }
 
-func (a *Agent) advance(ctx context.Context, w want, last v1alpha1.LocalModelCopy, jobs []batchv1.Job, room *int64) (v1alpha1.LocalModelCopy, error) {
-	whole, damage, err := a.inspect(ctx, w, last)
+func (a *Agent) advance(ctx context.Context, d desiredCopy, last v1alpha1.LocalModelCopy, jobs []batchv1.Job, freeSpace *int64) (v1alpha1.LocalModelCopy, error) {
+	whole, damage, err := a.inspect(ctx, d, last)
 	switch {
 	case err != nil:
 		return last, err
 	case whole != nil:
-		a.Watch(a.disk.published(w.copy))
+		a.Watch(a.disk.published(d.copy))
 		return wholeCopy(whole), nil
 	case damage != "":
 		last = v1alpha1.LocalModelCopy{Reason: reasonRepairing, Message: conditions.Clip("the copy is made again because " + damage)}
@@ -212,7 +217,7 @@ func (a *Agent) advance(ctx context.Context, w want, last v1alpha1.LocalModelCop
 	if i := slices.IndexFunc(jobs, func(j batchv1.Job) bool { return j.Name == last.Job && j.DeletionTimestamp == nil }); i >= 0 {
 		job = &jobs[i]
 	}
-	return a.download(w, last, job, room)
+	return a.download(d, last, job, freeSpace)
 }
 
 // sweep deletes what status does not list, unless KServe's folders are not adopted yet.
@@ -255,7 +260,7 @@ func (a *Agent) report(ctx context.Context, node *v1alpha1.LocalModelNode, statu
 
 func (a *Agent) untilNextPass(status v1alpha1.LocalModelNodeStatus, period time.Duration) time.Duration {
 	wait := period - a.Clock.Since(a.checkedAt)
-	if a.running != nil || a.disturbed.Load() {
+	if a.running != nil || a.fullCheckDue.Load() {
 		wait = min(wait, reportInterval)
 	}
 	for _, c := range status.Copies {

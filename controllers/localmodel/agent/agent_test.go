@@ -47,7 +47,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) pass() v1alpha1.LocalModelCopy {
-	r.status = r.sync(r.t.Context(), wanted(r.entries), r.status, r.jobs, true)
+	r.status = r.sync(r.t.Context(), desiredCopies(r.entries), r.status, r.jobs, true)
 	r.noteExpiries(r.jobs)
 	require.NoError(r.t, r.sweep(r.status))
 	return r.status.Copies[string(folder)]
@@ -110,13 +110,13 @@ func TestRetriesBackOff(t *testing.T) {
 		r.wait(time.Second)
 		require.NotEqual(t, failed.Job, r.pass().Job)
 	}
-	for name, cure := range map[string]func(){
+	for name, remedy := range map[string]func(){
 		"an edit":       func() { r.entries[0].ServiceAccountName = "models" },
 		"a deleted Job": func() { r.jobs = nil },
 	} {
 		r.run(batchv1.JobFailed, downloadjob.Report{}, nil)
 		require.Equal(t, modelcache.ReasonJobFailed, r.pass().Reason)
-		cure()
+		remedy()
 		assert.Equal(t, v1alpha1.ModelDownloadPending, r.pass().State, "%s ends the wait", name)
 	}
 }

@@ -20,9 +20,10 @@ import (
 )
 
 const (
-	// checksumPeriod is how often every file is read, for damage of which the file system shows no sign.
+	// checksumPeriod is how often every file is read again, to find damage that changes neither its size nor
+	// its times.
 	checksumPeriod = 7 * 24 * time.Hour
-	// checksumRate, in bytes a second, leaves the disk to the models that are loading.
+	// checksumRate is in bytes a second. It is low, so that checksums do not slow the models that are loading.
 	checksumRate = 50 << 20
 )
 
@@ -49,12 +50,12 @@ func (r *checksumRun) isDone() bool {
 	}
 }
 
-// checkContent starts a run for a copy that is due, and takes in the one that has ended. It removes
-// the files that fail, so that a download fetches them even from a source that has no checksums.
+// checkContent handles the result of a finished checksum run, or starts one if the copy is due. It removes
+// the files that fail, so that the next download fetches them even from a source without checksums.
 func (a *Agent) checkContent(ctx context.Context, c modelcache.Copy, m *manifest, touched bool) (damage string, err error) {
 	if run := a.ended; run != nil && run.copy == c && run.err == nil && run.manifest.Job == m.Job {
 		if len(run.damaged) == 0 {
-			a.Disturb() // Another copy may be due, or this one again.
+			a.RequestFullCheck() // Another copy may be due, or this one again.
 			return "", run.manifest.write(a.disk.manifest(c))
 		}
 		for _, name := range run.damaged {
@@ -104,7 +105,8 @@ func (r *checksumRun) read(ctx context.Context, dir string, all bool) {
 	r.err = ctx.Err()
 }
 
-// checksum follows no link and opens no pipe, since a download may have left anything.
+// checksum hashes a regular file's content, and only the type and target of anything else. A download may
+// have left links or pipes, which must not be opened.
 func checksum(ctx context.Context, root *os.Root, name string, info fs.FileInfo) (string, error) {
 	hash := sha256.New()
 	if !info.Mode().IsRegular() {

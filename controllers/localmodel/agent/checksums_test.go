@@ -83,7 +83,7 @@ func TestDamageThatLeavesNoSignIsFoundInTime(t *testing.T) {
 func TestAManifestWithoutChecksumsGetsThem(t *testing.T) {
 	r := newRig(t)
 	r.write(r.disk.published(folder), model)
-	m, err := survey(r.disk.published(folder))
+	m, err := scanFolder(r.disk.published(folder))
 	require.NoError(t, err)
 	modified := func(i int) string { return strconv.FormatInt(m.Files[i].Modified, 10) }
 	r.write(r.disk.path(manifestsDir), map[string]string{string(folder) + ".json": `{"version":1,"revision":"r1","job":"j","files":[` +

@@ -20,7 +20,7 @@ const (
 	trashDir     = "trash"
 )
 
-// ownDirs end with the trash, so that one sweep also empties what it put there.
+// ownDirs has the trash last, so that one sweep also deletes what it has just moved there.
 var ownDirs = []string{modelcache.ModelsDir, modelcache.StagingDir, manifestsDir, trashDir}
 
 // discarded matches the names that discard gives.
@@ -44,7 +44,7 @@ func (d disk) create() (err error) {
 	return err
 }
 
-// Prepare gives the agent's user the folder at root, which the kubelet creates for root.
+// Prepare makes the agent's user the owner of the cache's folder, which the kubelet creates as root's.
 func Prepare(root string) error {
 	err := os.Chown(root, downloadjob.User, -1)
 	for _, dir := range ownDirs {
@@ -64,7 +64,7 @@ func isDir(name string) bool {
 	return err == nil && info.IsDir()
 }
 
-// publish records the staged copy, and then gives it its name.
+// publish writes the manifest of a staged copy, and then renames the copy into models/.
 func (d disk) publish(c modelcache.Copy, m *manifest) error {
 	if err := m.write(d.manifest(c)); err != nil {
 		return err
@@ -91,7 +91,8 @@ func (d disk) discard(names ...string) (err error) {
 	return err
 }
 
-// sweep deletes all that belongs to an unwanted copy. What is not named like a copy is someone else's, and stays.
+// sweep deletes everything that belongs to an unwanted copy. It leaves files that are not named like a
+// copy, since they are someone else's.
 func (d disk) sweep(wanted func(modelcache.Copy) bool) (err error) {
 	for _, dir := range ownDirs {
 		entries, failed := os.ReadDir(d.path(dir))
@@ -128,7 +129,7 @@ func removeAll(name string) error {
 	return os.RemoveAll(name)
 }
 
-// free returns the space that an unprivileged user can fill, which has no end if the file system does not tell.
+// free returns the space that an unprivileged user can fill. It is unlimited if the file system does not say.
 func (d disk) free() int64 {
 	var stat syscall.Statfs_t
 	if syscall.Statfs(string(d), &stat) != nil || stat.Blocks == 0 {
@@ -137,8 +138,9 @@ func (d disk) free() int64 {
 	return int64(stat.Bavail) * int64(stat.Bsize) //nolint:unconvert // The field's type depends on the platform.
 }
 
-// taken returns the space that a folder takes. A download's unfinished files are sparse.
-func taken(dir string) (bytes int64) {
+// diskUsage returns the space that a folder really takes. File sizes would overstate it, because
+// unfinished downloads are sparse.
+func diskUsage(dir string) (bytes int64) {
 	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil && info.Mode().IsRegular() {
 			bytes += info.Sys().(*syscall.Stat_t).Blocks * 512

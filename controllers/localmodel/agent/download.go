@@ -30,31 +30,32 @@ const (
 	nonceLength = 8
 )
 
-// What a report may put into status, and so into other Jobs.
+// A tenant can forge a report, so only values that match these reach status, and from there other Jobs.
 var (
 	validReason   = regexp.MustCompile(`^[A-Z][A-Za-z]{0,63}$`)
 	validRevision = regexp.MustCompile(`^[ -~]{1,256}$`)
 )
 
-var cures = map[string]string{
+var adviceByReason = map[string]string{
 	downloadjob.ReasonTooLarge:      "; raise spec.modelSize",
 	downloadjob.ReasonSourceChanged: "; restore the source, or delete the cache and create it again",
 }
 
-// download moves a copy that is not whole one step on. Job is the one that last asked for, or nil.
-func (a *Agent) download(w want, last v1alpha1.LocalModelCopy, job *batchv1.Job, room *int64) (v1alpha1.LocalModelCopy, error) {
-	if last.RetryAt != nil && !a.retryIsDue(w, last, job) {
+// download takes the next step for an incomplete copy. Job is the one that the copy's status names, or nil
+// if that does not exist.
+func (a *Agent) download(d desiredCopy, last v1alpha1.LocalModelCopy, job *batchv1.Job, freeSpace *int64) (v1alpha1.LocalModelCopy, error) {
+	if last.RetryAt != nil && !a.retryIsDue(d, last, job) {
 		return last, nil
 	}
-	if last.RetryAt != nil || last.Job == "" || !isDir(a.disk.staged(w.copy)) {
-		return a.request(w, last, room)
+	if last.RetryAt != nil || last.Job == "" || !isDir(a.disk.staged(d.copy)) {
+		return a.request(d, last, freeSpace)
 	}
-	if job == nil { // It waits for its turn, or was deleted and will be made again.
+	if job == nil { // The manager has not started it yet, or will create it again.
 		last.State = v1alpha1.ModelDownloadPending
 		return last, nil
 	}
 
-	report := downloadjob.Read(a.disk.staged(w.copy), job.Name)
+	report := downloadjob.Read(a.disk.staged(d.copy), job.Name)
 	if validRevision.MatchString(report.Revision) {
 		last.Revision = report.Revision
 	}
@@ -66,7 +67,7 @@ func (a *Agent) download(w want, last v1alpha1.LocalModelCopy, job *batchv1.Job,
 		last.State = v1alpha1.ModelDownloading
 		return last, nil
 	case end.Type == batchv1.JobComplete:
-		return a.publish(w, last)
+		return a.publish(d, last)
 	case validReason.MatchString(report.Reason):
 		return a.fail(last, report.Reason, report.Message), nil
 	default:
@@ -74,65 +75,67 @@ func (a *Agent) download(w want, last v1alpha1.LocalModelCopy, job *batchv1.Job,
 	}
 }
 
-// retryIsDue cuts the wait short for an edit of the cache, and for a user who deletes the failed Job.
-func (a *Agent) retryIsDue(w want, last v1alpha1.LocalModelCopy, job *batchv1.Job) bool {
+// retryIsDue reports whether to retry a failed download. Editing the cache or deleting the failed Job
+// skips the wait.
+func (a *Agent) retryIsDue(d desiredCopy, last v1alpha1.LocalModelCopy, job *batchv1.Job) bool {
 	now := a.Clock.Now()
 	deleted := job == nil && now.Before(a.expiries[last.Job])
-	edited := !strings.HasSuffix(last.Job[:max(len(last.Job)-nonceLength, 0)], w.terms)
+	edited := !strings.HasSuffix(last.Job[:max(len(last.Job)-nonceLength, 0)], d.specHash)
 	return deleted || edited || !now.Before(last.RetryAt.Time)
 }
 
-// request makes the staging folder, and asks the manager for a Job by naming it. The space that the
-// Job needs is taken from room.
-func (a *Agent) request(w want, last v1alpha1.LocalModelCopy, room *int64) (v1alpha1.LocalModelCopy, error) {
+// request makes the staging folder, and asks the manager for a Job by putting its name in status. It
+// subtracts the space that the Job needs from freeSpace.
+func (a *Agent) request(d desiredCopy, last v1alpha1.LocalModelCopy, freeSpace *int64) (v1alpha1.LocalModelCopy, error) {
 	next := v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloadPending, Failures: last.Failures}
 	if last.Reason == reasonRepairing {
 		next.Reason, next.Message = last.Reason, last.Message
 	}
-	next.Bytes = taken(a.disk.staged(w.copy))
-	if need := w.limit - next.Bytes; need > 0 && need > *room {
+	next.Bytes = diskUsage(a.disk.staged(d.copy))
+	if need := d.limit - next.Bytes; need > 0 && need > *freeSpace {
 		next.Reason = modelcache.ReasonNoSpace
 		next.Message = fmt.Sprintf("the disk at %s has too little free space for modelSize, which needs %s more", a.HostPath, bytesize.Size(need))
 		return next, nil
 	} else if need > 0 {
-		*room -= need
+		*freeSpace -= need
 	}
-	next.Job = names.Label(strings.ReplaceAll(w.name+"-"+a.Node, ".", "-"), "-"+w.terms+strings.ToLower(rand.Text()[:nonceLength]))
-	return next, os.MkdirAll(a.disk.staged(w.copy), 0o755)
+	next.Job = names.Label(strings.ReplaceAll(d.name+"-"+a.Node, ".", "-"), "-"+d.specHash+strings.ToLower(rand.Text()[:nonceLength]))
+	return next, os.MkdirAll(a.disk.staged(d.copy), 0o755)
 }
 
 func (a *Agent) fail(last v1alpha1.LocalModelCopy, reason, message string) v1alpha1.LocalModelCopy {
 	wait := min(firstRetry<<min(last.Failures, 16), lastRetry)
 	return v1alpha1.LocalModelCopy{
-		State: v1alpha1.ModelDownloadError, Reason: reason, Message: conditions.Clip(message + cures[reason]),
+		State: v1alpha1.ModelDownloadError, Reason: reason, Message: conditions.Clip(message + adviceByReason[reason]),
 		Job: last.Job, Failures: last.Failures + 1, RetryAt: new(metav1.NewTime(a.Clock.Now().Add(wait)).Rfc3339Copy()),
 	}
 }
 
-// publish checks what a Job has staged. It may have run an image that ignores the cache's terms.
-func (a *Agent) publish(w want, last v1alpha1.LocalModelCopy) (v1alpha1.LocalModelCopy, error) {
+// publish checks what a Job has staged, and then moves it into place. The size and revision are checked
+// again, because the Job may have run an image that ignores them.
+func (a *Agent) publish(d desiredCopy, last v1alpha1.LocalModelCopy) (v1alpha1.LocalModelCopy, error) {
 	refuse := func(reason, format string, args ...any) (v1alpha1.LocalModelCopy, error) {
-		return a.fail(last, reason, fmt.Sprintf(format, args...)), a.disk.discard(a.disk.staged(w.copy))
+		return a.fail(last, reason, fmt.Sprintf(format, args...)), a.disk.discard(a.disk.staged(d.copy))
 	}
-	m, err := survey(a.disk.staged(w.copy))
+	m, err := scanFolder(a.disk.staged(d.copy))
 	switch {
 	case err != nil:
 		return refuse(reasonDiskError, "the download cannot be read: %v", err)
 	case len(m.Files) == 0:
-		return refuse("NothingDownloaded", "Job %s succeeded, and left no file in %s/%s/%s", last.Job, a.HostPath, modelcache.StagingDir, w.copy)
-	case w.limit > 0 && m.bytes() > w.limit:
-		return refuse(downloadjob.ReasonTooLarge, "the model takes %s, and the limit is %s", bytesize.Size(m.bytes()), bytesize.Size(w.limit))
-	case !w.accepts(last.Revision):
-		return refuse(downloadjob.ReasonSourceChanged, "the source has moved from revision %s to %s", w.revision, last.Revision)
+		return refuse("NothingDownloaded", "Job %s succeeded, and left no file in %s/%s/%s", last.Job, a.HostPath, modelcache.StagingDir, d.copy)
+	case d.limit > 0 && m.bytes() > d.limit:
+		return refuse(downloadjob.ReasonTooLarge, "the model takes %s, and the limit is %s", bytesize.Size(m.bytes()), bytesize.Size(d.limit))
+	case !d.accepts(last.Revision):
+		return refuse(downloadjob.ReasonSourceChanged, "the source has moved from revision %s to %s", d.revision, last.Revision)
 	}
 	m.Job, m.Revision = last.Job, last.Revision
-	if earlier, _ := readManifest(a.disk.manifest(w.copy)); earlier != nil && earlier.Job == m.Job { // A crash came before the rename.
+	if earlier, _ := readManifest(a.disk.manifest(d.copy)); earlier != nil && earlier.Job == m.Job { // The agent crashed after writing this manifest, before the rename.
 		m.Revision = cmp.Or(m.Revision, earlier.Revision)
 	}
-	if err := a.disk.publish(w.copy, m); err != nil {
+	if err := a.disk.publish(d.copy, m); err != nil {
 		return a.fail(last, reasonDiskError, err.Error()), nil
 	}
-	a.Watch(a.disk.published(w.copy))
-	a.Disturb() // The next pass starts on its checksums.
+	a.Watch(a.disk.published(d.copy))
+	a.RequestFullCheck() // The next pass starts on its checksums.
 	return wholeCopy(m), nil
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 )
 
-// inspect returns the manifest of a whole copy. A copy that is not whole leaves models/, and damage
-// says why.
-func (a *Agent) inspect(ctx context.Context, w want, last v1alpha1.LocalModelCopy) (whole *manifest, damage string, err error) {
-	dir, record := a.disk.published(w.copy), a.disk.manifest(w.copy)
+// inspect returns the manifest of a complete copy. It moves a damaged copy out of models/, and says in
+// damage what is wrong.
+func (a *Agent) inspect(ctx context.Context, d desiredCopy, last v1alpha1.LocalModelCopy) (whole *manifest, damage string, err error) {
+	dir, record := a.disk.published(d.copy), a.disk.manifest(d.copy)
 	m, err := readManifest(record)
 	if err != nil {
 		return nil, "", err
@@ -23,33 +23,34 @@ func (a *Agent) inspect(ctx context.Context, w want, last v1alpha1.LocalModelCop
 			damage = "its folder was removed"
 		}
 		// A repair that began at another revision would mix the files of two.
-		if m != nil && (!isDir(a.disk.staged(w.copy)) || (m.Job != last.Job && m.Revision != w.revision)) {
-			err = a.disk.discard(a.disk.staged(w.copy), record)
+		if m != nil && (!isDir(a.disk.staged(d.copy)) || (m.Job != last.Job && m.Revision != d.revision)) {
+			err = a.disk.discard(a.disk.staged(d.copy), record)
 		}
 		return nil, damage, err
 	}
 
 	switch {
-	case m == nil && !wasWhole: // Nothing vouches for it: KServe downloads in place.
+	case m == nil && !wasWhole: // Without a manifest it may be partial, since KServe downloads in place.
 		return nil, "", a.disk.discard(dir)
 	case m == nil:
 		damage = "its manifest was removed"
-	case !w.accepts(m.Revision):
+	case !d.accepts(m.Revision):
 		return nil, fmt.Sprintf("it had revision %s", m.Revision), a.disk.discard(dir, record)
 	default:
 		var touched bool
 		if damage, touched, err = m.damage(dir); damage == "" && err == nil {
-			damage, err = a.checkContent(ctx, w.copy, m, touched)
+			damage, err = a.checkContent(ctx, d.copy, m, touched)
 		}
 		if damage == "" || err != nil {
 			return m, "", err
 		}
-		if m.Job == "" { // Its revision is unknown, and its files may be linked into another tenant's folder.
+		if m.Job == "" { // An adopted copy cannot be repaired: its revision is unknown, and another tenant's folder may share its files.
 			return nil, damage, a.disk.discard(dir, record)
 		}
 	}
-	// The Job fetches only the files that fail their checksums, and pods that run keep the others.
-	return nil, damage, cmp.Or(a.disk.discard(a.disk.staged(w.copy)), os.Rename(dir, a.disk.staged(w.copy)))
+	// Move the copy back to staging for repair. The Job then fetches only the files that fail their checksums,
+	// and running pods keep the others.
+	return nil, damage, cmp.Or(a.disk.discard(a.disk.staged(d.copy)), os.Rename(dir, a.disk.staged(d.copy)))
 }
 
 func wholeCopy(m *manifest) v1alpha1.LocalModelCopy {

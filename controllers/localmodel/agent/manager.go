@@ -9,7 +9,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -24,6 +23,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/operator/program"
+	"github.com/berth-serving/berth/internal/operator/scheme"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
@@ -40,13 +40,12 @@ type Options struct {
 
 // Run is an agent that watches its own LocalModelNode, Jobs and disk until ctx ends.
 func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
-	scheme := runtime.NewScheme()
 	own, err := labels.Parse(fmt.Sprintf("%s,%s=%s", modelcache.Label, modelcache.JobNodeLabel, modelcache.JobNode(opts.Node)))
-	if err := errors.Join(err, batchv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err != nil {
 		return err
 	}
 	mgr, err := manager.New(cfg, manager.Options{
-		Scheme:                 scheme,
+		Scheme:                 scheme.New(),
 		Metrics:                opts.Metrics.Options(),
 		HealthProbeBindAddress: opts.ProbeAddr,
 		Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
@@ -65,7 +64,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 		Watches(&batchv1.Job{}, handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
 			return []reconcile.Request{self}
 		})).
-		WatchesRawSource(changes.source(self, a.Disturb)).
+		WatchesRawSource(changes.source(self, a.RequestFullCheck)).
 		WithOptions(controller.Options{
 			SkipNameValidation: new(true), // A test runs several agents.
 			RateLimiter:        workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, time.Minute),

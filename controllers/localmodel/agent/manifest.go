@@ -42,8 +42,8 @@ type file struct {
 	Changed int64 `json:"changed,omitempty"`
 }
 
-// survey lists a folder, without what a download left there for itself. It follows no link.
-func survey(dir string) (*manifest, error) {
+// scanFolder lists a folder's files, without the download's own scratch files. It follows no link.
+func scanFolder(dir string) (*manifest, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
@@ -75,8 +75,8 @@ func (m *manifest) bytes() (sum int64) {
 	return sum
 }
 
-// damage says how dir differs from the manifest, or returns "". Touched is true if some file has to
-// be read to know more. An error means that nothing is known.
+// damage says how dir differs from the manifest, or returns "". Touched is true if a file's change time
+// differs, so that only its checksum can tell whether it is intact. After an error, neither is known.
 func (m *manifest) damage(dir string) (_ string, touched bool, _ error) {
 	for _, f := range m.Files {
 		switch info, err := os.Lstat(filepath.Join(dir, f.Path)); {

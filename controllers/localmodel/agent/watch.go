@@ -16,11 +16,11 @@ import (
 const (
 	// maxWatches leaves the node's other programs their share of inotify.
 	maxWatches = 2048
-	// settleTime lets one pass see all of a command such as rm -r.
+	// settleTime delays the pass after a change, so that a command such as rm -r can finish first.
 	settleTime = 100 * time.Millisecond
 )
 
-// A watcher hears from the kernel of changes to the copies. What it misses, the periodic check finds.
+// A watcher gets changes to the copies from inotify. The periodic check finds any that it misses.
 type watcher struct{ inner *fsnotify.Watcher }
 
 func newWatcher(ctx context.Context) watcher {
@@ -49,8 +49,8 @@ func (w watcher) add(dir string) {
 	})
 }
 
-// source calls disturb and asks for a pass after each change.
-func (w watcher) source(request reconcile.Request, disturb func()) source.Source {
+// source calls onChange and asks for a pass after each change.
+func (w watcher) source(request reconcile.Request, onChange func()) source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		if w.inner == nil {
 			return nil
@@ -64,7 +64,7 @@ func (w watcher) source(request reconcile.Request, disturb func()) source.Source
 				case <-w.inner.Events:
 				case <-w.inner.Errors: // Events were lost.
 				}
-				disturb()
+				onChange()
 				queue.AddAfter(request, settleTime)
 			}
 		}()

@@ -21,12 +21,12 @@ const (
 
 type group struct {
 	*v1alpha1.LocalModelNodeGroup
-	// selects is false if the group cannot say which nodes it has.
+	// selects is false if the group's node selector is invalid, so that its nodes are unknown.
 	selects bool
 	nodes   []*node
 	path    string
 	fault   error
-	// reserved is the space for each copy. Caches that share a copy share that too.
+	// reserved is the space set aside for each copy. It is counted once for caches that share a copy.
 	reserved map[modelcache.Copy]resource.Quantity
 }
 
@@ -65,15 +65,15 @@ func (g *group) hold(c modelcache.Copy, size resource.Quantity) {
 	}
 }
 
-// A share is a cache's part of one group.
+// A share is one cache's use of one node group: the space reserved there, and the volume to download into.
 type share struct {
 	v1alpha1.NodeGroupShare
 	cache *cache
 	// group is nil if it does not exist.
 	group *group
-	// short says why less than modelSize is reserved.
-	short    error
-	download *volume
+	// shortfall says why less than modelSize is reserved.
+	shortfall error
+	download  *volume
 }
 
 // fault says why the group cannot be used.
@@ -84,8 +84,8 @@ func (s *share) fault() error {
 	return s.group.fault
 }
 
-// reserve gives out each group's storageLimit. A cache keeps what it has, also under a lower limit,
-// since models may be running from it. What remains goes to the oldest caches that fit.
+// reserve divides each group's storageLimit among the caches. A cache keeps what it has even if the limit
+// is lowered, since models may be running from it. What remains goes to the oldest caches that fit.
 func (s *snapshot) reserve() {
 	var all []*share
 	for _, c := range s.caches {
@@ -103,7 +103,7 @@ func (s *snapshot) reserve() {
 		}
 		more, available := size.DeepCopy(), g.available()
 		if more.Sub(g.reserved[sh.cache.copy]); more.Cmp(available) > 0 {
-			sh.short = failure.Stall(reasonOverLimit, "modelSize is %s, and group %s has %s of its storageLimit %s left; delete another cache, or raise the limit",
+			sh.shortfall = failure.Stall(reasonOverLimit, "modelSize is %s, and group %s has %s of its storageLimit %s left; delete another cache, or raise the limit",
 				&size, g.Name, &available, &g.Spec.StorageLimit)
 			continue
 		}

@@ -16,8 +16,8 @@ import (
 // maxClaimName leaves room for a namespace and two suffixes in the 253 characters of a volume's name.
 const maxClaimName = 160
 
-// nameClaims gives each share the name that KServe would, unless something else has that name:
-// another cache's claim, a user's, or one from KServe that shows the whole disk. Pod templates
+// nameClaims chooses the name of each share's claim. It is the name that KServe would use, unless that is
+// taken by another cache's claim, a user's, or one of KServe's that exposes the whole disk. Pod templates
 // carry the name, so it is chosen once and kept in status.
 func (p *pass) nameClaims(ctx context.Context) error {
 	var named, unnamed []*share
@@ -46,7 +46,7 @@ func (p *pass) nameClaims(ctx context.Context) error {
 	return nil
 }
 
-// id tells a share from all others, and is the same after a restore from a backup.
+// id identifies a share. It uses no UID, so that it stays the same after a restore from a backup.
 func (s *share) id() string {
 	return digest.Bytes(fmt.Appendf(nil, "%s %s %s", s.cache.Key(), s.cache.copy, s.Name))
 }
@@ -72,6 +72,7 @@ func (p *pass) isTaken(ctx context.Context, sh *share) (bool, error) {
 	return false, nil
 }
 
-// downloadClaim has an ending by which the chart's admission policy keeps it for the manager's Jobs.
-// A pod that had the folder mounted could go on writing to it after it was published.
+// downloadClaim returns the name of the claim that Jobs write to. The chart's admission policy knows its
+// suffix, and lets no other pod mount it: such a pod could keep writing to the copy after it was
+// published.
 func (s *share) downloadClaim() string { return s.ClaimName + ".staging.berth" }

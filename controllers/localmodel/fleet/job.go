@@ -82,7 +82,7 @@ func (p *pass) addDownloader(ctx context.Context, c *cache, pod *corev1.PodTempl
 	if err := cmp.Or(err, result.AccessError); err != nil || !result.SharedCA {
 		return err
 	}
-	return p.gatherer.ShareCA(ctx, p.client, p.fieldManager, namespace)
+	return p.gatherer.ShareCA(ctx, p.shared, namespace)
 }
 
 // renderJob returns the Job that a node's agent has asked for.

@@ -12,11 +12,11 @@ import (
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
-// kserveFinalizers are on caches that KServe has seen. Berth adds none: whatever has lost its cache
-// is found by its label, so a cache or its namespace can be deleted while Berth is down.
+// kserveFinalizers are on caches that KServe has seen. Berth adds no finalizer, so that a cache or its
+// namespace can be deleted while Berth is down. It finds the leftovers later by their label.
 var kserveFinalizers = []string{"localmodel.kserve.io/finalizer", "localmodelnamespacecache.kserve.io/finalizer"}
 
-// finalize does what KServe's finalizers stand for.
+// finalize does the clean-up that KServe's finalizers wait for, and removes them.
 func (r *reconciler) finalize(p *pass) {
 	for _, c := range p.leaving {
 		rest := slices.DeleteFunc(slices.Clone(c.GetFinalizers()), func(f string) bool { return slices.Contains(kserveFinalizers, f) })
@@ -55,7 +55,8 @@ func (p *pass) removeKServeVolumes(ctx context.Context, c modelcache.Cache) erro
 	return nil
 }
 
-// removeKServeVolume goes by more than the name, which a tenant chooses.
+// removeKServeVolume checks more than the volume's name, because a tenant could choose a cache's name to
+// match another volume.
 func (p *pass) removeKServeVolume(ctx context.Context, name string, claim client.ObjectKey) error {
 	var pv corev1.PersistentVolume
 	if err := p.live.Get(ctx, client.ObjectKey{Name: name}, &pv); err != nil {

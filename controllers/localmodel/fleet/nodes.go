@@ -16,7 +16,7 @@ import (
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
-// syncNodes tells each agent what to hold, and the scheduler what each node holds.
+// syncNodes lists in each LocalModelNode what its agent should hold, and labels each Node with what it does hold.
 func (p *pass) syncNodes() {
 	for _, n := range p.nodes {
 		n.entries = p.entries(n)
@@ -38,7 +38,7 @@ func (s *snapshot) entries(n *node) []v1alpha1.LocalModelInfo {
 			})
 		}
 	}
-	// No model is deleted from under a pod, nor for a fault in its cache's spec.
+	// Keep an old entry while a pod uses its copy, or while its cache is invalid or lacks a group.
 	for _, old := range n.stored.Spec.LocalModels {
 		if slices.ContainsFunc(entries, func(e v1alpha1.LocalModelInfo) bool { return compareEntries(e, old) == 0 }) {
 			continue
@@ -56,12 +56,13 @@ func compareEntries(a, b v1alpha1.LocalModelInfo) int {
 	return cmp.Or(strings.Compare(a.ModelName, b.ModelName), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.SourceModelURI, b.SourceModelURI))
 }
 
-// syncEntries keeps an empty LocalModelNode, since that is what has an agent free its disk.
+// syncEntries writes a node's list of models. An empty LocalModelNode is kept, because an agent frees its
+// disk only when it sees an empty list.
 func (p *pass) syncEntries(n *node) {
 	spec := v1alpha1.LocalModelNodeSpec{LocalModels: n.entries, CheckPeriodSeconds: *p.cfg.LocalModel.CheckPeriod.Count()}
 	switch {
 	case n.stored.UID == "" && len(n.entries) > 0:
-		p.create(n.Name, &v1alpha1.LocalModelNode{ObjectMeta: metav1.ObjectMeta{Name: n.Name}, Spec: spec}, cacheLags)
+		p.create(n.Name, &v1alpha1.LocalModelNode{ObjectMeta: metav1.ObjectMeta{Name: n.Name}, Spec: spec}, ignoreExisting)
 	case n.stored.UID != "" && !equality.Semantic.DeepEqual(n.stored.Spec, spec):
 		value, _ := json.Marshal(spec) // it always marshals
 		p.patch(n.stored, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op":"add","path":"/spec","value":%s}]`, value)))

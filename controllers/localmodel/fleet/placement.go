@@ -18,10 +18,10 @@ const reasonPathMismatch = "PathMismatch"
 type placement struct {
 	*share
 	node *node
-	// reported is the agent's word on the copy.
+	// reported is the copy's state according to the node's agent.
 	reported v1alpha1.LocalModelCopy
-	// holdup, if it has a reason, is what keeps the download from running.
-	holdup conditions.State
+	// blocker, if it has a reason, is what keeps the download from running.
+	blocker conditions.State
 }
 
 // entry returns the node's stored entry for a cache, or nil.
@@ -59,8 +59,9 @@ func (s *snapshot) place() {
 	}
 }
 
-// nodesOf leaves a cache where it is while its group is missing or broken. That is more often a
-// mistake, or a group that is being replaced, than a wish to empty the disks.
+// nodesOf returns the nodes that should hold a share. While its group is missing or broken, those are the
+// nodes that hold it now: the cause is more often a mistake or a replacement than an intent to empty the
+// disks.
 func (s *snapshot) nodesOf(sh *share) []*node {
 	if sh.group == nil || !sh.group.selects {
 		return s.nodesListing(sh)
@@ -68,7 +69,8 @@ func (s *snapshot) nodesOf(sh *share) []*node {
 	return sh.group.nodes
 }
 
-// mismatch says that pods would not see the folder that the node's agent looks after.
+// mismatch returns an error if the group's volume and the node's agent use different folders, so that pods
+// would not see the copy.
 func (p *placement) mismatch() error {
 	hostPath := p.node.stored.Status.HostPath
 	if p.group == nil || p.group.path == "" || hostPath == "" || hostPath == p.group.path {
@@ -96,7 +98,7 @@ func (s *snapshot) pinRevisions() {
 		for _, c := range caches {
 			pinned = cmp.Or(pinned, c.Status.Revision)
 			for _, p := range c.placements {
-				if p.node.ready || p.node.entry(c) != nil { // else it reports on an earlier cache
+				if p.node.ready || p.node.entry(c) != nil { // Otherwise its report is about an earlier cache.
 					copies = append(copies, p.reported)
 				}
 			}
@@ -108,8 +110,8 @@ func (s *snapshot) pinRevisions() {
 	}
 }
 
-// chooseRevision keeps the pinned revision until no node has it and the source has lost it too.
-// Otherwise it takes the one that most nodes have, a whole copy counting for more than all others.
+// chooseRevision keeps the pinned revision, unless no node has it and the source no longer does. It then
+// takes the revision that most nodes have. One complete copy outweighs any number of partial ones.
 func chooseRevision(pinned string, copies []v1alpha1.LocalModelCopy) string {
 	votes, lost := map[string]int{}, false
 	for _, c := range copies {

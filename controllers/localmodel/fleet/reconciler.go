@@ -1,6 +1,6 @@
-// Package fleet is the controller of the local model cache. Caches share the space of groups, the
-// entries of nodes and the turns to download, so one pass decides for all of them from one
-// snapshot. A burst of events then costs one write for each object that it changes.
+// Package fleet is the controller of the local model cache. Caches compete for the space of node groups
+// and for download slots, and share each node's LocalModelNode. So one pass decides for all caches from
+// one snapshot, and a burst of events costs one write for each object that it changes.
 package fleet
 
 import (
@@ -19,23 +19,25 @@ import (
 )
 
 const (
-	// maxRest bounds the pause after a pass, in which events gather.
-	maxRest = time.Second
-	// recheckInterval is how often a cause that no watch covers is looked at again.
+	// maxPause bounds the pause after a pass. The pause lets the next pass handle many events at once.
+	maxPause = time.Second
+	// recheckInterval is how often to look again at a problem whose fix no watch would report.
 	recheckInterval = 15 * time.Second
 )
 
 type reconciler struct {
 	*loop.Loop
+	// name is the field manager of its writes.
+	name     string
 	live     client.Reader
 	statuses *apply.Applier
 	events   events.EventRecorder
 	workers  int
 
-	restUntil time.Time
-	refusals  refusals
-	// cleared has the cache of each serving volume that no pod mounts for writing.
-	cleared map[string]types.UID
+	pauseUntil time.Time
+	refusals   refusals
+	// noWriters maps each serving volume that has passed checkWriters to the UID of its cache.
+	noWriters map[string]types.UID
 }
 
 // A pass is one reconcile: the snapshot, what is decided from it, and the writes that follow.
@@ -44,7 +46,9 @@ type pass struct {
 	*writer
 	live     client.Reader
 	gatherer modelmount.Gatherer
-	cleared  map[string]types.UID
+	// shared writes the CA bundle that Jobs mount, which has no owner.
+	shared    apply.Writer
+	noWriters map[string]types.UID
 	// writers has what listWriters has found in this pass, by namespace.
 	writers map[string]map[string]string
 	// recheck is set if something waits for time to pass.
@@ -54,10 +58,10 @@ type pass struct {
 // Reconcile reads everything, decides, writes what differs, and then writes status.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	start := time.Now()
-	if start.Before(r.restUntil) {
-		return reconcile.Result{RequeueAfter: r.restUntil.Sub(start)}, nil
+	if start.Before(r.pauseUntil) {
+		return reconcile.Result{RequeueAfter: r.pauseUntil.Sub(start)}, nil
 	}
-	defer func() { r.restUntil = time.Now().Add(min(time.Since(start), maxRest)) }()
+	defer func() { r.pauseUntil = time.Now().Add(min(time.Since(start), maxPause)) }()
 
 	s, err := r.read(ctx)
 	if err != nil {
@@ -66,8 +70,8 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	references := r.References.Open(everything.NamespacedName)
 	defer references.Close()
 	p := &pass{
-		snapshot: s, writer: r.newWriter(ctx), live: r.live, cleared: r.cleared, writers: map[string]map[string]string{},
-		gatherer: modelmount.Gatherer{Cache: r.Client, Objects: references, Settings: s.cfg},
+		snapshot: s, writer: r.newWriter(ctx), live: r.live, noWriters: r.noWriters, writers: map[string]map[string]string{},
+		gatherer: modelmount.Gatherer{Cache: r.Client, Objects: references, Settings: s.cfg}, shared: r.statuses.Begin(nil),
 	}
 	if err := p.nameClaims(ctx); err != nil {
 		return reconcile.Result{}, err
@@ -85,8 +89,8 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	if err := p.finish(ctx); err != nil || (!p.recheck && len(p.refused) == 0) {
 		return failure.Result(err)
 	}
-	if p.newlyRefused { // Another pass puts that into status, and gives the turns to others.
-		return reconcile.Result{RequeueAfter: maxRest}, nil
+	if p.newlyRefused { // Run again soon, to put the refusal into status and give its download slot to others.
+		return reconcile.Result{RequeueAfter: maxPause}, nil
 	}
 	return reconcile.Result{RequeueAfter: recheckInterval}, nil
 }

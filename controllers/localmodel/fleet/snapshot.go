@@ -30,7 +30,7 @@ type snapshot struct {
 	cfg *settings.Settings
 	now time.Time
 
-	// caches are oldest first, and without those that are leaving.
+	// caches are sorted oldest first. Those that are being deleted are left out.
 	caches  []*cache
 	byKey   map[string]*cache
 	leaving []modelcache.Cache
@@ -43,7 +43,7 @@ type snapshot struct {
 	claims  []corev1.PersistentVolumeClaim
 	jobs    []batchv1.Job
 	jobPods map[client.ObjectKey][]corev1.Pod
-	// mounted are the claims of the service pods that exist. The value is true if one has a node.
+	// mounted has the claims that existing service pods mount. The value is true if such a pod has been scheduled.
 	mounted map[client.ObjectKey]bool
 }
 
@@ -51,7 +51,7 @@ type cache struct {
 	modelcache.Cache
 	copy   modelcache.Copy
 	shares []*share
-	// invalid is a fault in a spec that no webhook saw.
+	// invalid is a mistake in the spec, which is possible if the cache was stored without the webhook.
 	invalid error
 
 	services, llmServices []v1alpha1.NamespacedName
@@ -166,7 +166,8 @@ func (c *cache) share(group string) *share {
 	return nil
 }
 
-// serves refuses other namespaces a namespace cache, whatever their annotations claim.
+// serves reports whether services in a namespace may use the cache. A namespace cache serves only its own,
+// whatever another service's annotations say.
 func (c *cache) serves(namespace string) bool {
 	return c.GetNamespace() == "" || c.GetNamespace() == namespace
 }
@@ -182,7 +183,8 @@ func (c *cache) addUser(u user) {
 	}
 }
 
-// addPods counts pods as users too: those of an earlier template outlive their service's record.
+// addPods counts pods as users of a cache too, because the pods of an earlier template may still use a
+// cache that their service no longer names.
 func (s *snapshot) addPods(pods []corev1.Pod) {
 	s.jobPods, s.mounted = map[client.ObjectKey][]corev1.Pod{}, map[client.ObjectKey]bool{}
 	for i := range pods {

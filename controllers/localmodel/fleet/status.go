@@ -92,7 +92,7 @@ func (p *pass) cacheStatus(c *cache) v1alpha1.LocalModelCacheStatus {
 	for _, sh := range c.shares {
 		sh.Available = p.available(sh)
 		status.NodeGroups = append(status.NodeGroups, sh.NodeGroupShare)
-		if err := sh.short; err != nil || sh.Reserved == nil {
+		if err := sh.shortfall; err != nil || sh.Reserved == nil {
 			space = worse(space, conditions.FromError(cmp.Or(err, sh.fault())))
 		}
 	}
@@ -181,7 +181,7 @@ func (p *placement) nodeStatus() v1alpha1.NodeStatus {
 	return v1alpha1.NodeDownloadPending
 }
 
-// downloadState describes the node that is worst off, or of equals one that is at work.
+// downloadState describes the node in the worst state. Among equals, it prefers one that is downloading.
 func (c *cache) downloadState() conditions.State {
 	var worst conditions.State
 	var whole, adopted, ready int
@@ -220,14 +220,14 @@ func (p *placement) state() conditions.State {
 		return conditions.FromError(mismatch)
 	case reported.State == "" && p.node.stored.Status.HostPath == "":
 		return conditions.Pending(reasonNoAgent, "localmodel-agent has not reported; check that its DaemonSet selects this node")
-	case p.holdup.Status == metav1.ConditionFalse:
-		return p.holdup
+	case p.blocker.Status == metav1.ConditionFalse:
+		return p.blocker
 	case reported.State == v1alpha1.ModelDownloadError && reported.Failures > 0:
 		return conditions.False(reported.Reason, fmt.Sprintf("attempt %d failed: %s", reported.Failures, reported.Message))
 	case reported.State == v1alpha1.ModelDownloadError || reported.Reason == modelcache.ReasonNoSpace:
 		return conditions.False(cmp.Or(reported.Reason, failure.ReconcileFailed), reported.Message)
-	case p.holdup.Reason != "":
-		return p.holdup
+	case p.blocker.Reason != "":
+		return p.blocker
 	case reported.Reason != "":
 		return conditions.Pending(reported.Reason, reported.Message)
 	case reported.TotalBytes > 0:

@@ -16,13 +16,13 @@ import (
 const (
 	// shareLabel holds the id of the share that a volume or claim is for.
 	shareLabel = "berth.serving.kserve.io/cache-share"
-	// hashAnnotation records what an object that cannot be edited was made from.
+	// hashAnnotation holds a digest of an immutable object's inputs. The object is replaced when they change.
 	hashAnnotation = "berth.serving.kserve.io/spec-hash"
 )
 
-// A volume is a PersistentVolume and its claim. It shows one folder of the disk, so whoever has the
-// claim has that model and no other. While the folder is absent it cannot be mounted, where a
-// subPath would be created empty.
+// A volume is a PersistentVolume and its claim. It exposes one folder of the disk, so a pod with the claim
+// sees that model and no other. Unlike a subPath, which would be created empty, it cannot be mounted while
+// the folder is absent.
 type volume struct {
 	*share
 	// name is the one that KServe gives the PersistentVolume.
@@ -31,7 +31,7 @@ type volume struct {
 	// dir is relative to the group's path.
 	dir string
 
-	// usable is true once the claim exists, and outdated if pods keep it from following its group.
+	// usable is true once the claim exists. outdated is true if it should be replaced, but pods still mount it.
 	usable, outdated bool
 	// exposed says why the copy is not safe from writes through a serving volume.
 	exposed error
@@ -56,7 +56,8 @@ func (s *share) servingVolume(namespace string) *volume {
 	}
 }
 
-// volumeKey is what a stored PersistentVolume is found by, whichever name it got.
+// volumeKey identifies a stored PersistentVolume by its share and claim, since its name may have been
+// changed to avoid a collision.
 func volumeKey(share string, claim client.ObjectKey) string { return share + " " + claim.String() }
 
 func (v *volume) key() string { return volumeKey(v.id(), v.claim) }
@@ -78,7 +79,8 @@ func (v *volume) meta(namespace, name string) metav1.ObjectMeta {
 	return meta
 }
 
-// ownedBy does not block the owner's deletion, which a claim that is in use would do for good.
+// ownedBy returns an owner reference that does not block the owner's deletion. A claim that is in use
+// would otherwise block it indefinitely.
 func ownedBy(kind string, owner metav1.Object) []metav1.OwnerReference {
 	return []metav1.OwnerReference{{
 		APIVersion: v1alpha1.GroupVersion.String(), Kind: kind, Name: owner.GetName(), UID: owner.GetUID(), Controller: new(true),

@@ -15,8 +15,8 @@ import (
 	"github.com/berth-serving/berth/internal/base/digest"
 )
 
-// nudgeAnnotation holds the phase of the volume at which a claim was last nudged.
-const nudgeAnnotation = "berth.serving.kserve.io/volume-phase"
+// volumePhaseAnnotation holds the phase that a claim's volume had when retryBinding last touched the claim.
+const volumePhaseAnnotation = "berth.serving.kserve.io/volume-phase"
 
 // syncVolumes makes the volumes that downloads and users need, and deletes all others.
 func (p *pass) syncVolumes(ctx context.Context) {
@@ -41,9 +41,10 @@ func (p *pass) syncVolumes(ctx context.Context) {
 			delete(claims, key)
 		}
 	}
-	maps.DeleteFunc(p.cleared, func(key string, _ types.UID) bool { return !planned.Has(key) })
-	// A claim that is being deleted keeps new pods from starting, so it stays while there are any.
-	// One that no cache guards must do just that, and the pods that run keep it until they end.
+	maps.DeleteFunc(p.noWriters, func(key string, _ types.UID) bool { return !planned.Has(key) })
+	// A pod cannot start with a claim that is being deleted, so keep a claim while pods refer to it. The
+	// exception is one that the admission policy no longer protects: deleting that keeps new pods from
+	// mounting it for writing, and running pods keep it until they end.
 	for _, claim := range claims {
 		key := client.ObjectKeyFromObject(claim)
 		if _, needed := p.mounted[key]; (!needed || !p.isGuarded(key)) && claim.Labels[shareLabel] != "" {
@@ -64,7 +65,7 @@ func (p *pass) mayExpose(ctx context.Context, v *volume, stored *corev1.Persiste
 		return true
 	}
 	if !v.cache.guards(v.claim.Name) {
-		return stored != nil // The next pass finds the name in status.
+		return stored != nil // The policy knows the name once this pass has written it to status.
 	}
 	v.exposed = p.checkWriters(ctx, v)
 	return v.exposed == nil || stored != nil
@@ -97,25 +98,26 @@ func (c *cache) planVolumes(jobNamespace string) {
 	}
 }
 
-// syncVolume takes one step towards a bound pair. Either stored object may be nil.
+// syncVolume takes the next step towards a PersistentVolume and a claim that are bound to each other.
+// Either stored object may be nil.
 func (p *pass) syncVolume(v *volume, pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) {
 	var stored []client.Object
-	spent := false
+	mustReplace := false
 	if pv != nil {
-		stored, spent = append(stored, pv), pv.Status.Phase == corev1.VolumeReleased || pv.Status.Phase == corev1.VolumeFailed
+		stored, mustReplace = append(stored, pv), pv.Status.Phase == corev1.VolumeReleased || pv.Status.Phase == corev1.VolumeFailed
 	}
 	if claim != nil {
-		stored, spent = append(stored, claim), spent || pv == nil
+		stored, mustReplace = append(stored, claim), mustReplace || pv == nil
 	}
 	hash := v.hash()
-	spent = spent || slices.ContainsFunc(stored, func(obj client.Object) bool {
+	mustReplace = mustReplace || slices.ContainsFunc(stored, func(obj client.Object) bool {
 		return obj.GetDeletionTimestamp() != nil || obj.GetAnnotations()[hashAnnotation] != hash
 	})
 
 	switch {
-	case spent && claim != nil && p.mounted[v.claim]:
+	case mustReplace && claim != nil && p.mounted[v.claim]:
 		v.usable, v.outdated = true, true
-	case spent: // Neither can be edited.
+	case mustReplace: // Neither can be edited.
 		for _, obj := range stored {
 			p.remove(obj)
 		}
@@ -125,22 +127,22 @@ func (p *pass) syncVolume(v *volume, pv *corev1.PersistentVolume, claim *corev1.
 		p.create(v.key(), v.renderClaim(pv.Name), nil)
 	default:
 		v.usable = true
-		p.nudge(pv, claim)
+		p.retryBinding(pv, claim)
 	}
 }
 
-// nudge has Kubernetes look at a pending claim again, once for each phase of its volume. Its binder
-// races with itself over a claim that names a volume (kubernetes/kubernetes#85659), and the loser
-// waits up to 15 seconds for the next resync.
-func (p *pass) nudge(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) {
+// retryBinding touches a pending claim, once for each phase of its volume, so that Kubernetes tries to
+// bind it again. The binder has a race over claims that name a volume (kubernetes/kubernetes#85659), after
+// which it would wait up to 15 seconds for its next resync.
+func (p *pass) retryBinding(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) {
 	phase := string(pv.Status.Phase)
-	if claim.Status.Phase == corev1.ClaimPending && pv.Status.Phase != corev1.VolumePending && claim.Annotations[nudgeAnnotation] != phase {
-		p.patch(claim, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, nudgeAnnotation, phase)))
+	if claim.Status.Phase == corev1.ClaimPending && pv.Status.Phase != corev1.VolumePending && claim.Annotations[volumePhaseAnnotation] != phase {
+		p.patch(claim, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, volumePhaseAnnotation, phase)))
 	}
 }
 
-// renamed returns the PersistentVolume under another name, since joined names can collide. It
-// returns nil if the one in the way is this very volume.
+// renamed returns the PersistentVolume under another name, for when its own is taken by a different
+// volume. It returns nil if the existing volume is this one.
 func (p *pass) renamed(ctx context.Context, v *volume) (client.Object, error) {
 	var holder corev1.PersistentVolume
 	if err := p.live.Get(ctx, client.ObjectKey{Name: v.name}, &holder); err != nil || volumeKey(holder.Labels[shareLabel], claimOf(&holder)) == v.key() {

@@ -45,7 +45,7 @@ import (
 // +kubebuilder:rbac:groups="",resources=configmaps,resourceNames=global-ca-bundle,verbs=create;patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// everything is the controller's only request.
+// everything is the only request that is ever queued, since one pass handles all caches.
 var everything = reconcile.Request{NamespacedName: client.ObjectKey{Name: "fleet"}}
 
 // CacheOptions strip the kinds of which a cluster has many.
@@ -60,8 +60,8 @@ func CacheOptions() map[client.Object]ctrlcache.ByObject {
 // Setup adds the controller to mgr.
 func Setup(ctx context.Context, mgr *manager.Manager) error {
 	r := &reconciler{
-		Loop: loop.New(mgr, "LocalModelCache"), live: mgr.GetAPIReader(), statuses: apply.New(mgr, mgr.Name),
-		events: mgr.GetEventRecorder(mgr.Name), workers: mgr.ControllerOptions().MaxConcurrentReconciles, cleared: map[string]types.UID{},
+		Loop: loop.New(mgr, "LocalModelCache"), name: mgr.Name, live: mgr.GetAPIReader(), statuses: apply.New(mgr, mgr.Name),
+		events: mgr.GetEventRecorder(mgr.Name), workers: mgr.ControllerOptions().MaxConcurrentReconciles, noWriters: map[string]types.UID{},
 	}
 	wake := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{everything} })
 	b := builder.ControllerManagedBy(mgr).Named("localmodel").
@@ -78,12 +78,12 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 	if err := r.Build(ctx, b, r); err != nil {
 		return err
 	}
-	follow := func(kind client.Object, chart string) error {
-		return r.Kinds.Add(ctx, kind, chart, func(context.Context) error {
+	watchUsers := func(kind client.Object) error {
+		return r.Kinds.Add(ctx, kind, func(context.Context) error {
 			return r.Watch(source.Kind(mgr.GetCache(), kind, wake, predicate.Predicate(predicate.Funcs{UpdateFunc: useChanged})))
 		})
 	}
-	return errors.Join(follow(&v1beta1.InferenceService{}, "isvc-manager"), follow(&v1alpha2.LLMInferenceService{}, "llmisvc-manager"))
+	return errors.Join(watchUsers(&v1beta1.InferenceService{}), watchUsers(&v1alpha2.LLMInferenceService{}))
 }
 
 func useBy(service client.Object) (modelcache.Use, bool) {

@@ -23,8 +23,8 @@ import (
 // reasonRefused is the reason for an object that the API server will not create, such as one over a quota.
 const reasonRefused = "CreationRefused"
 
-// refusals are the creations that failed lately. Any event starts a pass, so without them a quota
-// would be run into many times a second.
+// refusals remembers the creations that failed lately, so that they are not retried at once. Any event
+// starts a pass, which would otherwise hit a full quota many times a second.
 type refusals map[string]refusal
 
 type refusal struct {
@@ -32,12 +32,11 @@ type refusal struct {
 	until time.Time
 }
 
-// A writer sends a pass's requests side by side. One that fails does not hold up the others.
+// A writer sends a pass's requests concurrently. One that fails does not hold up the others.
 type writer struct {
-	ctx          context.Context
-	client       client.Client
-	fieldManager string
-	group        errgroup.Group
+	ctx    context.Context
+	client client.Client
+	group  errgroup.Group
 
 	mu      sync.Mutex
 	refused refusals
@@ -47,7 +46,8 @@ type writer struct {
 	err          error
 }
 
-// written is an object as a write found it, which the cache must get past.
+// written records a write, so that finish can wait until the cache shows it. For a patch or a deletion,
+// obj is the version before it.
 type written struct {
 	obj     client.Object
 	existed bool
@@ -58,7 +58,7 @@ func (r *reconciler) newWriter(ctx context.Context) *writer {
 		r.refusals = refusals{}
 	}
 	maps.DeleteFunc(r.refusals, func(_ string, r refusal) bool { return time.Now().After(r.until) })
-	w := &writer{ctx: ctx, client: client.WithFieldOwner(r.Client, r.Name), fieldManager: r.Name, refused: r.refusals}
+	w := &writer{ctx: ctx, client: client.WithFieldOwner(r.Client, r.name), refused: r.refusals}
 	w.group.SetLimit(max(r.workers, 1))
 	return w
 }
@@ -88,14 +88,15 @@ func (w *writer) note(verb string, obj client.Object, existed bool, err error) e
 	return nil
 }
 
-// refusal returns why the creation of what id stands for was refused lately, or nil.
+// refusal returns the recent error that was recorded under id, or nil.
 func (w *writer) refusal(id string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.refused[id].err
 }
 
-// create files a refusal under id. If the name is in use, taken may return another object to try.
+// create creates obj, and records a refusal under id. If the name is in use, taken may return another
+// object to try.
 func (w *writer) create(id string, obj client.Object, taken func(context.Context) (client.Object, error)) {
 	if w.refusal(id) != nil {
 		return
@@ -127,10 +128,11 @@ func (w *writer) refuse(id string, fault error) {
 	w.refused[id], w.newlyRefused = refusal{fault, time.Now().Add(recheckInterval)}, true
 }
 
-// cacheLags is create's answer for a name that only this controller uses.
-func cacheLags(context.Context) (client.Object, error) { return nil, nil }
+// ignoreExisting is create's taken function for a name that only this controller uses. If such an object
+// exists, the cache just has not seen it yet.
+func ignoreExisting(context.Context) (client.Object, error) { return nil, nil }
 
-// patch and remove leave obj, which is the cache's, as it is.
+// patch and remove do not modify obj, because it belongs to the cache.
 func (w *writer) patch(obj client.Object, patch client.Patch) {
 	w.run(func(ctx context.Context) error {
 		return w.note("patching", obj, true, client.IgnoreNotFound(w.client.Patch(ctx, blank(obj), patch)))

@@ -13,17 +13,17 @@ import (
 	"github.com/berth-serving/berth/internal/operator/failure"
 )
 
-// The chart's admission policy refuses a pod that would mount a cache's claim for writing. A volume
-// cannot see to that: a container runtime makes a read-only mount writable if the pod asks.
-// This file is about the pods that are older than the policy, or than the cache.
+// The chart's admission policy refuses a pod that would mount a cache's claim for writing. A read-only
+// volume is not enough, because a container runtime makes the mount writable if the pod asks. This file
+// finds the pods that escaped the policy because they are older than it, or than the cache.
 
 const reasonWritable = "MountedForWriting"
 
-// checkWriters says which pod mounts a serving claim for writing, or returns nil. Once none does,
-// none can be admitted, so a claim is looked at until then and not again.
+// checkWriters returns an error if a pod mounts a serving claim for writing. Once none does, the admission
+// policy keeps it that way, so the claim is not checked again.
 func (p *pass) checkWriters(ctx context.Context, v *volume) error {
 	id := "writers of " + v.key()
-	if p.cleared[v.key()] == v.cache.GetUID() {
+	if p.noWriters[v.key()] == v.cache.GetUID() {
 		return nil
 	}
 	if err := p.refusal(id); err != nil {
@@ -39,7 +39,7 @@ func (p *pass) checkWriters(ctx context.Context, v *volume) error {
 	}
 	pod := p.writers[v.claim.Namespace][v.claim.Name]
 	if pod == "" {
-		p.cleared[v.key()] = v.cache.GetUID()
+		p.noWriters[v.key()] = v.cache.GetUID()
 		return nil
 	}
 	fault := failure.Wait(recheckInterval, reasonWritable, "pod %s/%s mounts claim %s for writing; delete that pod, and set readOnly on its volume", v.claim.Namespace, pod, v.claim.Name)
@@ -47,7 +47,8 @@ func (p *pass) checkWriters(ctx context.Context, v *volume) error {
 	return fault
 }
 
-// listWriters returns a pod for each claim that one mounts for writing. The cache has only Berth's pods.
+// listWriters maps each claim that is mounted for writing to one such pod. It asks the API server, because
+// the cache has only Berth's pods.
 func (p *pass) listWriters(ctx context.Context, namespace string) (map[string]string, error) {
 	writers := map[string]string{}
 	for next := ""; ; {
@@ -86,7 +87,7 @@ func writtenClaims(pod *corev1.Pod) (claims []string) {
 		case !written.Has(v.Name):
 		case claim != nil && !claim.ReadOnly:
 			claims = append(claims, claim.ClaimName)
-		case v.Ephemeral != nil: // Its claim's name is made of two that the author chooses.
+		case v.Ephemeral != nil: // Its claim is named POD-VOLUME, which the author could make match a cache's.
 			claims = append(claims, pod.Name+"-"+v.Name)
 		}
 	}

@@ -61,7 +61,8 @@ func Cache[T any, P admit.Object[T]](live client.Reader) *admission.Webhook {
 	})}
 }
 
-// Spec checks what needs no other object. The controller does too, for a cache that was never admitted.
+// Spec checks the rules that need no other object. The controller calls it too, for a cache that was
+// stored without the webhook.
 func Spec(spec *v1alpha1.LocalModelCacheSpec) (errs field.ErrorList) {
 	at := field.NewPath("spec")
 	// The URI is never repeated, since it may hold a signature.
@@ -94,7 +95,8 @@ func Spec(spec *v1alpha1.LocalModelCacheSpec) (errs field.ErrorList) {
 	return errs
 }
 
-// CacheSize is apart from Spec, since a stored cache that fails it may have a whole copy in use.
+// CacheSize is separate from Spec, because the controller must keep serving a stored cache that fails only
+// this check.
 func CacheSize(spec *v1alpha1.LocalModelCacheSpec) field.ErrorList {
 	return admit.Bytes(field.NewPath("spec", "modelSize"), spec.ModelSize)
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/berth-serving/berth/internal/operator/admit"
 )
 
-// Group returns the webhook of LocalModelNodeGroup. KServe takes any group, so all but a mistyped size only warns.
+// Group returns the webhook of LocalModelNodeGroup. KServe accepts any group, so only a mistyped size is
+// refused, and other mistakes give a warning.
 func Group() *admission.Webhook {
 	return admit.Validator(func(_ context.Context, _, g *v1alpha1.LocalModelNodeGroup) (v admit.Verdict, _ error) {
 		v.Errors = GroupSizes(&g.Spec)

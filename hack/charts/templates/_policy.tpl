@@ -55,6 +55,10 @@ variables:
     expression: >-
       variables.objects.all(o, request.kind.kind + "/" + o.metadata.name in (request.?namespace.orValue("") == {{ toJson $root.Release.Namespace }} ?
         ["ConfigMap/global-ca-bundle", "Lease/{{ .lease }}", "Secret/{{ include "berth.webhook" $root }}"] : ["ConfigMap/global-ca-bundle"]))
+  - name: isHistory
+    expression: >-
+      request.kind.kind == "ControllerRevision" &&
+      variables.objects.all(o, o.metadata.?labels[?"berth.serving.kserve.io/history-of"].orValue("") in {{ toJson .kinds }})
   - name: isActivatorsSlice
     expression: >-
       request.kind.kind == "EndpointSlice" && request.operation == "DELETE" &&
@@ -66,12 +70,12 @@ variables:
         o.roleRef.name in ["system:auth-delegator", "berth-llmisvc-metrics-reader"] &&
         o.?subjects.orValue([]).all(s, s.kind == "ServiceAccount"))
   - name: keepsTheSpec
-    # The managers remove KServe's finalizers, rewrite stored versions, and delete TrainedModels with their service.
+    # The managers write their own annotation, remove KServe's finalizers, rewrite stored versions, and delete TrainedModels with their service.
     expression: >-
       request.kind.group == "serving.kserve.io" &&
       (request.operation == "UPDATE" ? object.?spec == oldObject.?spec : request.kind.kind == "TrainedModel")
 validations:
-  - expression: variables.isChild || variables.isOwnByName || variables.isActivatorsSlice || variables.isPickersBinding || variables.keepsTheSpec
+  - expression: variables.isChild || variables.isHistory || variables.isOwnByName || variables.isActivatorsSlice || variables.isPickersBinding || variables.keepsTheSpec
     message: {{ $root.Chart.Name }} may change only the objects that belong to its resources
     reason: Forbidden
 {{- end }}

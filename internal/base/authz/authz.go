@@ -17,14 +17,15 @@ import (
 )
 
 const (
-	// grantTime is how long a caller whose right was withdrawn may still get in.
+	// grantTime is how long a successful check is cached, and so how long a caller whose right was withdrawn
+	// may still get in.
 	grantTime  = 30 * time.Second
 	maxGrants  = 1024
 	reviewTime = 10 * time.Second
 	reviewPath = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 )
 
-// A Right is to get either a Path or a resource.
+// A Right is the permission to get either a non-resource Path or a resource.
 type Right struct {
 	Path      string `json:"path,omitempty"`
 	Group     string `json:"group,omitempty"`

@@ -11,7 +11,8 @@ import (
 
 var errMissingKey = errors.New("there is no key")
 
-// IsMissingKey reports whether a template failed for want of a label, an annotation or the like.
+// IsMissingKey reports whether a template failed because a label, an annotation or another key of a map is
+// missing.
 func IsMissingKey(err error) bool { return errors.Is(err, errMissingKey) }
 
 // An evaluation is one run of a template. It reads fields, and never calls a method.
@@ -49,7 +50,7 @@ func (e *evaluation) list(list *parse.ListNode, dot any) error {
 	return nil
 }
 
-// leave ends the scope of the variables that were declared since there were depth of them.
+// leave ends a scope, by dropping all but the first depth variables.
 func (e *evaluation) leave(depth int) { e.variables = e.variables[:depth] }
 
 func (e *evaluation) node(node parse.Node, dot any) error {

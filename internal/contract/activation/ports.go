@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 )
 
@@ -32,33 +31,15 @@ func Oldest(entries []discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 
 // PodPorts returns a Service's ports with the targets that they have while it is not diverted.
 func PodPorts(s *corev1.Service) []corev1.ServicePort {
-	var terms ServiceConfig
-	if json.Unmarshal([]byte(s.Annotations[ConfigAnnotation]), &terms) != nil {
+	var config ServiceConfig
+	if json.Unmarshal([]byte(s.Annotations[ConfigAnnotation]), &config) != nil {
 		return s.Spec.Ports
 	}
 	ports := slices.Clone(s.Spec.Ports)
 	for i, port := range ports {
-		if target, replaced := terms.TargetPorts[port.Port]; replaced && port.Protocol == corev1.ProtocolTCP {
+		if target, replaced := config.TargetPorts[port.Port]; replaced && port.Protocol == corev1.ProtocolTCP {
 			ports[i].TargetPort = target
 		}
 	}
 	return ports
-}
-
-// targetActivator gives a diverted Service the activator's ports as its targets, and returns those
-// that it had. Some proxies, such as F5's NGINX, use only the endpoints whose port is the target.
-func (f *Front) targetActivator(s *corev1.Service) (replaced map[int32]intstr.IntOrString) {
-	entry := Oldest(slices.DeleteFunc(slices.Clone(f.entries), func(e discoveryv1.EndpointSlice) bool { return !f.isCurrent(&e) }))
-	// An activator that does not name its pod is too old to restore the targets when it is uninstalled.
-	if len(entry.Endpoints) == 0 || entry.Endpoints[0].TargetRef == nil {
-		return nil
-	}
-	numbers, replaced := PortsOf(entry), map[int32]intstr.IntOrString{}
-	s.Spec.Ports = slices.Clone(s.Spec.Ports) // The pods' Service has the same.
-	for i, port := range s.Spec.Ports {
-		if number := numbers[port.Name]; number != 0 && port.Protocol == corev1.ProtocolTCP {
-			replaced[port.Port], s.Spec.Ports[i].TargetPort = port.TargetPort, intstr.FromInt32(number)
-		}
-	}
-	return replaced
 }

@@ -1,5 +1,6 @@
-// Package downloadjob is what a cache's download Job is told, and what it tells the node's agent. The
-// terms travel in the environment and the report in a file, so that another image can ignore both.
+// Package downloadjob defines what a cache's download Job is told, and what it reports to the node's
+// agent. The Config is passed in environment variables and the Report in a file, so that another image can
+// ignore both.
 package downloadjob
 
 import (
@@ -12,7 +13,7 @@ import (
 	"syscall"
 )
 
-// The variables that hold a Job's Terms.
+// The variables that hold a Job's Config.
 const (
 	JobVariable      = "BERTH_CACHE_JOB"
 	RevisionVariable = "BERTH_CACHE_REVISION"
@@ -36,17 +37,17 @@ const (
 	ReasonTooLarge      = "ModelTooLarge"
 )
 
-// Terms are what a download must keep to.
-type Terms struct {
+// Config names a download's Job, and limits what it may fetch.
+type Config struct {
 	// Job is empty for a download that is not a cache's.
 	Job      string
 	Revision string
 	MaxBytes int64
 }
 
-// ReadTerms takes the terms from an environment.
-func ReadTerms(getenv func(string) string) (t Terms, err error) {
-	t = Terms{Job: getenv(JobVariable), Revision: getenv(RevisionVariable)}
+// ReadConfig reads a Config from environment variables.
+func ReadConfig(getenv func(string) string) (t Config, err error) {
+	t = Config{Job: getenv(JobVariable), Revision: getenv(RevisionVariable)}
 	if text := getenv(MaxBytesVariable); text != "" {
 		if t.MaxBytes, err = strconv.ParseInt(text, 10, 64); err != nil {
 			return t, fmt.Errorf("%s is %q; set it to a number of bytes", MaxBytesVariable, text)

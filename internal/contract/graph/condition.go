@@ -13,14 +13,14 @@ const maxCondition = 4096
 // A Condition is a GJSON path. The empty one matches nothing.
 type Condition string
 
-// Matches reports whether the path finds anything in document, even false or null. The document
-// must have passed payload's ValidJSON, which also bounds its depth.
+// Matches reports whether the path finds anything in document, even false or null. The document must have
+// passed httpbody.ValidJSON, which also bounds its depth.
 func (c Condition) Matches(document []byte) bool {
 	return c != "" && gjson.GetBytes(document, string(c)).Exists()
 }
 
-// ParseCondition refuses the mistakes that GJSON, which has no syntax errors, would turn into a
-// path that never matches.
+// ParseCondition checks the syntax of a path. GJSON itself reports no syntax errors, so a mistake would
+// just never match.
 func ParseCondition(text string) (Condition, error) {
 	if len(text) > maxCondition {
 		return "", fmt.Errorf("a condition may have at most %d bytes", maxCondition)

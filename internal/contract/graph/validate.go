@@ -99,7 +99,7 @@ func validateCondition(in v1alpha1.RouterType, index int, condition string, path
 		return field.ErrorList{field.Forbidden(path, "a Sequence tests the previous reply, and the first step has none; use a Switch to test the input")}
 	}
 	if _, err := ParseCondition(condition); err != nil {
-		return field.ErrorList{field.Invalid(path, condition, err.Error())}
+		return field.ErrorList{field.Invalid(path, fmt.Sprintf("%.200s", condition), err.Error())}
 	}
 	return nil
 }

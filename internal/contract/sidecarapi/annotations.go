@@ -7,8 +7,8 @@ import (
 
 var annotationKey = regexp.MustCompile(`^\s*([\w./-]+)=`)
 
-// ParseAnnotations reads the value of --metadata-annotations, which is k=v,k=v with no escapes. A
-// comma that no key follows is part of a value.
+// ParseAnnotations reads the value of --metadata-annotations, which is k=v,k=v with no escapes. A comma
+// counts as part of a value unless a key and "=" follow it.
 func ParseAnnotations(list string) map[string]string {
 	annotations := map[string]string{}
 	var key string

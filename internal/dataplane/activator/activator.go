@@ -18,8 +18,6 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -35,6 +33,7 @@ import (
 
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/dataplane/netpolicy"
+	"github.com/berth-serving/berth/internal/operator/scheme"
 )
 
 // +kubebuilder:rbac:groups="",resources=services,verbs=list;watch
@@ -45,7 +44,7 @@ import (
 // +kubebuilder:rbac:groups=argoproj.io,resources=rollouts/scale,verbs=get;update
 // +kubebuilder:rbac:groups=keda.sh,resources=scaledobjects,verbs=patch
 
-// podsIndex finds the fronts whose terms name a Service.
+// podsIndex finds the proxied Services whose config names a given Service of pods.
 const podsIndex = "pods"
 
 // An activator is one replica.
@@ -55,7 +54,7 @@ type activator struct {
 	targets targets
 	peers   *http.Client
 	log     logr.Logger
-	// running ends when the replica is told to stop. It serves on until its doors have drained.
+	// running ends when the replica is told to stop. It keeps serving until its listeners have drained.
 	running context.Context
 	budgets budgets
 	ports   *portTable
@@ -65,12 +64,12 @@ type activator struct {
 	// policiesStale is set by any change that may call for other extensions of NetworkPolicies.
 	policiesStale atomic.Bool
 
-	// opening keeps doors from being opened while doors is waited for.
-	opening sync.Mutex
-	doors   sync.WaitGroup
+	// opening is held while listeners are started, so that none is added once shutdown waits for them.
+	opening   sync.Mutex
+	listeners sync.WaitGroup
 
-	mu     sync.Mutex
-	fronts map[client.ObjectKey]*front
+	mu       sync.Mutex
+	services map[client.ObjectKey]*proxiedService
 }
 
 // Run is a replica of the activator. Once ctx has ended, it returns when its last request has been answered.
@@ -85,7 +84,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 		return err
 	}
 	a := &activator{
-		Options: opts, client: client.WithFieldOwner(mgr.GetClient(), Name), log: mgr.GetLogger(), running: ctx, fronts: map[client.ObjectKey]*front{},
+		Options: opts, client: client.WithFieldOwner(mgr.GetClient(), Name), log: mgr.GetLogger(), running: ctx, services: map[client.ObjectKey]*proxiedService{},
 		peers: &http.Client{Timeout: callTimeout, Transport: &http.Transport{DialContext: opts.Dial, IdleConnTimeout: time.Minute}},
 	}
 	a.budgets, a.ports, a.cluster = newBudgets(&a.Options), newPortTable(&a.Options), netpolicy.NewIndex()
@@ -102,28 +101,19 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	defer stop()
 	defer context.AfterFunc(ctx, func() {
 		a.awaitOpenings()
-		a.doors.Wait()
+		a.listeners.Wait()
 		stop()
 	})()
 	return mgr.Start(watching)
 }
 
-// awaitOpenings returns when no door is being opened. Once running has ended, none will be.
+// awaitOpenings returns when no listener is being started. Once running has ended, none will be.
 func (a *activator) awaitOpenings() {
 	a.opening.Lock()
 	defer a.opening.Unlock()
 }
 
-func newScheme() (*runtime.Scheme, error) {
-	scheme := runtime.NewScheme()
-	return scheme, errors.Join(corev1.AddToScheme(scheme), discoveryv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme))
-}
-
 func newManager(cfg *rest.Config, opts Options) (manager.Manager, error) {
-	scheme, err := newScheme()
-	if err != nil {
-		return nil, err
-	}
 	options := cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
 		&corev1.Pod{}:                {Transform: netpolicy.StripPod},
 		&corev1.Service{}:            {Label: activation.Roles(activation.RoleFront)},
@@ -131,7 +121,7 @@ func newManager(cfg *rest.Config, opts Options) (manager.Manager, error) {
 	}}
 	options.DefaultNamespaces = opts.WatchNamespaces.CacheConfig()
 	return manager.New(cfg, manager.Options{
-		Scheme: scheme, Cache: options, Metrics: opts.Metrics.Options(), HealthProbeBindAddress: opts.ProbeAddr,
+		Scheme: scheme.New(), Cache: options, Metrics: opts.Metrics.Options(), HealthProbeBindAddress: opts.ProbeAddr,
 	})
 }
 
@@ -145,7 +135,7 @@ func (a *activator) setup(ctx context.Context, mgr manager.Manager) error {
 		activation.IndexSlices(ctx, mgr.GetFieldIndexer()),
 		a.watchCluster(ctx, mgr.GetCache()),
 		builder.ControllerManagedBy(mgr).Named(Name).For(&corev1.Service{}).
-			Watches(&discoveryv1.EndpointSlice{}, handler.EnqueueRequestsFromMapFunc(a.frontsOf)).
+			Watches(&discoveryv1.EndpointSlice{}, handler.EnqueueRequestsFromMapFunc(a.servicesOf)).
 			WithOptions(controller.Options{
 				MaxConcurrentReconciles: parallel, SkipNameValidation: new(true), // A test runs several replicas.
 				RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 10*time.Second),
@@ -166,12 +156,12 @@ func (a *activator) setup(ctx context.Context, mgr manager.Manager) error {
 }
 
 func (a *activator) indexPods(obj client.Object) []string {
-	terms, _ := activation.ConfigOf(obj.(*corev1.Service), a.Namespace)
-	return []string{terms.Pods, terms.Canary.Pods}
+	config, _ := activation.ConfigOf(obj.(*corev1.Service), a.Namespace)
+	return []string{config.Pods, config.Canary.Pods}
 }
 
-// frontsOf returns the Services that an EndpointSlice concerns.
-func (a *activator) frontsOf(ctx context.Context, slice client.Object) (requests []reconcile.Request) {
+// servicesOf returns the proxied Services that an EndpointSlice concerns.
+func (a *activator) servicesOf(ctx context.Context, slice client.Object) (requests []reconcile.Request) {
 	namespace, service := slice.GetNamespace(), slice.GetLabels()[discoveryv1.LabelServiceName]
 	opts := []client.ListOption{client.UnsafeDisableDeepCopy}
 	switch role := slice.GetLabels()[activation.Label]; {
@@ -182,12 +172,12 @@ func (a *activator) frontsOf(ctx context.Context, slice client.Object) (requests
 	case namespace != a.Namespace:
 		return nil
 	}
-	var fronts corev1.ServiceList
-	if err := a.client.List(ctx, &fronts, opts...); err != nil {
+	var list corev1.ServiceList
+	if err := a.client.List(ctx, &list, opts...); err != nil {
 		a.log.Error(err, "Could not list Services from the cache")
 	}
-	for _, front := range fronts.Items {
-		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&front)})
+	for _, svc := range list.Items {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&svc)})
 	}
 	return requests
 }

@@ -16,19 +16,19 @@ import (
 // parallel is the number of Services that are worked on at once.
 const parallel = 16
 
-// A ward is a workload that the leader scales.
-type ward struct {
+// A scaledWorkload is the leader's state for one workload that it scales.
+type scaledWorkload struct {
 	*demand
 	scale activation.Scale
-	// settled is the last order that was carried out, so that a steady workload costs no request.
-	settled order
+	// applied is the last decision that was written, so that a steady workload costs no API request.
+	applied decision
 }
 
-type order struct {
+type decision struct {
 	scale  activation.Scale
-	counts span
+	counts replicaRange
 	pods   int
-	// forced is for KEDA.
+	// forced is whether KEDA is told to keep a pod. It applies only to a ScaledObject.
 	forced bool
 }
 
@@ -38,16 +38,16 @@ type order struct {
 // load, write conditionally, and both need every replica's consent for a sleep.
 func (a *activator) autoscale(ctx context.Context) error {
 	defer a.exportGauges()()
-	wards := map[client.ObjectKey]*ward{}
+	workloads := map[client.ObjectKey]*scaledWorkload{}
 	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
-		fronts := a.allFronts()
-		for _, f := range fronts {
-			f.gate.sample()
+		services := a.allServices()
+		for _, proxied := range services {
+			proxied.gate.sample()
 		}
 		if replicas, leads := a.leads(ctx); !leads {
-			clear(wards)
-		} else if len(fronts)+len(wards) > 0 {
-			a.lead(ctx, fronts, wards, a.takeCensus(ctx, replicas))
+			clear(workloads)
+		} else if len(services)+len(workloads) > 0 {
+			a.scaleAll(ctx, services, workloads, a.collectUsage(ctx, replicas))
 		}
 	}, a.Tick)
 	return nil
@@ -59,7 +59,7 @@ func (a *activator) leads(ctx context.Context) (replicas activation.Addresses, _
 	return replicas, err == nil && len(ready) > 0 && ready[0] == a.Address
 }
 
-func (a *activator) lead(ctx context.Context, fronts map[client.ObjectKey]*front, wards map[client.ObjectKey]*ward, c census) {
+func (a *activator) scaleAll(ctx context.Context, services map[client.ObjectKey]*proxiedService, workloads map[client.ObjectKey]*scaledWorkload, reported totalUsage) {
 	var work errgroup.Group
 	work.SetLimit(parallel)
 	do := func(key client.ObjectKey, step func() error) {
@@ -70,90 +70,92 @@ func (a *activator) lead(ctx context.Context, fronts map[client.ObjectKey]*front
 			return nil
 		})
 	}
-	now, readings := time.Now(), map[client.ObjectKey]reading{}
-	for key, f := range fronts {
-		if r := f.gate.read(); r.scale.IsSet() {
-			r.usage = c.total[key.String()]
-			readings[key] = r
+	now, states := time.Now(), map[client.ObjectKey]gateState{}
+	for key, proxied := range services {
+		if r := proxied.gate.read(); r.scale.IsSet() {
+			r.usage = reported.total[key.String()]
+			states[key] = r
 		}
 	}
-	for key, w := range wards {
-		if readings[key].scale.Target != w.scale.Target {
-			delete(wards, key)
-			do(key, func() error { return a.release(ctx, key, w.scale) })
+	for key, w := range workloads {
+		if states[key].scale.Target != w.scale.Target {
+			delete(workloads, key)
+			do(key, func() error { return a.stopScaling(ctx, key, w.scale) })
 		}
 	}
-	for key, r := range readings {
-		if wards[key] == nil {
-			wards[key] = &ward{demand: newDemand(now)}
+	for key, r := range states {
+		if workloads[key] == nil {
+			workloads[key] = &scaledWorkload{demand: newDemand(now)}
 		}
-		w := wards[key]
+		w := workloads[key]
 		w.scale = r.scale
-		w.observe(now, r.scale, r.usage, c.whole, a.ScaleDownDelay)
-		do(key, func() error { return a.tend(ctx, key, w, r, c) })
+		w.observe(now, r.scale, r.usage, reported.complete, a.ScaleDownDelay)
+		do(key, func() error { return a.scaleWorkload(ctx, key, w, r, reported) })
 	}
 	_ = work.Wait() // each step has logged its own error
 }
 
-// release undoes what would outlast the activator's care for a workload.
-func (a *activator) release(ctx context.Context, key client.ObjectKey, scale activation.Scale) error {
+// stopScaling is called when the activator no longer scales a workload. It withdraws the request that KEDA
+// keep a pod, which would otherwise stay.
+func (a *activator) stopScaling(ctx context.Context, key client.ObjectKey, scale activation.Scale) error {
 	if scale.Target.Kind != activation.ScaledObject {
 		return nil
 	}
 	return client.IgnoreNotFound(a.targets.force(ctx, key.Namespace, scale, false))
 }
 
-func (a *activator) tend(ctx context.Context, key client.ObjectKey, w *ward, r reading, c census) error {
+func (a *activator) scaleWorkload(ctx context.Context, key client.ObjectKey, w *scaledWorkload, r gateState, reported totalUsage) error {
 	now := time.Now()
 	idle := w.isIdle(now, r.scale, &a.Options)
 	switch {
 	case r.scale.Target.Kind == activation.ScaledObject:
-		return a.tendKEDA(ctx, key, w, r, idle)
-	case r.sealed:
-		return nil // a second attempt that was refused would open the seals to pods that are stopping
+		return a.scaleWithKEDA(ctx, key, w, r, idle)
+	case r.heldForSleep:
+		return nil // A sleep is under way. If a second attempt were refused, it would let requests through to pods that are stopping.
 	case idle && r.pods > 0: // A workload that cannot start stays up, so that its status says why.
-		w.settled = order{}
-		return a.sleep(ctx, key, r.scale, c.answered)
+		w.applied = decision{}
+		return a.sleep(ctx, key, r.scale, reported.answered)
 	case r.scale.Min == 0 && r.scale.Metric == "":
 		return nil
 	}
-	next := order{scale: r.scale, counts: w.counts(now, r.scale, a.ScaleDownDelay), pods: r.pods}
-	return w.carryOut(next, func() error {
+	next := decision{scale: r.scale, counts: w.counts(now, r.scale, a.ScaleDownDelay), pods: r.pods}
+	return w.applyOnce(next, func() error {
 		return a.resize(ctx, key, r.scale, func(count int32) int32 {
 			if count == 0 && r.scale.Min == 0 {
 				return 0 // only a request wakes it
 			}
-			return next.counts.fit(count)
+			return next.counts.clamp(count)
 		})
 	})
 }
 
-func (w *ward) carryOut(next order, act func() error) error {
-	if next == w.settled {
+func (w *scaledWorkload) applyOnce(next decision, act func() error) error {
+	if next == w.applied {
 		return nil
 	}
 	err := act()
 	if err == nil {
-		w.settled = next
+		w.applied = next
 	}
 	return err
 }
 
-// tendKEDA has KEDA keep a pod from a request until the idle time has passed.
-func (a *activator) tendKEDA(ctx context.Context, key client.ObjectKey, w *ward, r reading, idle bool) error {
+// scaleWithKEDA has KEDA keep a pod from a request until the idle time has passed.
+func (a *activator) scaleWithKEDA(ctx context.Context, key client.ObjectKey, w *scaledWorkload, r gateState, idle bool) error {
 	wanted := r.scale.Min > 0 || r.Concurrency > 0
 	if !idle && !wanted {
-		if !w.settled.forced {
-			w.settled = order{} // another replica may have woken it
+		if !w.applied.forced {
+			w.applied = decision{} // another replica may have woken it
 		}
 		return nil
 	}
-	next := order{scale: r.scale, forced: !idle}
-	return w.carryOut(next, func() error { return a.targets.force(ctx, key.Namespace, r.scale, next.forced) })
+	next := decision{scale: r.scale, forced: !idle}
+	return w.applyOnce(next, func() error { return a.targets.force(ctx, key.Namespace, r.scale, next.forced) })
 }
 
-// sleep takes a workload to zero once every replica has sealed its gate. The seals open when the
-// pods have left their Service, and a request that came meanwhile then wakes the workload.
+// sleep scales a workload to zero, once every replica has agreed to hold new requests. Each replica ends
+// its hold when the pods have left their Service, and a request that came meanwhile then wakes the
+// workload.
 func (a *activator) sleep(ctx context.Context, key client.ObjectKey, scale activation.Scale, replicas []string) error {
 	tell := func(method string) error {
 		var calls errgroup.Group
@@ -166,6 +168,6 @@ func (a *activator) sleep(ctx context.Context, key client.ObjectKey, scale activ
 		a.log.V(1).Info("Not going to sleep", "service", key, "cause", refused.Error())
 		return tell(http.MethodDelete)
 	}
-	// After a failure the write may still have been made, so the seals are left to expire.
+	// If this fails, the write may still have been made. So the holds are left to expire instead of being ended.
 	return a.resize(ctx, key, scale, func(int32) int32 { return 0 })
 }

@@ -25,8 +25,8 @@ func newBudgets(o *Options) budgets {
 	return budgets{held: newBudget(int64(o.MaxHeldTotal)), connections: newBudget(o.MemoryLimit / 8 * 3), requests: newBudget(o.MemoryLimit / 8 * 3)}
 }
 
-// A budget shares an amount among namespaces. None may have more than it leaves free, so the first
-// gets up to half, the next up to half of the rest, and a namespace that has little can still get more.
+// A budget shares an amount among namespaces. A namespace may never have more than remains free. So the
+// first gets up to half, the next up to half of the rest, and one that has little can still get more.
 type budget struct {
 	mu    sync.Mutex
 	free  int64

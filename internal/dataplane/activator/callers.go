@@ -15,16 +15,16 @@ import (
 )
 
 const (
-	// newPodTime is how long a refused address has to turn out to be a pod's. A pod can make its
-	// first call before the kubelet has reported its address.
+	// newPodTime is how long to wait for an unknown address to appear as a pod's before refusing it. A pod can
+	// make its first call before the kubelet has reported its address.
 	newPodTime = 3 * time.Second
-	// strangers is the namespace whose budget those connections count towards.
-	strangers = ""
+	// unknownCallers is the key under which connections count in the budget during that wait.
+	unknownCallers = ""
 )
 
 var (
 	errForbidden = errors.New("a NetworkPolicy does not allow this connection")
-	// errForeignPod is what a forged EndpointSlice leads to, or a stale one whose address has passed on.
+	// errForeignPod results from a forged EndpointSlice, or from a stale one whose address now belongs to another pod.
 	errForeignPod = errors.New("an endpoint's address is not that of a pod in the Service's namespace")
 )
 
@@ -44,37 +44,41 @@ func (p *proxy) admits(caller *netpolicy.Endpoint) bool {
 }
 
 // check says why a request must not go to the pod that it was assigned, or returns nil.
-func (p *proxy) check(t *ticket) error {
-	to, found := p.cluster.Pod(p.gate.namespace, t.server.at)
+func (p *proxy) check(gated *request) error {
+	to, found := p.cluster.Pod(p.gate.namespace, gated.server.at)
 	switch {
 	case !found:
 		return errForeignPod
-	case !p.cluster.Allows(&t.caller, &to):
+	case !p.cluster.Allows(&gated.caller, &to):
 		return errForbidden
 	}
 	return nil
 }
 
-// accepts reports whether a new connection is served. If so, it counts towards the namespace's budget.
-func (p *proxy) accepts(address netip.Addr) bool {
+// accepts reports whether a new connection is served. If so, it counts towards the returned share of the budget.
+func (p *proxy) accepts(address netip.Addr) (share string, _ bool) {
 	caller, known := p.cluster.Caller(address)
 	if !p.admits(&caller) && (known || !p.admitsNewPod(address)) {
 		p.log.V(1).Info("A NetworkPolicy refused a connection", "caller", address)
 		p.refused(refusedPolicy)
-		return false
+		return "", false
 	}
-	if !p.gate.budgets.connections.take(p.gate.namespace, connectionCost) {
+	// Another namespace's idle connections must not close a service to its other callers.
+	if share = p.gate.namespace; caller.Namespace != "" && caller.Namespace != share {
+		share += "/" + caller.Namespace
+	}
+	if !p.gate.budgets.connections.take(share, connectionCost) {
 		p.refused(refusedFull)
-		return false
+		return "", false
 	}
-	return true
+	return share, true
 }
 
 func (p *proxy) admitsNewPod(address netip.Addr) bool {
-	if !p.gate.budgets.connections.take(strangers, connectionCost) {
+	if !p.gate.budgets.connections.take(unknownCallers, connectionCost) {
 		return false
 	}
-	defer p.gate.budgets.connections.giveBack(strangers, connectionCost)
+	defer p.gate.budgets.connections.giveBack(unknownCallers, connectionCost)
 	var caller netpolicy.Endpoint
 	err := wait.PollUntilContextTimeout(context.Background(), 100*time.Millisecond, newPodTime, false, func(context.Context) (known bool, _ error) {
 		caller, known = p.cluster.Caller(address)
@@ -105,10 +109,11 @@ type checkedConn struct {
 
 	checked, closed sync.Once
 	accepted        bool
+	share           string
 }
 
 func (c *checkedConn) Read(p []byte) (int, error) {
-	c.checked.Do(func() { c.accepted = c.proxy.accepts(addressOf(c.RemoteAddr().String())) })
+	c.checked.Do(func() { c.share, c.accepted = c.proxy.accepts(addressOf(c.RemoteAddr().String())) })
 	if !c.accepted {
 		return 0, io.EOF
 	}
@@ -118,7 +123,7 @@ func (c *checkedConn) Read(p []byte) (int, error) {
 func (c *checkedConn) Close() error {
 	c.closed.Do(func() {
 		if c.checked.Do(func() {}); c.accepted {
-			c.proxy.gate.budgets.connections.giveBack(c.proxy.gate.namespace, connectionCost)
+			c.proxy.gate.budgets.connections.giveBack(c.share, connectionCost)
 		}
 	})
 	return c.Conn.Close()

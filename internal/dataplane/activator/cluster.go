@@ -37,8 +37,8 @@ func (a *activator) watchCluster(ctx context.Context, informers cache.Informers)
 	return nil
 }
 
-// awaitCluster reports whether a.cluster has taken in all that existed at the start. Until then it
-// would admit callers that a policy refuses, so no port may open.
+// awaitCluster waits until a.cluster has all objects that existed at the start, and returns false if ctx
+// ends first. No port may open before then, because a missing policy would let forbidden callers in.
 func (a *activator) awaitCluster(ctx context.Context) bool {
 	return toolscache.WaitForCacheSync(ctx.Done(), a.clusterSynced...)
 }

@@ -13,14 +13,15 @@ import (
 // smoothing is the number of ticks over which the load is averaged.
 const smoothing = 5
 
-// A demand is the leader's memory of one Service's requests.
+// A demand is the recent load of one Service, as the leader has seen it.
 type demand struct {
-	// known is since when nothing has been missed. What came before counts as busy.
+	// known is the time since which every replica's load has been seen. Any earlier time counts as busy.
 	known time.Time
 	// active is when a request was last in flight, as far as is known.
 	active time.Time
 	loads  []float64
-	// needs are the counts that the load called for. They fall, so the first is the greatest.
+	// needs are the replica counts that the load called for within the scale-down delay. They are in falling
+	// order, so the first is the greatest.
 	needs []need
 }
 
@@ -31,9 +32,9 @@ type need struct {
 
 func newDemand(now time.Time) *demand { return &demand{known: now, active: now} }
 
-// observe adds one tick. A census that is not whole may miss requests.
-func (d *demand) observe(now time.Time, scale activation.Scale, u usage, whole bool, delay time.Duration) {
-	if !whole {
+// observe adds one tick's usage. Complete is false if a replica did not report, so that requests may be missing.
+func (d *demand) observe(now time.Time, scale activation.Scale, u usage, complete bool, delay time.Duration) {
+	if !complete {
 		d.known, d.active = now, now
 	} else if last := now.Add(-u.Idle); last.After(d.active) {
 		d.active = last
@@ -54,22 +55,23 @@ func (d *demand) observe(now time.Time, scale activation.Scale, u usage, whole b
 	d.needs = append(d.needs, need{now, count})
 }
 
-// isIdle also waits out the time that proxies take to hear of the activator. Until then they send
-// requests straight to the pods, where none is counted and none would be held.
+// isIdle reports whether the workload may sleep. It is false for the first DrainPeriod, because proxies
+// that have not yet heard of the activator send requests straight to the pods, where they are neither
+// counted nor held.
 func (d *demand) isIdle(now time.Time, scale activation.Scale, o *Options) bool {
 	return scale.Min == 0 && now.Sub(d.active) >= cmp.Or(scale.Idle.Duration, o.IdleTimeout) && now.Sub(d.known) >= o.DrainPeriod
 }
 
-// counts returns what an awake workload may have: the most that was needed within the delay, and
-// no fewer than it has until that much time is known.
-func (d *demand) counts(now time.Time, scale activation.Scale, delay time.Duration) span {
+// counts returns the range of replicas for a workload that is awake: the most that was needed within the
+// delay. Until the load is known for that long, the range allows more, so that nothing is scaled down.
+func (d *demand) counts(now time.Time, scale activation.Scale, delay time.Duration) replicaRange {
 	if scale.Metric == "" {
 		return awake
 	}
-	allowed := span{max(scale.Min, 1), max(scale.Max, scale.Min, 1)}
-	needed := allowed.fit(d.needs[0].count)
+	allowed := replicaRange{max(scale.Min, 1), max(scale.Max, scale.Min, 1)}
+	needed := allowed.clamp(d.needs[0].count)
 	if now.Sub(d.known) <= delay {
-		return span{needed, allowed.most}
+		return replicaRange{needed, allowed.most}
 	}
-	return span{needed, needed}
+	return replicaRange{needed, needed}
 }

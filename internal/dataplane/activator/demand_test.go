@@ -17,18 +17,18 @@ func TestTheCountRisesAtOnceAndFallsAfterTheDelay(t *testing.T) {
 	for metric, busy := range map[serving.RequestMetric]usage{serving.Concurrency: {Concurrency: 30.1, RPS: 999}, serving.RPS: {Concurrency: 999, RPS: 30.1}} {
 		now, scale := time.Unix(0, 0), activation.Scale{Metric: metric, PerPod: 10, Max: 8}
 		d := newDemand(now)
-		after := func(seconds int, u usage, whole bool) span {
+		after := func(seconds int, u usage, complete bool) replicaRange {
 			for range seconds {
 				now = now.Add(time.Second)
-				d.observe(now, scale, u, whole, delay)
+				d.observe(now, scale, u, complete, delay)
 			}
 			return d.counts(now, scale, delay)
 		}
-		assert.Equal(t, span{3, 8}, after(smoothing, busy, true), "a new leader takes no pod away")
-		assert.Equal(t, span{3, 3}, after(20, busy, true))
-		assert.Equal(t, span{3, 3}, after(19, usage{}, true))
-		assert.Equal(t, span{1, 1}, after(smoothing+1, usage{}, true))
-		assert.Equal(t, span{1, 8}, after(1, usage{}, false), "nor does one that misses a replica")
+		assert.Equal(t, replicaRange{3, 8}, after(smoothing, busy, true), "a new leader takes no pod away")
+		assert.Equal(t, replicaRange{3, 3}, after(20, busy, true))
+		assert.Equal(t, replicaRange{3, 3}, after(19, usage{}, true))
+		assert.Equal(t, replicaRange{1, 1}, after(smoothing+1, usage{}, true))
+		assert.Equal(t, replicaRange{1, 8}, after(1, usage{}, false), "nor does one that misses a replica")
 	}
 }
 

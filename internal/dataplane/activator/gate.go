@@ -16,10 +16,11 @@ import (
 )
 
 const (
-	// benchTime keeps requests from a pod that refused a connection, until its endpoint may have gone.
-	benchTime = 250 * time.Millisecond
-	// sealTime ends a seal whose leader has died. It is well above the time that a leader may take.
-	sealTime = 4 * callTimeout
+	// unreachableTime is how long a pod that refused a connection is skipped. Its endpoint may be gone by then.
+	unreachableTime = 250 * time.Millisecond
+	// sleepHoldTimeout lets requests through again if the leader dies before it scales to zero. It is well
+	// above the time that a leader may take.
+	sleepHoldTimeout = 4 * callTimeout
 	// wakeInterval is how often a wake-up is tried again while requests wait.
 	wakeInterval = time.Second
 )
@@ -33,34 +34,36 @@ type gate struct {
 	wake func(activation.Scale) error
 
 	mu             sync.Mutex
-	terms          activation.ServiceConfig
+	config         activation.ServiceConfig
 	stable, canary pool
 	meter          meter
 	// ports are the Service's, by number. The pools know them by name.
 	ports map[int32]corev1.ServicePort
-	// owed is the canary's claim to the next request, in percent.
-	owed int64
-	held int
+	// canaryCredit grows by the canary's percentage with each request. At 100, a request goes to the canary.
+	canaryCredit int64
+	held         int
 	// changed is closed, and replaced, when a held request may have something new to try.
 	changed chan struct{}
-	// seal is set from when this replica agrees to a sleep until the pods have gone.
-	seal   *time.Timer
-	waking bool
-	// trouble is the last failure to wake or to reach a pod.
-	trouble error
+	// sleepHold is set from when this replica agrees to a sleep until the pods have gone. New requests are
+	// held meanwhile.
+	sleepHold *time.Timer
+	waking    bool
+	// lastError is the last failure to wake or to reach a pod.
+	lastError error
 }
 
 func newGate(opts *Options, namespace string, shared budgets, wake func(activation.Scale) error) *gate {
 	return &gate{opts: opts, namespace: namespace, budgets: shared, wake: wake, meter: newMeter(time.Now()), ports: map[int32]corev1.ServicePort{}, changed: make(chan struct{})}
 }
 
-func (g *gate) announce() {
+func (g *gate) notifyWaiters() {
 	close(g.changed)
 	g.changed = make(chan struct{})
 }
 
-// name takes in the Service's ports. One that has gone keeps its name, for stragglers.
-func (g *gate) name(ports []corev1.ServicePort) {
+// setPorts records the Service's ports. A port that was removed is remembered, for requests that still
+// arrive on it.
+func (g *gate) setPorts(ports []corev1.ServicePort) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, port := range ports {
@@ -70,8 +73,8 @@ func (g *gate) name(ports []corev1.ServicePort) {
 	}
 }
 
-// update takes in the terms, and the EndpointSlices of the Services that they name.
-func (g *gate) update(terms activation.ServiceConfig, stable, canary []discoveryv1.EndpointSlice) {
+// update records the Service's config, and the EndpointSlices of its stable and canary pods.
+func (g *gate) update(config activation.ServiceConfig, stable, canary []discoveryv1.EndpointSlice) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	hadPods := g.stable.pods > 0
@@ -80,21 +83,22 @@ func (g *gate) update(terms activation.ServiceConfig, stable, canary []discovery
 	if len(stable) > 0 {
 		g.stable = g.stable.next(stable, g.opts.Dial)
 	}
-	g.terms, g.canary = terms, g.canary.next(canary, g.opts.Dial)
+	g.config, g.canary = config, g.canary.next(canary, g.opts.Dial)
 	if g.stable.pods == 0 {
-		g.unsealLocked()
+		g.endSleepHoldLocked()
 	} else if !hadPods {
 		g.meter.add(0, time.Now()) // a slow start must not use up the idle time
 	}
-	g.announce()
+	g.notifyWaiters()
 }
 
-// retire has the gate serve stragglers from the pods that it knows, and hold nothing.
+// retire is called when the Service is no longer proxied. Late requests still go to the known pods, but
+// none is held.
 func (g *gate) retire() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.terms = activation.ServiceConfig{Fault: "the activator no longer serves it", Permanent: true, PodLabels: g.terms.PodLabels}
-	g.unsealLocked()
+	g.config = activation.ServiceConfig{Fault: "the activator no longer serves it", Permanent: true, PodLabels: g.config.PodLabels}
+	g.endSleepHoldLocked()
 }
 
 // anyPod returns where one of the stable pods serves a port, or zero.
@@ -107,15 +111,15 @@ func (g *gate) anyPod(port int32) (at netip.AddrPort) {
 	return at
 }
 
-// planned returns the labels of the pods that a wake-up starts, and their number for a port.
+// planned returns the labels of the pods that a wake-up starts, and the pod port behind a port of the Service.
 func (g *gate) planned(port int32) (podLabels map[string]string, podPort int32) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.terms.PodLabels, g.ports[port].TargetPort.IntVal
+	return g.config.PodLabels, g.ports[port].TargetPort.IntVal
 }
 
-// A ticket is one request's way through a gate.
-type ticket struct {
+// A request is the state of one HTTP request while it passes a gate.
+type request struct {
 	port   int32
 	caller netpolicy.Endpoint
 	canary bool
@@ -126,67 +130,69 @@ type ticket struct {
 }
 
 // enter counts a request as activity until leave.
-func (g *gate) enter(port int32, caller netpolicy.Endpoint) *ticket {
+func (g *gate) enter(port int32, caller netpolicy.Endpoint) *request {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.meter.add(1, time.Now())
-	t := &ticket{port: port, caller: caller}
-	if g.owed += g.terms.Canary.Percent; g.owed >= 100 {
-		g.owed, t.canary = g.owed%100, true
+	r := &request{port: port, caller: caller}
+	if g.canaryCredit += g.config.Canary.Percent; g.canaryCredit >= 100 {
+		g.canaryCredit, r.canary = g.canaryCredit%100, true
 	}
-	return t
+	return r
 }
 
-func (g *gate) leave(t *ticket) {
+func (g *gate) leave(r *request) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.meter.add(-1, time.Now())
-	if t.server != nil {
-		t.server.inFlight--
-		g.trouble = nil
+	if r.server != nil {
+		r.server.inFlight--
+		g.lastError = nil
 	}
 }
 
-// leaveCanary takes back a ticket's server, and reports whether a stable pod may stand in for it.
-func (g *gate) leaveCanary(t *ticket) (wasCanary bool) {
+// leaveCanary detaches the request from its pod, and reports whether that was meant to be a canary's. If
+// so, a stable pod may be tried next.
+func (g *gate) leaveCanary(r *request) (wasCanary bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	t.server.inFlight--
-	wasCanary, t.server, t.canary = t.canary, nil, false
+	r.server.inFlight--
+	wasCanary, r.server, r.canary = r.canary, nil, false
 	return wasCanary
 }
 
-// bench takes back a ticket's server, which could not be reached.
-func (g *gate) bench(t *ticket, cause error) {
+// markUnreachable detaches the request from a pod that could not be reached, and skips that pod for
+// unreachableTime.
+func (g *gate) markUnreachable(r *request, cause error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s := t.server
+	s := r.server
 	s.inFlight--
-	t.server, t.deadline, g.trouble = nil, cmp.Or(t.deadline, time.Now().Add(g.wakeTimeout())), cause
-	if s.benched {
+	r.server, r.deadline, g.lastError = nil, cmp.Or(r.deadline, time.Now().Add(g.wakeTimeout())), cause
+	if s.unreachable {
 		return
 	}
-	s.benched = true
-	time.AfterFunc(benchTime, func() {
+	s.unreachable = true
+	time.AfterFunc(unreachableTime, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		s.benched = false
-		g.announce()
+		s.unreachable = false
+		g.notifyWaiters()
 	})
 }
 
 func (g *gate) wakeTimeout() time.Duration {
-	return cmp.Or(g.terms.WakeTimeout.Duration, g.opts.WakeTimeout)
+	return cmp.Or(g.config.WakeTimeout.Duration, g.opts.WakeTimeout)
 }
 
-// assign gives the ticket a server, and waits for one if it must. The error is ctx's, or a refusal.
-func (g *gate) assign(ctx context.Context, t *ticket) error {
+// assign chooses a pod for the request, and waits if there is none. The error is ctx's, or a refusal.
+func (g *gate) assign(ctx context.Context, r *request) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !t.deadline.IsZero() && time.Now().After(t.deadline) {
+	if !r.deadline.IsZero() && time.Now().After(r.deadline) {
 		return g.timedOut()
 	}
-	if g.take(t) {
+	if g.take(r) {
 		return nil
 	}
 	// A request that is refused still starts the model for its next try.
@@ -199,18 +205,18 @@ func (g *gate) assign(ctx context.Context, t *ticket) error {
 		g.budgets.held.giveBack(g.namespace, 1)
 		g.held--
 	}()
-	return g.hold(ctx, t)
+	return g.hold(ctx, r)
 }
 
-// hold gives up the lock while it waits.
-func (g *gate) hold(ctx context.Context, t *ticket) error {
-	t.deadline = cmp.Or(t.deadline, time.Now().Add(g.wakeTimeout()))
-	waiting, cancel := context.WithDeadline(ctx, t.deadline)
+// hold waits until a pod can take the request. It releases the lock while it waits.
+func (g *gate) hold(ctx context.Context, r *request) error {
+	r.deadline = cmp.Or(r.deadline, time.Now().Add(g.wakeTimeout()))
+	waiting, cancel := context.WithDeadline(ctx, r.deadline)
 	defer cancel()
-	for !g.take(t) {
+	for !g.take(r) {
 		switch {
-		case g.terms.Permanent:
-			return &refusal{refusedFault, "the model cannot start: " + g.terms.Fault}
+		case g.config.Permanent:
+			return &refusal{refusedFault, "the model cannot start: " + g.config.Fault}
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case waiting.Err() != nil:
@@ -235,31 +241,32 @@ func (g *gate) await(done <-chan struct{}) {
 
 func (g *gate) timedOut() error {
 	message := fmt.Sprintf("no pod of the model could take the request within %s", g.wakeTimeout())
-	if g.terms.Fault != "" {
-		message += ": " + g.terms.Fault
-	} else if g.trouble != nil {
-		message += ": " + g.trouble.Error()
+	if g.config.Fault != "" {
+		message += ": " + g.config.Fault
+	} else if g.lastError != nil {
+		message += ": " + g.lastError.Error()
 	}
 	return &refusal{refusedTimeout, message}
 }
 
-// take never gives a canary more than its share, but lets the stable pods stand in for it.
-func (g *gate) take(t *ticket) bool {
-	if t.canary {
-		t.server = g.canary.pick(g.ports[t.port].Name)
+// take picks a pod if one is ready. A canary's request may go to a stable pod, but never the reverse, so a
+// canary gets at most its share.
+func (g *gate) take(r *request) bool {
+	if r.canary {
+		r.server = g.canary.pick(g.ports[r.port].Name)
 	}
-	if t.server == nil && g.seal == nil {
-		t.server = g.stable.pick(g.ports[t.port].Name)
+	if r.server == nil && g.sleepHold == nil {
+		r.server = g.stable.pick(g.ports[r.port].Name)
 	}
-	if t.server != nil {
-		t.server.inFlight++
+	if r.server != nil {
+		r.server.inFlight++
 	}
-	return t.server != nil
+	return r.server != nil
 }
 
 // startWaking has one goroutine ask for a replica, for as long as requests wait and no pod is ready.
 func (g *gate) startWaking() {
-	if g.waking || g.stable.pods > 0 || !g.terms.Scale.IsSet() {
+	if g.waking || g.stable.pods > 0 || !g.config.Scale.IsSet() {
 		return
 	}
 	g.waking = true
@@ -269,55 +276,55 @@ func (g *gate) startWaking() {
 		defer cancel()
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		for g.trouble = err; g.stable.pods == 0 && pause.Err() == nil; {
+		for g.lastError = err; g.stable.pods == 0 && pause.Err() == nil; {
 			g.await(pause.Done())
 		}
 		if g.waking = false; g.held > 0 {
 			g.startWaking()
 		}
-	}(g.terms.Scale)
+	}(g.config.Scale)
 }
 
-// trySeal agrees to a sleep if this replica too has seen no request for the idle time. From then
+// tryHoldForSleep agrees to a sleep if this replica too has seen no request for the idle time. From then
 // on it holds new requests, so that none goes to a pod that is about to stop.
-func (g *gate) trySeal() bool {
+func (g *gate) tryHoldForSleep() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	scale := g.terms.Scale
+	scale := g.config.Scale
 	if !scale.IsSet() || scale.Min > 0 || g.stable.pods == 0 || g.meter.usage(time.Now()).Idle < cmp.Or(scale.Idle.Duration, g.opts.IdleTimeout) {
 		return false
 	}
-	g.unsealLocked()
-	g.seal = time.AfterFunc(sealTime, g.unseal)
+	g.endSleepHoldLocked()
+	g.sleepHold = time.AfterFunc(sleepHoldTimeout, g.endSleepHold)
 	return true
 }
 
-func (g *gate) unseal() {
+func (g *gate) endSleepHold() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.unsealLocked()
+	g.endSleepHoldLocked()
 }
 
-func (g *gate) unsealLocked() {
-	if g.seal != nil {
-		g.seal.Stop()
-		g.seal = nil
+func (g *gate) endSleepHoldLocked() {
+	if g.sleepHold != nil {
+		g.sleepHold.Stop()
+		g.sleepHold = nil
 	}
-	g.announce()
+	g.notifyWaiters()
 }
 
-// A reading is a gate's state at one moment.
-type reading struct {
+// A gateState is a copy of a gate's state at one moment.
+type gateState struct {
 	usage
 	scale                activation.Scale
 	pods, inFlight, held int
-	sealed               bool
+	heldForSleep         bool
 }
 
-func (g *gate) read() reading {
+func (g *gate) read() gateState {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return reading{g.meter.usage(time.Now()), g.terms.Scale, g.stable.pods, g.meter.inFlight, g.held, g.seal != nil}
+	return gateState{g.meter.usage(time.Now()), g.config.Scale, g.stable.pods, g.meter.inFlight, g.held, g.sleepHold != nil}
 }
 
 func (g *gate) sample() {

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/scheme"
 )
 
 // A HandBack takes the activator out of every Service's path. The managers do the same once it has
@@ -28,8 +29,8 @@ type HandBack struct {
 	Namespace, Service string
 	// WatchNamespaces are where to look. Empty means everywhere.
 	WatchNamespaces []string
-	// Patience is how long the activator serves on for workloads that are waking.
-	Patience time.Duration
+	// WakeTimeout is how long to wait for sleeping workloads to get a pod, while the activator keeps serving them.
+	WakeTimeout time.Duration
 
 	client  client.Client
 	targets targets
@@ -42,17 +43,14 @@ func (h HandBack) Run(ctx context.Context, cfg *rest.Config) error {
 	}
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS = -1
-	scheme, err := newScheme()
-	if err != nil {
-		return err
-	}
-	if h.client, err = client.New(cfg, client.Options{Scheme: scheme}); err != nil {
+	var err error
+	if h.client, err = client.New(cfg, client.Options{Scheme: scheme.New()}); err != nil {
 		return err
 	}
 	if h.targets, err = newTargets(cfg); err != nil {
 		return err
 	}
-	fronts, err := h.fronts(ctx)
+	services, err := h.services(ctx)
 	if err == nil {
 		err = h.withdraw(ctx)
 	}
@@ -60,13 +58,13 @@ func (h HandBack) Run(ctx context.Context, cfg *rest.Config) error {
 		return err
 	}
 	var errs []error
-	for _, front := range fronts {
-		errs = append(errs, h.restore(ctx, &front))
+	for _, svc := range services {
+		errs = append(errs, h.restore(ctx, &svc))
 	}
-	patient, cancel := context.WithTimeout(ctx, h.Patience)
+	waiting, cancel := context.WithTimeout(ctx, h.WakeTimeout)
 	defer cancel()
-	for _, front := range fronts {
-		errs = append(errs, h.closeEntries(ctx, patient, &front))
+	for _, svc := range services {
+		errs = append(errs, h.deleteActivatorSlices(ctx, waiting, &svc))
 	}
 	return errors.Join(append(errs, h.deleteExtensions(ctx))...)
 }
@@ -89,7 +87,7 @@ func (h HandBack) deleteExtensions(ctx context.Context) (err error) {
 	return err
 }
 
-func (h HandBack) fronts(ctx context.Context) (all []corev1.Service, _ error) {
+func (h HandBack) services(ctx context.Context) (all []corev1.Service, _ error) {
 	for _, namespace := range h.namespaces() {
 		var list corev1.ServiceList
 		if err := h.client.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{activation.Label: activation.RoleFront}); err != nil {
@@ -103,7 +101,8 @@ func (h HandBack) fronts(ctx context.Context) (all []corev1.Service, _ error) {
 	return all, nil
 }
 
-// withdraw deletes the replicas' Service. No replica then leads or publishes, and no manager diverts.
+// withdraw deletes the replicas' own Service. After that no replica leads or publishes an EndpointSlice,
+// and no manager sends callers to the activator.
 func (h HandBack) withdraw(ctx context.Context) error {
 	key := client.ObjectKey{Namespace: h.Namespace, Name: h.Service}
 	if err := h.client.Delete(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}); client.IgnoreNotFound(err) != nil {
@@ -112,27 +111,28 @@ func (h HandBack) withdraw(ctx context.Context) error {
 	return h.deleteSlices(ctx, key, activation.RoleReplicas)
 }
 
-// restore has a Service select its pods again, and its workload run one.
-func (h HandBack) restore(ctx context.Context, front *corev1.Service) (err error) {
-	switch terms, _ := activation.ConfigOf(front, h.Namespace); {
-	case terms.Scale.Target.Kind == activation.ScaledObject:
-		err = h.targets.force(ctx, front.Namespace, terms.Scale, false)
-	case terms.Scale.IsSet():
-		_, _, err = h.targets.resize(ctx, front.Namespace, terms.Scale, awake.fit)
+// restore makes a Service select its pods again, and scales its workload to at least one.
+func (h HandBack) restore(ctx context.Context, svc *corev1.Service) (err error) {
+	switch config, _ := activation.ConfigOf(svc, h.Namespace); {
+	case config.Scale.Target.Kind == activation.ScaledObject:
+		err = h.targets.force(ctx, svc.Namespace, config.Scale, false)
+	case config.Scale.IsSet():
+		_, _, err = h.targets.resize(ctx, svc.Namespace, config.Scale, awake.clamp)
 	}
-	ports, _ := json.Marshal(activation.PodPorts(front)) // they always marshal
+	ports, _ := json.Marshal(activation.PodPorts(svc)) // they always marshal
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"selector": {%q: null}, "ports": %s}}`, activation.Label, ports))
-	return errors.Join(client.IgnoreNotFound(err), client.IgnoreNotFound(h.client.Patch(ctx, front.DeepCopy(), patch, client.FieldOwner(Name))))
+	return errors.Join(client.IgnoreNotFound(err), client.IgnoreNotFound(h.client.Patch(ctx, svc.DeepCopy(), patch, client.FieldOwner(Name))))
 }
 
-// closeEntries first waits for the Service to lead to a pod, while patient lasts.
-func (h HandBack) closeEntries(ctx, patient context.Context, front *corev1.Service) error {
-	key := client.ObjectKeyFromObject(front)
-	terms, _ := activation.ConfigOf(front, h.Namespace)
-	late := wait.PollUntilContextCancel(patient, 250*time.Millisecond, true, func(context.Context) (bool, error) {
+// deleteActivatorSlices deletes the EndpointSlices that lead to the activator. It first waits until the
+// Service leads to a pod, or until waiting ends.
+func (h HandBack) deleteActivatorSlices(ctx, waiting context.Context, svc *corev1.Service) error {
+	key := client.ObjectKeyFromObject(svc)
+	config, _ := activation.ConfigOf(svc, h.Namespace)
+	late := wait.PollUntilContextCancel(waiting, 250*time.Millisecond, true, func(context.Context) (bool, error) {
 		direct, err := h.slices(ctx, key, activation.RoleFront)
 		// No slice has the role once a manager has finished the job. KEDA may not want a pod at all.
-		return err == nil && (len(direct) == 0 || len(activation.AddressesOf(direct...).Ready()) > 0 || terms.Scale.Target.Kind == activation.ScaledObject), nil
+		return err == nil && (len(direct) == 0 || len(activation.AddressesOf(direct...).Ready()) > 0 || config.Scale.Target.Kind == activation.ScaledObject), nil
 	})
 	log.FromContext(ctx).Info("Handing back", "service", key, "waitedInVain", late != nil)
 	return h.deleteSlices(ctx, key, activation.RoleEntry)

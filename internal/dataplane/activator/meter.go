@@ -15,13 +15,13 @@ func (u usage) plus(other usage) usage {
 	return usage{u.Concurrency + other.Concurrency, u.RPS + other.RPS, min(u.Idle, other.Idle)}
 }
 
-// A meter counts requests. Its user locks it.
+// A meter counts requests. Its gate's lock guards it.
 type meter struct {
 	inFlight int
 	// changed is when inFlight last changed, or idleness was otherwise ended.
 	changed time.Time
 
-	// started and busy, the time in flight summed over requests, cover from sampled to summed.
+	// Between the times sampled and summed, started requests began, and all requests together were in flight for busy.
 	sampled, summed time.Time
 	started         int
 	busy            time.Duration

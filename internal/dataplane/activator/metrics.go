@@ -43,8 +43,8 @@ func forgetMetrics(key client.ObjectKey) {
 // exportGauges has the gates read at each scrape, so that a request pays nothing for them.
 func (a *activator) exportGauges() (stop func()) {
 	gauges := prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		for key, f := range a.allFronts() {
-			r := f.gate.read()
+		for key, proxied := range a.allServices() {
+			r := proxied.gate.read()
 			out <- prometheus.MustNewConstMetric(inFlightGauge, prometheus.GaugeValue, float64(r.inFlight), key.Namespace, key.Name)
 			out <- prometheus.MustNewConstMetric(heldGauge, prometheus.GaugeValue, float64(r.held), key.Namespace, key.Name)
 		}

@@ -39,8 +39,9 @@ type Options struct {
 	MemoryLimit int64
 	// ScaleDownDelay is how long the load must have been lower before a pod is taken away.
 	ScaleDownDelay time.Duration
-	// DrainPeriod is how long proxies may take to hear of a change. A port that nothing should lead to
-	// stays open until it passes without a request, and no workload sleeps sooner after its diversion.
+	// DrainPeriod is how long proxies may take to hear of a change. A port that is no longer published stays
+	// open until this long has passed without a request. A workload also stays awake for this long after its
+	// Service starts leading to the activator.
 	DrainPeriod time.Duration
 
 	// Tick is the time between two looks at the load.

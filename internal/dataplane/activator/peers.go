@@ -25,23 +25,24 @@ func (a *activator) peerHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /v1/usage", func(w http.ResponseWriter, _ *http.Request) {
 		all := report{}
-		for key, f := range a.allFronts() {
-			all[key.String()] = f.gate.read().usage
+		for key, proxied := range a.allServices() {
+			all[key.String()] = proxied.gate.read().usage
 		}
 		_ = json.NewEncoder(w).Encode(all) // only a caller who left can make it fail
 	})
 	// A replica that does not know a Service has no request for it, and so agrees.
-	frontOf := func(r *http.Request) *front {
-		return a.front(client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")})
+	serviceOf := func(r *http.Request) *proxiedService {
+		return a.lookUp(client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")})
 	}
+	// "seals" in these paths means sleep holds. Replicas of different versions call each other, so the paths are fixed.
 	mux.HandleFunc("PUT /v1/seals/{namespace}/{name}", func(w http.ResponseWriter, r *http.Request) {
-		if f := frontOf(r); f != nil && !f.gate.trySeal() {
+		if proxied := serviceOf(r); proxied != nil && !proxied.gate.tryHoldForSleep() {
 			w.WriteHeader(http.StatusConflict)
 		}
 	})
 	mux.HandleFunc("DELETE /v1/seals/{namespace}/{name}", func(_ http.ResponseWriter, r *http.Request) {
-		if f := frontOf(r); f != nil {
-			f.gate.unseal()
+		if proxied := serviceOf(r); proxied != nil {
+			proxied.gate.endSleepHold()
 		}
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -75,18 +76,18 @@ func (a *activator) call(ctx context.Context, address, method, path string, repl
 	return json.NewDecoder(io.LimitReader(resp.Body, maxReport)).Decode(reply)
 }
 
-// A census is the usage that all replicas report.
-type census struct {
+// A totalUsage is the sum of the usage that the replicas report.
+type totalUsage struct {
 	total report
 	// answered lists the replicas that are in it.
 	answered []string
-	// whole is false if a ready replica is not. One that is not ready is stopping or gone: its
-	// requests count for as long as it answers.
-	whole bool
+	// complete is false if a ready replica did not answer. One that is not ready is stopping or gone, so its
+	// requests count if it answers, but it need not.
+	complete bool
 }
 
-func (a *activator) takeCensus(ctx context.Context, replicas activation.Addresses) census {
-	c := census{total: report{}, whole: true}
+func (a *activator) collectUsage(ctx context.Context, replicas activation.Addresses) totalUsage {
+	sum := totalUsage{total: report{}, complete: true}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	for address, ready := range replicas {
@@ -96,20 +97,20 @@ func (a *activator) takeCensus(ctx context.Context, replicas activation.Addresse
 			mu.Lock()
 			defer mu.Unlock()
 			if err != nil {
-				if c.whole = c.whole && !ready; ready {
+				if sum.complete = sum.complete && !ready; ready {
 					a.log.Error(err, "Nothing is scaled down while a replica does not answer")
 				}
 				return
 			}
-			c.answered = append(c.answered, address)
+			sum.answered = append(sum.answered, address)
 			for key, u := range one {
-				if others, found := c.total[key]; found {
+				if others, found := sum.total[key]; found {
 					u = u.plus(others)
 				}
-				c.total[key] = u
+				sum.total[key] = u
 			}
 		})
 	}
 	calls.Wait()
-	return c
+	return sum
 }

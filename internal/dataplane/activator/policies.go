@@ -20,10 +20,11 @@ import (
 	"github.com/berth-serving/berth/internal/dataplane/netpolicy"
 )
 
-// A tenant's NetworkPolicy names its callers and its models, and not the activator between them, so
-// the network plugin would cut off callers that the policy admits. The leader therefore writes an
-// extension beside each such policy, which allows the two halves of those connections. An extension
-// selects the same pods as its policy, so it isolates none that was open.
+// A tenant's NetworkPolicy names its callers and its models, but not the activator between them. The
+// network plugin would therefore cut off callers that the policy admits. So the leader writes a second
+// policy, called an extension, beside each such policy. It allows the connections from caller to activator
+// and from activator to pod. An extension selects the same pods as its policy, so it isolates no pod that
+// was open.
 
 const (
 	// extensionLabel is on each extension. Its value is the namespace of the activator.
@@ -35,8 +36,8 @@ const (
 
 // A path is one port of a Service: the activator's ports for it, and the pods behind them.
 type path struct {
-	doors sets.Set[int32]
-	pods  []netpolicy.Target
+	activatorPorts sets.Set[int32]
+	pods           []netpolicy.Target
 }
 
 // extendPolicies keeps the extensions in line with the policies and the Services, while this replica leads.
@@ -91,7 +92,7 @@ func (a *activator) syncExtensions(ctx context.Context) error {
 func (a *activator) writeExtension(ctx context.Context, desired, live *networkingv1.NetworkPolicy) error {
 	switch {
 	case live == nil:
-		return client.IgnoreAlreadyExists(a.client.Create(ctx, desired)) // its event brings another look
+		return client.IgnoreAlreadyExists(a.client.Create(ctx, desired)) // The cache is behind, and its event will cause another sync.
 	case equality.Semantic.DeepEqual(live.Spec, desired.Spec) && equality.Semantic.DeepEqual(live.OwnerReferences, desired.OwnerReferences):
 		return nil
 	}
@@ -99,19 +100,19 @@ func (a *activator) writeExtension(ctx context.Context, desired, live *networkin
 	return a.client.Update(ctx, desired)
 }
 
-// paths reads the cache and not the fronts, so that a leader that has just started misses none.
+// paths reads Services from the cache and not from a.services, so that a leader that has just started misses none.
 func (a *activator) paths(ctx context.Context) (all []path, _ error) {
 	var services corev1.ServiceList
 	if err := a.client.List(ctx, &services, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	for _, service := range services.Items {
-		terms, offered := activation.ConfigOf(&service, a.Namespace)
+		config, offered := activation.ConfigOf(&service, a.Namespace)
 		if !offered {
 			continue
 		}
-		entries, err := activation.Slices(ctx, a.client, client.ObjectKeyFromObject(&service), activation.RoleEntry)
-		stable, canary, podsErr := a.podsOf(ctx, service.Namespace, terms)
+		activatorSlices, err := activation.Slices(ctx, a.client, client.ObjectKeyFromObject(&service), activation.RoleEntry)
+		stable, canary, podsErr := a.podsOf(ctx, service.Namespace, config)
 		if err := errors.Join(err, podsErr); err != nil {
 			return nil, err
 		}
@@ -119,10 +120,10 @@ func (a *activator) paths(ctx context.Context) (all []path, _ error) {
 			if port.Protocol != corev1.ProtocolTCP {
 				continue
 			}
-			p := path{doors: sets.New[int32](), pods: a.listed(service.Namespace, slices.Concat(stable, canary), port.Name)}
-			p.pods = append(p.pods, a.cluster.Planned(service.Namespace, plannedLabels(&service, terms), a.address(), port.TargetPort.IntVal))
-			for _, entry := range entries {
-				p.doors.Insert(activation.PortsOf(&entry)[port.Name])
+			p := path{activatorPorts: sets.New[int32](), pods: a.listed(service.Namespace, slices.Concat(stable, canary), port.Name)}
+			p.pods = append(p.pods, a.cluster.Planned(service.Namespace, plannedLabels(&service, config), a.address(), port.TargetPort.IntVal))
+			for _, slice := range activatorSlices {
+				p.activatorPorts.Insert(activation.PortsOf(&slice)[port.Name])
 			}
 			all = append(all, p)
 		}
@@ -168,18 +169,18 @@ func (a *activator) extension(stored *networkingv1.NetworkPolicy, paths []path) 
 // missingPorts returns the ports of the models that a policy guards, and the activator's ports for
 // the models that it lets its pods call.
 func (a *activator) missingPorts(stored *networkingv1.NetworkPolicy, paths []path) (in, out []networkingv1.NetworkPolicyPort) {
-	policy, podPorts, doors := netpolicy.Parse(stored), sets.New[int32](), sets.New[int32]()
+	policy, podPorts, activatorPorts := netpolicy.Parse(stored), sets.New[int32](), sets.New[int32]()
 	for _, p := range paths {
 		for i := range p.pods {
-			if policy.Guards(&p.pods[i].Endpoint) {
+			if policy.IsolatesIngress(&p.pods[i].Endpoint) {
 				podPorts.Insert(p.pods[i].Port)
 			}
-			if policy.LetsOut(&p.pods[i]) {
-				doors.Insert(p.doors.UnsortedList()...)
+			if policy.AllowsEgress(&p.pods[i]) {
+				activatorPorts.Insert(p.activatorPorts.UnsortedList()...)
 			}
 		}
 	}
-	return tcpPorts(podPorts), tcpPorts(doors)
+	return tcpPorts(podPorts), tcpPorts(activatorPorts)
 }
 
 func tcpPorts(numbers sets.Set[int32]) (ports []networkingv1.NetworkPolicyPort) {

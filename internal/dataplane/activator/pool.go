@@ -19,8 +19,8 @@ type server struct {
 	transport http.RoundTripper
 
 	inFlight int
-	// benched is true for a moment after a connection has failed.
-	benched bool
+	// unreachable is true for a moment after a connection has failed.
+	unreachable bool
 }
 
 func podAddress(ip string, port int32) netip.AddrPort {
@@ -63,7 +63,7 @@ func (p *pool) pick(port string) (best *server) {
 	servers := p.servers[port]
 	p.turn++
 	for i := range servers {
-		if s := servers[(p.turn+i)%len(servers)]; !s.benched && (best == nil || s.inFlight < best.inFlight) {
+		if s := servers[(p.turn+i)%len(servers)]; !s.unreachable && (best == nil || s.inFlight < best.inFlight) {
 			best = s
 		}
 	}

@@ -30,7 +30,7 @@ type portUser struct {
 	port      int32
 }
 
-// A portTable says whom this replica's ports are for.
+// A portTable records which Service each of this replica's ports belongs to.
 type portTable struct {
 	opts   *Options
 	shares *budget
@@ -67,8 +67,8 @@ func (t *portTable) candidates(user portUser, preferred ...int32) iter.Seq[int32
 	}
 }
 
-// open listens on the first of the candidates that the user may have. Published is costly, so it is
-// not called for a namespace that has had its share.
+// open listens on the first of the candidates that the user may have. The function published is costly, so
+// it is not called for a namespace that has used up its share.
 func (t *portTable) open(user portUser, candidates iter.Seq[int32], published func() (sets.Set[int32], error)) (net.Listener, int32, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -97,7 +97,8 @@ func (t *portTable) open(user portUser, candidates iter.Seq[int32], published fu
 	return nil, 0, fmt.Errorf("no port from %d to %d can be opened; widen --first-port and --last-port", t.opts.FirstPort, t.opts.LastPort)
 }
 
-// closed starts the time for which a port stays its user's, and counts towards that namespace's share.
+// closed keeps a port reserved for its last user during portReserve. It counts towards that namespace's
+// share until then.
 func (t *portTable) closed(port int32) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -112,24 +113,24 @@ func (t *portTable) closed(port int32) {
 	})
 }
 
-// publishedForOthers returns the ports to which callers of other Services are sent, also by entries
-// that an earlier pod left behind. A tenant may have written entries itself, so one namespace's
-// count for no more ports than it could have been given.
+// publishedForOthers returns the ports that the EndpointSlices of other Services name, including slices
+// that an earlier pod left behind. A tenant could forge slices to block every port, so at most half of the
+// ports are counted for one namespace.
 func (a *activator) publishedForOthers(ctx context.Context, service *corev1.Service) (sets.Set[int32], error) {
-	var entries discoveryv1.EndpointSliceList
-	if err := a.client.List(ctx, &entries, client.MatchingLabels{activation.Label: activation.RoleEntry}, client.UnsafeDisableDeepCopy); err != nil {
+	var list discoveryv1.EndpointSliceList
+	if err := a.client.List(ctx, &list, client.MatchingLabels{activation.Label: activation.RoleEntry}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	published, counts := sets.New[int32](), map[string]int32{}
-	for i := range entries.Items {
-		entry := &entries.Items[i]
-		if entry.Namespace == service.Namespace && entry.Labels[discoveryv1.LabelServiceName] == service.Name {
+	for i := range list.Items {
+		slice := &list.Items[i]
+		if slice.Namespace == service.Namespace && slice.Labels[discoveryv1.LabelServiceName] == service.Name {
 			continue
 		}
-		for _, port := range entry.Ports {
-			if port.Port != nil && !published.Has(*port.Port) && 2*counts[entry.Namespace] < a.portCount() {
+		for _, port := range slice.Ports {
+			if port.Port != nil && !published.Has(*port.Port) && 2*counts[slice.Namespace] < a.portCount() {
 				published.Insert(*port.Port)
-				counts[entry.Namespace]++
+				counts[slice.Namespace]++
 			}
 		}
 	}

@@ -47,7 +47,7 @@ type refusal struct{ reason, message string }
 
 func (r *refusal) Error() string { return r.message }
 
-// A proxy serves one port of one Service. Nothing in a request has a say in where it goes.
+// A proxy serves one port of one Service. No host, path or header of a request affects which pods get it.
 type proxy struct {
 	gate    *gate
 	cluster *netpolicy.Index
@@ -60,7 +60,7 @@ type proxy struct {
 	reverse httputil.ReverseProxy
 }
 
-type ticketKey struct{}
+type requestKey struct{}
 
 func newProxy(g *gate, cluster *netpolicy.Index, port int32, log logr.Logger, refused func(reason string)) *proxy {
 	p := &proxy{gate: g, cluster: cluster, own: g.opts.address(), port: port, log: log, refused: refused}
@@ -85,9 +85,9 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer p.gate.budgets.requests.giveBack(p.gate.namespace, cost)
-	t := p.gate.enter(p.port, caller)
-	defer p.gate.leave(t)
-	r = r.WithContext(context.WithValue(r.Context(), ticketKey{}, t))
+	gated := p.gate.enter(p.port, caller)
+	defer p.gate.leave(gated)
+	r = r.WithContext(context.WithValue(r.Context(), requestKey{}, gated))
 	if r.ContentLength > 0 && r.ContentLength <= smallBody && !reverseproxy.IsGRPC(r) {
 		data := make([]byte, r.ContentLength)
 		if _, err := io.ReadFull(r.Body, data); err != nil {
@@ -131,41 +131,41 @@ func (p *proxy) reserve(ctx context.Context, cost int64) bool {
 // RoundTrip tries another pod only if no connection was made, when the request cannot have been seen.
 func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
-	t := ctx.Value(ticketKey{}).(*ticket)
+	gated := ctx.Value(requestKey{}).(*request)
 	var stream *streamedBody
 	if req.Body != nil && req.GetBody == nil {
 		stream = &streamedBody{source: req.Body}
 	}
 	for {
-		if err := p.assign(ctx, t); err != nil {
+		if err := p.assign(ctx, gated); err != nil {
 			return nil, err
 		}
 		attempt := *req
 		attempt.URL = new(*req.URL)
-		attempt.URL.Host = t.server.address
+		attempt.URL.Host = gated.server.address
 		if stream != nil {
 			attempt.Body = stream
 		} else if req.Body != nil {
 			attempt.Body, _ = req.GetBody() // it is in memory
 		}
-		resp, err := t.server.transport.RoundTrip(&attempt)
+		resp, err := gated.server.transport.RoundTrip(&attempt)
 		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" || ctx.Err() != nil || (stream != nil && stream.begun.Load()) {
 			return resp, err
 		}
-		p.gate.bench(t, err)
+		p.gate.markUnreachable(gated, err)
 	}
 }
 
-// assign gives the ticket a pod that is the namespace's own, and that its caller may reach.
-func (p *proxy) assign(ctx context.Context, t *ticket) error {
+// assign chooses a pod that is in the Service's namespace, and that the request's caller may reach.
+func (p *proxy) assign(ctx context.Context, gated *request) error {
 	for {
-		if err := p.gate.assign(ctx, t); err != nil {
+		if err := p.gate.assign(ctx, gated); err != nil {
 			return err
 		}
-		switch err := p.check(t); {
+		switch err := p.check(gated); {
 		case errors.Is(err, errForeignPod):
-			p.gate.bench(t, err)
-		case err == nil || !p.gate.leaveCanary(t):
+			p.gate.markUnreachable(gated, err)
+		case err == nil || !p.gate.leaveCanary(gated):
 			return err
 		}
 	}

@@ -31,7 +31,7 @@ import (
 
 var sleeper = activation.ServiceConfig{Pods: "m-pods", Scale: activation.Scale{Target: autoscalingv2.CrossVersionObjectReference{Kind: "Deployment", Name: "m"}}}
 
-// A rig is one gate behind one door, with no cluster.
+// A rig is one gate behind one listener, with no cluster.
 type rig struct {
 	*gate
 	t     *testing.T
@@ -162,17 +162,17 @@ func TestRefusals(t *testing.T) {
 		})
 	}
 	t.Run("too long", func(t *testing.T) {
-		r, terms := newRig(t), sleeper
-		terms.WakeTimeout, terms.Fault = metav1.Duration{Duration: time.Millisecond}, "no node has a GPU"
-		r.update(terms, pods(), nil)
+		r, config := newRig(t), sleeper
+		config.WakeTimeout, config.Fault = metav1.Duration{Duration: time.Millisecond}, "no node has a GPU"
+		r.update(config, pods(), nil)
 		refused(t, <-r.post(""), "within 1ms: no node has a GPU")
 	})
 	t.Run("a fault ends the wait", func(t *testing.T) {
-		r, terms := newRig(t), sleeper
+		r, config := newRig(t), sleeper
 		held := r.post("")
 		r.awaitHeld(1)
-		terms.Fault, terms.Permanent = `bad "weights"`, true
-		r.update(terms, pods(), nil)
+		config.Fault, config.Permanent = `bad "weights"`, true
+		r.update(config, pods(), nil)
 		refused(t, <-held, `{"error":"the model cannot start: bad \"weights\""}`)
 	})
 }
@@ -222,7 +222,7 @@ func TestOnlyARequestThatNoPodSawIsSentAgain(t *testing.T) {
 		}
 	})
 	for _, body := range []string{"", "small", strings.Repeat("x", 2*smallBody)} {
-		r.update(sleeper, pods(), nil) // so that the pod is not benched
+		r.update(sleeper, pods(), nil) // so that the pod is not marked unreachable
 		r.update(sleeper, pods(gone, listen(t, named("a"))), nil)
 		for range 2 {
 			assert.True(t, ok("a"+body) == <-r.post(body), "a body of %d bytes", len(body))
@@ -357,15 +357,15 @@ func TestAStreamPassesAtOnceAndForbidsSleep(t *testing.T) {
 	defer resp.Body.Close()
 	line, _ := bufio.NewReader(resp.Body).ReadString('\n')
 	assert.Equal(t, "first\n", line)
-	assert.False(t, r.trySeal())
+	assert.False(t, r.tryHoldForSleep())
 	finish()
-	testenv.Eventually(t, func(c *assert.CollectT) { assert.True(c, r.trySeal()) })
+	testenv.Eventually(t, func(c *assert.CollectT) { assert.True(c, r.tryHoldForSleep()) })
 }
 
-func TestASealKeepsRequestsFromPodsThatAreAboutToStop(t *testing.T) {
+func TestASleepHoldKeepsRequestsFromPodsThatAreAboutToStop(t *testing.T) {
 	r := newRig(t, func(o *Options) { o.IdleTimeout = time.Nanosecond })
 	r.update(sleeper, pods(listen(t, named("old"))), nil)
-	testenv.Eventually(t, func(c *assert.CollectT) { assert.True(c, r.trySeal()) })
+	testenv.Eventually(t, func(c *assert.CollectT) { assert.True(c, r.tryHoldForSleep()) })
 	held := r.post("")
 	r.awaitHeld(1)
 	assert.Zero(t, r.woken.Load(), "the leader's write would undo it")

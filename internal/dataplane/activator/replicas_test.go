@@ -18,7 +18,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +25,6 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/operator/manager"
-	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
 )
@@ -35,7 +33,7 @@ var cluster *harness.Cluster
 
 func TestMain(m *testing.M) {
 	harness.Main(m, &cluster, func() (*harness.Cluster, error) {
-		return harness.StartCluster(manager.Definition{Name: Name, Scheme: runtime.NewSchemeBuilder(thirdparty.AddToScheme)}, harness.Options{Addons: []string{"ScaledObject"}})
+		return harness.StartCluster(manager.Definition{Name: Name}, harness.Options{Addons: []string{"ScaledObject"}})
 	})
 }
 
@@ -86,10 +84,10 @@ func (s *site) addPod(name, address string) client.Object {
 }
 
 func (s *site) offer(name, installation string, scale activation.Scale) {
-	terms, err := json.Marshal(activation.ServiceConfig{Installation: installation, Pods: "m-pods", Scale: scale})
+	config, err := json.Marshal(activation.ServiceConfig{Installation: installation, Pods: "m-pods", Scale: scale})
 	require.NoError(s.T, err)
 	s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, labels: {%q: front}, annotations: {%q: %q}},
-		spec: {selector: {app: m, %[2]q: diverted}, ports: [{port: 80, targetPort: 8080}]}}`, name, activation.Label, activation.ConfigAnnotation, terms))
+		spec: {selector: {app: m, %[2]q: diverted}, ports: [{port: 80, targetPort: 8080}]}}`, name, activation.Label, activation.ConfigAnnotation, config))
 }
 
 func (s *site) startReplica(address string) {
@@ -127,8 +125,8 @@ func (s *site) startPod() {
 	})
 }
 
-// entries waits until the Service leads to exactly these replicas, and returns the URL of each.
-func (s *site) entries(service string, replicas ...string) (urls map[string]string) {
+// awaitURLs waits until the Service leads to exactly these replicas, and returns the URL of each.
+func (s *site) awaitURLs(service string, replicas ...string) (urls map[string]string) {
 	s.T.Helper()
 	testenv.Eventually(s.T, func(c *assert.CollectT) {
 		var list discoveryv1.EndpointSliceList
@@ -136,9 +134,9 @@ func (s *site) entries(service string, replicas ...string) (urls map[string]stri
 			client.MatchingLabels{activation.Label: activation.RoleEntry, discoveryv1.LabelServiceName: service}))
 		var found []string
 		urls = map[string]string{}
-		for _, entry := range list.Items {
-			address := activation.EntryAddress(&entry)
-			found, urls[address] = append(found, address), fmt.Sprintf("http://%s:%d", address, *entry.Ports[0].Port)
+		for _, slice := range list.Items {
+			address := activation.EntryAddress(&slice)
+			found, urls[address] = append(found, address), fmt.Sprintf("http://%s:%d", address, *slice.Ports[0].Port)
 		}
 		assert.ElementsMatch(c, replicas, found)
 	})
@@ -160,7 +158,7 @@ func idleFor(d time.Duration) activation.Scale {
 
 func TestReplicasWakeAWorkloadOnceAndAgreeOnItsSleep(t *testing.T) {
 	s := newSite(t, idleFor(time.Millisecond))
-	urls, asleep := s.entries("m", leader, follower), s.awaitCount(0)
+	urls, asleep := s.awaitURLs("m", leader, follower), s.awaitCount(0)
 	slow := s.post(urls[follower] + "/slow")
 	s.awaitCount(1)
 	s.Endpoints("m-pods", activation.RolePods, pod)
@@ -192,7 +190,7 @@ func TestTheLoadOfBothReplicasSetsTheCount(t *testing.T) {
 	scale := sleeper.Scale
 	scale.Metric, scale.PerPod, scale.Min, scale.Max = serving.Concurrency, 2, 1, 9
 	s := newSite(t, scale)
-	urls := s.entries("m", leader, follower)
+	urls := s.awaitURLs("m", leader, follower)
 	s.awaitCount(1)
 	s.Endpoints("m-pods", activation.RolePods, pod)
 	for range 4 {
@@ -206,7 +204,7 @@ func TestTheLoadOfBothReplicasSetsTheCount(t *testing.T) {
 
 func TestTheOtherReplicaTakesOver(t *testing.T) {
 	s := newSite(t, idleFor(time.Millisecond))
-	before := s.entries("m", leader, follower)
+	before := s.awaitURLs("m", leader, follower)
 	s.stop[leader]()
 	s.startReplica(leader)
 	testenv.Eventually(t, func(c *assert.CollectT) {
@@ -217,7 +215,7 @@ func TestTheOtherReplicaTakesOver(t *testing.T) {
 
 	s.stop[leader]()
 	s.Endpoints("activator", activation.RoleReplicas, follower)
-	held := s.post(s.entries("m", follower)[follower])
+	held := s.post(s.awaitURLs("m", follower)[follower])
 	s.awaitCount(1)
 	s.Endpoints("m-pods", activation.RolePods, pod)
 	assert.Equal(t, ok(""), <-held)
@@ -234,7 +232,7 @@ func TestKEDAIsAskedAndKeepsTheCount(t *testing.T) {
 			assert.Equal(c, want, o.Annotations[forceAnnotation])
 		}
 	}
-	held := s.post(s.entries("m", leader, follower)[follower] + "/slow")
+	held := s.post(s.awaitURLs("m", leader, follower)[follower] + "/slow")
 	harness.Await(s, "m", forced("true"))
 	s.Endpoints("m-pods", activation.RolePods, pod)
 	s.release()
@@ -247,72 +245,72 @@ func TestHandBackNeedsNoManager(t *testing.T) {
 	s := newSite(t, idleFor(time.Hour))
 	s.offer("foreign", "another-installation", activation.Scale{})
 	s.Endpoints("m", activation.RoleFront)
-	s.entries("m", leader, follower)
+	s.awaitURLs("m", leader, follower)
 	s.Apply(policy)
 	s.awaitExtensions(1)
-	terms, err := json.Marshal(activation.ServiceConfig{Installation: s.Namespace, Pods: "m-pods", Scale: idleFor(time.Hour), TargetPorts: map[int32]intstr.IntOrString{80: intstr.FromInt32(8080)}})
+	config, err := json.Marshal(activation.ServiceConfig{Installation: s.Namespace, Pods: "m-pods", Scale: idleFor(time.Hour), TargetPorts: map[int32]intstr.IntOrString{80: intstr.FromInt32(8080)}})
 	require.NoError(t, err)
-	s.Patch(harness.Await[corev1.Service](s, "m"), fmt.Sprintf("{metadata: {annotations: {%q: %q}}, spec: {ports: [{port: 80, targetPort: 20000}]}}", activation.ConfigAnnotation, terms))
+	s.Patch(harness.Await[corev1.Service](s, "m"), fmt.Sprintf("{metadata: {annotations: {%q: %q}}, spec: {ports: [{port: 80, targetPort: 20000}]}}", activation.ConfigAnnotation, config))
 	done := make(chan error, 1)
 	go func() {
-		done <- HandBack{Namespace: s.Namespace, Service: "activator", Patience: time.Minute}.Run(s.Ctx, cluster.Env.Config)
+		done <- HandBack{Namespace: s.Namespace, Service: "activator", WakeTimeout: time.Minute}.Run(s.Ctx, cluster.Env.Config)
 	}()
 	s.awaitCount(1)
-	harness.Await(s, "m", func(c *assert.CollectT, front *corev1.Service) {
-		assert.Equal(c, map[string]string{"app": "m"}, front.Spec.Selector)
-		assert.EqualValues(c, 8080, front.Spec.Ports[0].TargetPort.IntVal)
+	harness.Await(s, "m", func(c *assert.CollectT, svc *corev1.Service) {
+		assert.Equal(c, map[string]string{"app": "m"}, svc.Spec.Selector)
+		assert.EqualValues(c, 8080, svc.Spec.Ports[0].TargetPort.IntVal)
 	})
-	s.entries("m", leader, follower) // until the Service leads to a pod
+	s.awaitURLs("m", leader, follower) // until the Service leads to a pod
 	s.Endpoints("m", activation.RoleFront, pod)
 	require.NoError(t, <-done)
-	s.entries("m")
-	s.entries("foreign")
+	s.awaitURLs("m")
+	s.awaitURLs("foreign")
 	s.awaitExtensions(0)
 	assert.Contains(t, harness.Await[corev1.Service](s, "foreign").Spec.Selector, activation.Label)
 }
 
-func TestAnEntryIsNamedAfterItsWholeService(t *testing.T) {
+func TestASliceIsNamedAfterItsWholeService(t *testing.T) {
 	s, name := newSite(t, activation.Scale{}), strings.Repeat("m", 63)
 	s.offer(name, s.Namespace, activation.Scale{})
-	s.entries(name, leader, follower)
+	s.awaitURLs(name, leader, follower)
 	var list discoveryv1.EndpointSliceList
 	require.NoError(t, s.Admin.List(s.Ctx, &list, client.InNamespace(s.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: name}))
-	for _, entry := range list.Items {
-		assert.Regexp(t, "^"+name, entry.Name)
+	for _, slice := range list.Items {
+		assert.Regexp(t, "^"+name, slice.Name)
 	}
 }
 
 func TestAHeldRequestOutlastsTheNameOfItsPort(t *testing.T) {
 	s := newSite(t, idleFor(time.Hour))
-	urls := s.entries("m", leader, follower)
+	urls := s.awaitURLs("m", leader, follower)
 	held := s.post(urls[leader])
 	s.awaitCount(1)
 	s.Patch(harness.Await[corev1.Service](s, "m"), "spec: {ports: [{port: 80, name: http}]}")
 	s.Patch(s.Endpoints("m-pods", activation.RolePods), "{ports: [{port: 8080, name: http}], endpoints: [{addresses: ["+pod+"]}]}")
 	assert.Equal(t, ok(""), <-held)
-	assert.Equal(t, urls, s.entries("m", leader, follower))
+	assert.Equal(t, urls, s.awaitURLs("m", leader, follower))
 }
 
 func TestAServiceThatSelectsItsPodsDoesNotSleep(t *testing.T) {
 	s := newSite(t, idleFor(time.Nanosecond))
 	s.Patch(harness.Await[corev1.Service](s, "m"), fmt.Sprintf("spec: {selector: {%q: null}}", activation.Label))
 	s.Endpoints("m-pods", activation.RolePods, pod)
-	// A replica sees Services in order, so an entry for a later one shows that it has seen the edit.
+	// A replica sees Services in order, so an EndpointSlice for a later one shows that it has seen the edit.
 	s.offer("later", s.Namespace, activation.Scale{})
-	s.entries("later", leader, follower)
-	// With a pod and no request for the idle time, only the want of terms is a reason to refuse.
+	s.awaitURLs("later", leader, follower)
+	// With a pod and no request for the idle time, only the missing config is a reason to refuse.
 	peer := &http.Client{Transport: &http.Transport{DialContext: s.network.dialFrom(leader), DisableKeepAlives: true}}
-	require.Equal(t, ok(""), <-s.post(s.entries("m", leader, follower)[follower]))
+	require.Equal(t, ok(""), <-s.post(s.awaitURLs("m", leader, follower)[follower]))
 	for range 20 {
-		seal, err := http.NewRequestWithContext(s.Ctx, http.MethodPut, "http://"+follower+":8082/v1/seals/"+s.Namespace+"/m", nil)
+		hold, err := http.NewRequestWithContext(s.Ctx, http.MethodPut, "http://"+follower+":8082/v1/seals/"+s.Namespace+"/m", nil)
 		require.NoError(t, err)
-		require.Equal(t, http.StatusConflict, send(peer, seal).status)
+		require.Equal(t, http.StatusConflict, send(peer, hold).status)
 	}
 }
 
 func TestAHeldCallSendsLittleOfItsBody(t *testing.T) {
 	s := newSite(t, activation.Scale{})
-	conn, err := s.network.dialFrom(caller)(s.Ctx, "tcp", s.entries("m", leader, follower)[leader][len("http://"):])
+	conn, err := s.network.dialFrom(caller)(s.Ctx, "tcp", s.awaitURLs("m", leader, follower)[leader][len("http://"):])
 	require.NoError(t, err)
 	defer conn.Close()
 	_, err = io.WriteString(conn, http2.ClientPreface)

@@ -34,8 +34,8 @@ var resources = map[string]schema.GroupVersionResource{
 	activation.ScaledObject: {Group: "keda.sh", Version: "v1alpha1", Resource: "scaledobjects"},
 }
 
-// Forged terms can name any number of workloads. These bound what one namespace makes a replica ask
-// of the API server, where it would hold up the wake-ups of others.
+// A tenant can forge a config that names any number of workloads. These limit one namespace's calls to the
+// API server, which would otherwise delay the wake-ups of others.
 const (
 	scalesPerSecond = 100
 	scalesAtOnce    = 1000
@@ -70,13 +70,13 @@ func (t targets) checkRate(namespace string) error {
 	return nil
 }
 
-// A span is a range of replica counts.
-type span struct{ least, most int32 }
+// A replicaRange is a range of replica counts.
+type replicaRange struct{ least, most int32 }
 
-var awake = span{1, math.MaxInt32}
+var awake = replicaRange{1, math.MaxInt32}
 
-// fit returns the count within the span that is nearest to n.
-func (s span) fit(n int32) int32 { return min(max(n, s.least), s.most) }
+// clamp returns the count within the range that is nearest to n.
+func (s replicaRange) clamp(n int32) int32 { return min(max(n, s.least), s.most) }
 
 // resize sets the count to what decide makes of the present one, and returns both. The write is
 // conditional, so of several replicas that wake a workload at once, one does.
@@ -129,7 +129,7 @@ func (a *activator) wake(key client.ObjectKey, scale activation.Scale) (err erro
 	if scale.Target.Kind == activation.ScaledObject {
 		err = a.targets.force(context.Background(), key.Namespace, scale, true)
 	} else {
-		err = a.resize(context.Background(), key, scale, awake.fit)
+		err = a.resize(context.Background(), key, scale, awake.clamp)
 	}
 	if err != nil && !errors.Is(err, errTooManyScales) {
 		a.log.Error(err, "Could not wake a workload", "service", key)

@@ -61,39 +61,39 @@ func TestARefusedCallerDoesNotWakeAModel(t *testing.T) {
 	// A replica that starts opens no port before it knows the policies.
 	s.stop[follower]()
 	s.startReplica(follower)
-	door := s.entries("m", leader, follower)[follower]
+	target := s.awaitURLs("m", leader, follower)[follower]
 	testenv.Eventually(t, func(c *assert.CollectT) {
-		got := <-post(s.Ctx, s.callFrom(stranger), door, "")
+		got := <-post(s.Ctx, s.callFrom(stranger), target, "")
 		require.Zero(t, got.status)
 		assert.NotContains(c, got.body, "connection refused")
 	})
-	assert.Zero(t, (<-s.post(door)).status, "a caller that is no pod")
+	assert.Zero(t, (<-s.post(target)).status, "a caller that is no pod")
 	assert.EqualValues(t, 1, s.awaitCount(0).Generation)
 
-	held := post(s.Ctx, s.callFrom(friend), door, "")
+	held := post(s.Ctx, s.callFrom(friend), target, "")
 	s.awaitCount(1)
 	s.Endpoints("m-pods", activation.RolePods, pod)
 	assert.Equal(t, ok(""), <-held)
-	assert.Zero(t, (<-post(s.Ctx, s.callFrom(stranger), door, "")).status)
+	assert.Zero(t, (<-post(s.Ctx, s.callFrom(stranger), target, "")).status)
 }
 
 func TestAChangeOfPolicyReachesOpenConnections(t *testing.T) {
 	s := newSite(t, activation.Scale{})
 	s.Endpoints("m-pods", activation.RolePods, pod)
 	calling := s.addPod("stranger", stranger)
-	door := s.entries("m", leader, follower)[leader]
+	target := s.awaitURLs("m", leader, follower)[leader]
 	pooled := &http.Client{Transport: &http.Transport{DialContext: s.network.dialFrom(stranger)}}
 	defer pooled.CloseIdleConnections()
-	s.awaitStatus(pooled, door, http.StatusOK)
+	s.awaitStatus(pooled, target, http.StatusOK)
 
 	stored := s.Apply(policy)
-	s.awaitStatus(pooled, door, http.StatusForbidden)
+	s.awaitStatus(pooled, target, http.StatusForbidden)
 	s.Patch(calling, "metadata: {labels: {app: friend}}")
-	s.awaitStatus(pooled, door, http.StatusOK)
+	s.awaitStatus(pooled, target, http.StatusOK)
 	s.Apply(policy, "spec: {ingress: [{ports: [{port: 9000}]}]}")
-	s.awaitStatus(pooled, door, http.StatusForbidden)
+	s.awaitStatus(pooled, target, http.StatusForbidden)
 	require.NoError(t, s.Admin.Delete(s.Ctx, stored))
-	s.awaitStatus(pooled, door, http.StatusOK)
+	s.awaitStatus(pooled, target, http.StatusOK)
 }
 
 func TestAPodMayCallBeforeItsAddressIsKnown(t *testing.T) {
@@ -101,7 +101,7 @@ func TestAPodMayCallBeforeItsAddressIsKnown(t *testing.T) {
 	s.Endpoints("m-pods", activation.RolePods, pod)
 	s.Apply(policy)
 	s.awaitExtensions(1)
-	early := post(s.Ctx, s.callFrom(friend), s.entries("m", leader, follower)[leader], "")
+	early := post(s.Ctx, s.callFrom(friend), s.awaitURLs("m", leader, follower)[leader], "")
 	s.addPod("friend", friend)
 	assert.Equal(t, ok(""), <-early)
 }
@@ -118,16 +118,16 @@ func TestACanaryHasPoliciesOfItsOwn(t *testing.T) {
 	defer server.Close()
 	s.Endpoints("m-pods", activation.RolePods, pod)
 	s.Endpoints("m-alt-pods", activation.RolePods, canaryPod)
-	terms, err := json.Marshal(activation.ServiceConfig{Installation: s.Namespace, Pods: "m-pods", Canary: activation.Canary{Pods: "m-alt-pods", Percent: 100}})
+	config, err := json.Marshal(activation.ServiceConfig{Installation: s.Namespace, Pods: "m-pods", Canary: activation.Canary{Pods: "m-alt-pods", Percent: 100}})
 	require.NoError(t, err)
-	s.Patch(harness.Await[corev1.Service](s, "m"), fmt.Sprintf("metadata: {annotations: {%q: %q}}", activation.ConfigAnnotation, terms))
-	door := s.entries("m", leader, follower)[leader]
+	s.Patch(harness.Await[corev1.Service](s, "m"), fmt.Sprintf("metadata: {annotations: {%q: %q}}", activation.ConfigAnnotation, config))
+	target := s.awaitURLs("m", leader, follower)[leader]
 	awaitReply := func(want string) {
-		testenv.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, ok(want), <-post(s.Ctx, s.callFrom(friend), door, "")) })
+		testenv.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, ok(want), <-post(s.Ctx, s.callFrom(friend), target, "")) })
 	}
 
 	s.Apply(policy)
-	s.awaitStatus(s.callFrom(stranger), door, 0)
+	s.awaitStatus(s.callFrom(stranger), target, 0)
 	awaitReply("canary")
 	s.Apply(policy, "metadata: {name: no-canary}", "spec: {podSelector: {matchLabels: {app: canary}}, ingress: null}")
 	awaitReply("") // from the stable pod
@@ -136,7 +136,7 @@ func TestACanaryHasPoliciesOfItsOwn(t *testing.T) {
 
 func TestPoliciesAreExtendedToTheActivator(t *testing.T) {
 	s := newSite(t, activation.Scale{})
-	door := portOf(t, s.entries("m", leader, follower)[leader])
+	port := portOf(t, s.awaitURLs("m", leader, follower)[leader])
 	activator := fmt.Sprintf(`[{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}, podSelector: {matchLabels: {%s: "true"}}}]`, s.Namespace, checksLabel)
 	requireSpec := func(in *site, want string) networkingv1.NetworkPolicy {
 		t.Helper()
@@ -154,7 +154,7 @@ func TestPoliciesAreExtendedToTheActivator(t *testing.T) {
 
 	s.tenant.Apply(policy, "metadata: {name: within}", "spec: {podSelector: null, policyTypes: [Egress], egress: [{to: [{podSelector: {}}]}]}")
 	s.tenant.Apply(policy, "spec: {policyTypes: [Egress], egress: [{to: [{namespaceSelector: {}, podSelector: {matchLabels: {app: m}}}]}]}")
-	requireSpec(s.tenant, "{podSelector: {matchLabels: {app: m}}, policyTypes: [Egress], egress: [{to: "+activator+", ports: [{port: "+door+", protocol: TCP}]}]}")
+	requireSpec(s.tenant, "{podSelector: {matchLabels: {app: m}}, policyTypes: [Egress], egress: [{to: "+activator+", ports: [{port: "+port+", protocol: TCP}]}]}")
 
 	// A restore leaves an owner that is gone.
 	s.Patch(&extension, "metadata: {ownerReferences: [{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, name: only-friend, uid: old}]}")
@@ -171,9 +171,9 @@ func TestEndpointsCannotLeadIntoAnotherNamespace(t *testing.T) {
 	s := newSite(t, activation.Scale{}, func(o *Options) { o.WakeTimeout = 500 * time.Millisecond })
 	s.tenant.offer("m", s.Namespace, activation.Scale{})
 	s.tenant.Endpoints("m-pods", activation.RolePods, pod)
-	door := s.tenant.entries("m", leader, follower)[leader]
+	target := s.tenant.awaitURLs("m", leader, follower)[leader]
 	testenv.Eventually(t, func(c *assert.CollectT) {
-		got := <-s.post(door)
+		got := <-s.post(target)
 		require.Equal(t, http.StatusServiceUnavailable, got.status)
 		assert.Contains(c, got.body, errForeignPod.Error())
 	})
@@ -181,27 +181,27 @@ func TestEndpointsCannotLeadIntoAnotherNamespace(t *testing.T) {
 
 func TestOneNamespaceCannotTakeAllPorts(t *testing.T) {
 	s := newSite(t, activation.Scale{}, func(o *Options) { o.LastPort = o.FirstPort + 8 })
-	s.entries("m", leader, follower)
+	s.awaitURLs("m", leader, follower)
 	for i := range 8 {
 		s.tenant.offer(fmt.Sprint("m", i), s.Namespace, activation.Scale{})
 		if i < 4 {
-			s.tenant.entries(fmt.Sprint("m", i), leader, follower)
+			s.tenant.awaitURLs(fmt.Sprint("m", i), leader, follower)
 		}
 	}
 	s.offer("later", s.Namespace, activation.Scale{})
-	s.entries("later", leader, follower)
-	s.tenant.entries("m7")
+	s.awaitURLs("later", leader, follower)
+	s.tenant.awaitURLs("m7")
 }
 
-func TestAForgedEntryGetsNoPortOfAnotherService(t *testing.T) {
+func TestAForgedSliceGetsNoPortOfAnotherService(t *testing.T) {
 	s := newSite(t, activation.Scale{})
-	victim := portOf(t, s.entries("m", leader, follower)[leader])
+	victim := portOf(t, s.awaitURLs("m", leader, follower)[leader])
 	s.stop[leader]()
 	s.tenant.Patch(s.tenant.Endpoints("thief", activation.RoleEntry, "192.0.2.200"), "ports: [{port: "+victim+"}]")
 	s.tenant.offer("thief", s.Namespace, activation.Scale{})
 	s.startReplica(leader)
-	for _, door := range s.tenant.entries("thief", leader, follower) {
-		assert.NotEqual(t, victim, portOf(t, door))
+	for _, target := range s.tenant.awaitURLs("thief", leader, follower) {
+		assert.NotEqual(t, victim, portOf(t, target))
 	}
 }
 
@@ -237,7 +237,7 @@ func TestOneNamespaceCannotTakeAllConnections(t *testing.T) {
 	s := newSite(t, activation.Scale{}, func(o *Options) { o.MemoryLimit = 16 << 20 })
 	s.Endpoints("m-pods", activation.RolePods, pod)
 	s.tenant.offer("m", s.Namespace, activation.Scale{})
-	own, crowded := s.entries("m", leader, follower)[leader], s.tenant.entries("m", leader, follower)[leader]
+	own, crowded := s.awaitURLs("m", leader, follower)[leader], s.tenant.awaitURLs("m", leader, follower)[leader]
 	for range fit {
 		conn, err := s.network.dialFrom(caller)(s.Ctx, "tcp", strings.TrimPrefix(crowded, "http://"))
 		require.NoError(t, err)
@@ -250,11 +250,11 @@ func TestOneNamespaceCannotTakeAllConnections(t *testing.T) {
 	assert.Equal(t, ok(""), <-s.post(own))
 }
 
-func TestEntriesNameThePodAndAgreeOnPorts(t *testing.T) {
+func TestSlicesNameThePodAndAgreeOnPorts(t *testing.T) {
 	s := newSite(t, activation.Scale{})
 	s.Patch(s.Endpoints("activator", activation.RoleReplicas, leader, follower), fmt.Sprintf(`endpoints: [
 		{addresses: [%s], nodeName: node-1, zone: z, targetRef: {kind: Pod, namespace: %s, name: first, uid: u}}, {addresses: [%s]}]`, leader, s.Namespace, follower))
-	entries := func(c *assert.CollectT) []discoveryv1.EndpointSlice {
+	published := func(c *assert.CollectT) []discoveryv1.EndpointSlice {
 		var list discoveryv1.EndpointSliceList
 		require.NoError(c, s.Admin.List(s.Ctx, &list, client.InNamespace(s.Namespace), client.MatchingLabels{activation.Label: activation.RoleEntry}))
 		require.Len(c, list.Items, 2)
@@ -262,7 +262,7 @@ func TestEntriesNameThePodAndAgreeOnPorts(t *testing.T) {
 	}
 	var oldest *discoveryv1.EndpointSlice
 	testenv.Eventually(t, func(c *assert.CollectT) {
-		all := entries(c)
+		all := published(c)
 		e := all[slices.IndexFunc(all, func(e discoveryv1.EndpointSlice) bool { return activation.EntryAddress(&e) == leader })].Endpoints[0]
 		assert.Equal(c, &corev1.ObjectReference{Kind: "Pod", Namespace: s.Namespace, Name: "first", UID: "u"}, e.TargetRef)
 		assert.Equal(c, new("node-1"), e.NodeName)
@@ -275,8 +275,8 @@ func TestEntriesNameThePodAndAgreeOnPorts(t *testing.T) {
 	other := 20000 + (*oldest.Ports[0].Port+1)%10000
 	s.Patch(oldest, fmt.Sprintf("ports: [{port: %d}]", other))
 	testenv.Eventually(t, func(c *assert.CollectT) {
-		for _, entry := range entries(c) {
-			assert.Equal(c, other, *entry.Ports[0].Port)
+		for _, slice := range published(c) {
+			assert.Equal(c, other, *slice.Ports[0].Port)
 		}
 	})
 }

@@ -15,7 +15,7 @@ import (
 // leaves most of a pod's default 30 seconds for the requests that are under way.
 const DefaultQuiet = 10 * time.Second
 
-// A Drainer serves on after the signal to stop, until requests have ceased to arrive.
+// A Drainer keeps a server running after the signal to stop, until requests no longer arrive.
 type Drainer struct {
 	quiet    time.Duration
 	draining atomic.Bool
@@ -29,7 +29,7 @@ func New(quiet time.Duration) *Drainer {
 	return &Drainer{quiet: quiet, arrived: make(chan struct{}, 1)}
 }
 
-// Draining reports whether the signal has come, from when on probes should fail.
+// Draining reports whether the signal to stop has come. Readiness probes should then fail.
 func (d *Drainer) Draining() bool { return d.draining.Load() }
 
 // Track wraps the handler of everything but probes.
@@ -38,7 +38,8 @@ func (d *Drainer) Track(next http.Handler) http.Handler {
 		d.handlers.Add(1)
 		defer d.handlers.Done()
 		if d.Draining() {
-			// This moves a client to another pod. Closing its idle connection would race with its next request.
+			// Ask the client to reconnect, which takes it to another pod. Closing its idle connection instead would
+			// race with its next request.
 			w.Header().Set("Connection", "close")
 			select {
 			case d.arrived <- struct{}{}:

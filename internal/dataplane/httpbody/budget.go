@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// Patience is how long a caller waits for memory.
-	Patience = 5 * time.Second
+	// MaxWait is how long a request waits for memory.
+	MaxWait = 5 * time.Second
 	// DefaultBudget is what a container with the default memory limit of 1 GiB has for bodies.
 	DefaultBudget = (1 << 30) * 2 / 5
 	// heapShare leaves room under the container's limit for sockets and the program's own file.
 	heapShare = 0.8
-	// smallRequest is the size up to which a request may pass large ones that wait.
+	// smallRequest is the size up to which a request may overtake large ones that are waiting.
 	smallRequest = 1 << 20
 )
 
@@ -28,17 +28,17 @@ var ErrNoMemory = errors.New("there is no memory free for the body; try again, o
 type Budget struct {
 	mu         sync.Mutex
 	size, used int64
-	// stuck counts the waits of each Hold that already has memory.
-	stuck map[*Hold]int
+	// blocked has the Holds that own some memory and wait for more, each with its number of waiting calls.
+	blocked map[*Hold]int
 	// freed, if not nil, is closed when memory is returned.
 	freed chan struct{}
 }
 
 // NewBudget returns a Budget of that many bytes.
-func NewBudget(size int64) *Budget { return &Budget{size: size, stuck: map[*Hold]int{}} }
+func NewBudget(size int64) *Budget { return &Budget{size: size, blocked: map[*Hold]int{}} }
 
-// ContainerBudget keeps the heap below the container's memory limit, or GOMEMLIMIT if that is set,
-// and returns half of the heap. The other half is for garbage. Without a limit it has fallback bytes.
+// ContainerBudget sets Go's memory limit from the container's, unless GOMEMLIMIT is set, and returns a
+// budget of half that. The other half is left for garbage. Without a limit, the budget has fallback bytes.
 func ContainerBudget(fallback int64) *Budget {
 	heap, _ := memlimit.Set(memlimit.WithRatio(heapShare)) // Outside a cgroup there is no limit.
 	if heap == math.MaxInt64 {
@@ -54,7 +54,7 @@ func (b *Budget) Size() int64 {
 	return b.size
 }
 
-// SetAside takes n bytes out of the budget for good, for a user who keeps its own count.
+// SetAside permanently takes n bytes out of the budget, for a user that does its own accounting.
 func (b *Budget) SetAside(n int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -78,8 +78,9 @@ type claim struct {
 	request bool
 }
 
-// fits reports whether there is room while other Holds have that many bytes. New requests leave part
-// of the budget for the replies to those under way, unless there are hardly any.
+// fits reports whether the claim can be granted while other Holds own that many bytes. A new request may
+// not fill the budget, so that the replies to earlier ones still fit. It may if the others own very
+// little.
 func (c claim) fits(others int64) bool {
 	size, total := c.budget.size, others+c.held+c.n
 	switch {
@@ -92,12 +93,12 @@ func (c claim) fits(others int64) bool {
 	}
 }
 
-// hopeless reports whether too much memory is with Holds that are waiting themselves. One of them
-// must then give up, so that the others can go on.
-func (c claim) hopeless() bool {
+// deadlocked reports whether the claim can never be granted, because the memory that it needs is owned by
+// Holds that are waiting too. It must then fail, so that the others can go on.
+func (c claim) deadlocked() bool {
 	var others int64
 	if c.held > 0 {
-		for h := range c.budget.stuck {
+		for h := range c.budget.blocked {
 			if h != c.Hold {
 				others += h.held
 			}
@@ -123,13 +124,13 @@ func (c claim) await(ctx context.Context) error {
 		return nil
 	}
 	if c.held > 0 {
-		b.stuck[c.Hold]++
-		defer c.unstick()
+		b.blocked[c.Hold]++
+		defer c.unblock()
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, Patience, ErrNoMemory)
+	ctx, cancel := context.WithTimeoutCause(ctx, MaxWait, ErrNoMemory)
 	defer cancel()
 	for !c.grant() {
-		if c.hopeless() {
+		if c.deadlocked() {
 			return ErrNoMemory
 		}
 		if err := b.sleep(ctx); err != nil {
@@ -139,9 +140,9 @@ func (c claim) await(ctx context.Context) error {
 	return nil
 }
 
-func (h *Hold) unstick() {
-	if h.budget.stuck[h]--; h.budget.stuck[h] == 0 {
-		delete(h.budget.stuck, h)
+func (h *Hold) unblock() {
+	if h.budget.blocked[h]--; h.budget.blocked[h] == 0 {
+		delete(h.budget.blocked, h)
 	}
 }
 
@@ -161,7 +162,7 @@ func (b *Budget) sleep(ctx context.Context) error {
 	}
 }
 
-// Take adds n bytes. If they are not free within Patience, it fails with ErrNoMemory.
+// Take adds n bytes. If they are not free within MaxWait, it fails with ErrNoMemory.
 func (h *Hold) Take(ctx context.Context, n int64) error { return claim{Hold: h, n: n}.await(ctx) }
 
 // TryTake is Take without the wait.

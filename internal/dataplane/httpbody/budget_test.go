@@ -43,14 +43,14 @@ func TestACallerWaitsBrieflyForMemory(t *testing.T) {
 		refused := request(6*mib, false)
 		_, err = b.NewHold().ReadRequest(refused, b.Size())
 		assert.ErrorIs(t, err, httpbody.ErrNoMemory)
-		assert.Equal(t, httpbody.Patience, time.Since(begin))
+		assert.Equal(t, httpbody.MaxWait, time.Since(begin))
 		rest, _ := io.ReadAll(refused.Body)
 		assert.Empty(t, rest, "a caller who is still sending would not see the answer")
 
 		time.AfterFunc(time.Second, first.Close)
 		_, err = admit(b, 6*mib)
 		assert.NoError(t, err)
-		assert.Equal(t, httpbody.Patience+time.Second, time.Since(begin))
+		assert.Equal(t, httpbody.MaxWait+time.Second, time.Since(begin))
 	})
 }
 
@@ -129,4 +129,27 @@ func TestValidJSON(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, got, text)
 	}
+}
+
+func TestAnAnnouncedBodyHoldsLittleUntilItArrives(t *testing.T) {
+	const length = 60<<20 + 3
+	budget := httpbody.NewBudget(128 << 20)
+	body, sender := io.Pipe()
+	request := httptest.NewRequest(http.MethodPost, "/", body)
+	request.ContentLength = length
+	read := make(chan int)
+	go func() {
+		data, err := budget.NewHold().ReadRequest(request, length)
+		assert.NoError(t, err)
+		read <- len(data)
+	}()
+	_, err := sender.Write([]byte("{"))
+	require.NoError(t, err)
+	other := budget.NewHold()
+	assert.True(t, other.TryTake(127<<20))
+	other.Close()
+
+	_, err = sender.Write(make([]byte, length-1))
+	require.NoError(t, err)
+	assert.Equal(t, length, <-read)
 }

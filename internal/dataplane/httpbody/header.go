@@ -2,8 +2,8 @@ package httpbody
 
 import "net/http"
 
-// TransportHeaders describe one connection or the coding of one body. They do not carry over to
-// another request, whose reply the sender reads itself.
+// TransportHeaders describe one connection or the encoding of one body. They must not be copied to a
+// request that we make ourselves.
 var TransportHeaders = []string{
 	"Accept-Encoding", "Connection", "Content-Encoding", "Content-Length", "Expect", "Keep-Alive", "Proxy-Authorization",
 	"Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",

@@ -29,8 +29,8 @@ func (h *Hold) ValidJSON(ctx context.Context, data []byte) (bool, error) {
 	return json.Valid(maskNonFinite(data)), nil
 }
 
-// maskNonFinite returns a copy with an empty array for each such word outside a string. An array is
-// valid just where a number is, and cannot run together with its neighbours.
+// maskNonFinite returns a copy in which each NaN or Infinity outside a string is an empty array. An array
+// is valid in the same places as a number, and unlike a digit it cannot merge with the text beside it.
 func maskNonFinite(data []byte) []byte {
 	masked, inString := make([]byte, 0, len(data)), false
 	for len(data) > 0 {

@@ -14,6 +14,8 @@ import (
 const (
 	// firstBuffer is what a body of unknown length starts with.
 	firstBuffer = 1 << 10
+	// A request of a known length gets trustedLength bytes at once, and beyond that growth times what it has sent.
+	trustedLength, growth = 64 << 10, 8
 	// TransferTime is how long a caller of the sidecar may take to send or to read a body that is held in memory.
 	TransferTime = time.Minute
 )
@@ -21,12 +23,13 @@ const (
 // ErrTooLarge is the error for a body past its limit.
 var ErrTooLarge = errors.New("the body is too large")
 
-// ReadReply returns the body of resp. The Hold gains its capacity.
+// ReadReply returns the body of resp, and charges the buffer's capacity to the Hold.
 func (h *Hold) ReadReply(ctx context.Context, resp *http.Response, limit int64) ([]byte, error) {
 	return claim{Hold: h}.read(ctx, resp.Body, resp.ContentLength, limit)
 }
 
-// ReadRequest returns the body of r. The Hold gains its capacity. With ErrTooLarge it returns what it has consumed.
+// ReadRequest returns the body of r, and charges the buffer's capacity to the Hold. With ErrTooLarge it
+// also returns the bytes read so far.
 func (h *Hold) ReadRequest(r *http.Request, limit int64) ([]byte, error) {
 	if held, ok := r.Body.(*heldBody); ok && r.ContentLength <= limit {
 		return held.data, nil
@@ -42,7 +45,8 @@ func (h *Hold) ReadRequest(r *http.Request, limit int64) ([]byte, error) {
 	return data, err
 }
 
-// Receive is ReadRequest for a server with no time limit of its own, where a silent caller would keep its memory for ever.
+// Receive is ReadRequest with a time limit. It is for a server that has none, where a stalled caller would
+// keep its memory for ever.
 func (h *Hold) Receive(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(TransferTime)) // The read reports a closed connection.
@@ -67,17 +71,13 @@ func Refuse(w http.ResponseWriter, err error, limit int64) {
 	}
 }
 
-// read takes the memory before it allocates. The length is -1 if it is unknown.
+// read reserves memory in the budget before it allocates it. The length is -1 if it is unknown.
 func (c claim) read(ctx context.Context, body io.Reader, length, limit int64) (data []byte, err error) {
 	if length > limit {
 		return nil, ErrTooLarge
 	}
 	if length >= 0 {
-		if data, err = c.grow(ctx, nil, length); err != nil {
-			return nil, err
-		}
-		n, err := io.ReadFull(body, data[:length])
-		return data[:n], err
+		return c.readExactly(ctx, body, length)
 	}
 	for {
 		if len(data) == cap(data) {
@@ -97,7 +97,27 @@ func (c claim) read(ctx context.Context, body io.Reader, length, limit int64) (d
 	}
 }
 
-// nextCapacity doubles. At the limit it adds the one byte that shows whether a body goes on.
+// readExactly reserves a large body in steps, so that a caller who only announces one holds little memory.
+func (c claim) readExactly(ctx context.Context, body io.Reader, length int64) (data []byte, err error) {
+	for err == nil && int64(len(data)) < length {
+		capacity := length
+		for c.request && capacity > max(growth*int64(len(data)+1), trustedLength) {
+			capacity /= growth
+		}
+		if data, err = c.grow(ctx, data, capacity); err == nil {
+			var n int
+			n, err = io.ReadFull(body, data[len(data):capacity])
+			data = data[:len(data)+n]
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return data, err
+}
+
+// nextCapacity doubles a buffer's capacity. At the limit it adds one more byte, to detect a body that is
+// too large.
 func nextCapacity(length int, limit int64) int64 {
 	if doubled := max(2*int64(length), firstBuffer); doubled < limit {
 		return doubled
@@ -105,12 +125,12 @@ func nextCapacity(length int, limit int64) int64 {
 	return limit + 1
 }
 
+// grow claims only the increase, since the old buffer is garbage at once.
 func (c claim) grow(ctx context.Context, data []byte, capacity int64) ([]byte, error) {
-	c.n = capacity
+	c.n = capacity - int64(cap(data))
 	if err := c.await(ctx); err != nil {
 		return data, err
 	}
-	defer c.Return(int64(cap(data)))
 	return append(make([]byte, 0, capacity), data...), nil
 }
 

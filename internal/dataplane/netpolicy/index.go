@@ -15,7 +15,7 @@ import (
 // An Index knows a cluster's pods by address, and its namespaces and policies. It is safe for concurrent use.
 type Index struct {
 	mu sync.RWMutex
-	// pods has several for an address that is a node's, or that is passing from one pod to the next.
+	// pods can have several pods for one address: a node's, or one that is being reused.
 	pods       map[netip.Addr][]*corev1.Pod
 	namespaces map[string]labels.Set
 	// policies are by namespace and name. The inner maps are replaced and never changed, so that a
@@ -108,7 +108,8 @@ func (x *Index) editPolicies(namespace string, edit func(map[string]*Policy)) {
 	}
 }
 
-// holder returns the pod that got an address of its own last, or nil.
+// holder returns the pod that most recently got the address as its own, and not through the host's
+// network, or nil.
 func (x *Index) holder(address netip.Addr) (newest *corev1.Pod) {
 	for _, pod := range x.pods[address] {
 		if !pod.Spec.HostNetwork && (newest == nil || !pod.CreationTimestamp.Before(&newest.CreationTimestamp)) {
@@ -122,7 +123,8 @@ func (x *Index) endpoint(address netip.Addr, namespace string, podLabels labels.
 	return Endpoint{Address: address, Namespace: namespace, Labels: podLabels, NamespaceLabels: x.namespaces[namespace]}
 }
 
-// Caller returns who has an address. Known is false unless that is a pod, or a node that runs one on its own network.
+// Caller returns the endpoint that has an address. Known is true only for a pod, or for a node that runs a
+// pod on the host's network.
 func (x *Index) Caller(address netip.Addr) (_ Endpoint, known bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
@@ -150,7 +152,8 @@ func (x *Index) Pod(namespace string, at netip.AddrPort) (_ Target, found bool) 
 	return t, true
 }
 
-// Planned returns a pod that has yet to start. The address stands in for the one that it will get.
+// Planned returns the target for a pod that has not started yet. The given address is used in place of the
+// one that it will get.
 func (x *Index) Planned(namespace string, podLabels labels.Set, address netip.Addr, port int32) Target {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
@@ -164,13 +167,13 @@ func (x *Index) Allows(from *Endpoint, to *Target) bool {
 	x.mu.RUnlock()
 	var confined, out, guarded, in bool
 	for _, p := range ofCaller {
-		if p.Confines(from) {
-			confined, out = true, out || p.LetsOut(to)
+		if p.IsolatesEgress(from) {
+			confined, out = true, out || p.AllowsEgress(to)
 		}
 	}
 	for _, p := range ofTarget {
-		if p.Guards(&to.Endpoint) {
-			guarded, in = true, in || p.LetsIn(from, to)
+		if p.IsolatesIngress(&to.Endpoint) {
+			guarded, in = true, in || p.AllowsIngress(from, to)
 		}
 	}
 	return (out || !confined) && (in || !guarded)

@@ -1,5 +1,6 @@
-// Package netpolicy says whether NetworkPolicies allow a TCP connection. A network plugin judges
-// only the two halves of a connection that passes a proxy, so the proxy has to judge the whole.
+// Package netpolicy says whether NetworkPolicies allow a TCP connection. For a call through a proxy, a
+// network plugin sees only caller to proxy and proxy to pod. So the proxy itself must check whether the
+// caller may reach the pod.
 package netpolicy
 
 import (
@@ -27,7 +28,7 @@ type Target struct {
 	Port int32
 	// Named are the pod's named ports.
 	Named []corev1.ContainerPort
-	// Planned is true for a pod that has yet to start. Any name may turn out to be its port's.
+	// Planned is true for a pod that has not started yet. Its port names are unknown, so any name matches.
 	Planned bool
 }
 
@@ -113,17 +114,17 @@ func (p *Policy) selects(e *Endpoint) bool {
 	return e.Namespace == p.namespace && p.pods.Matches(e.Labels)
 }
 
-// Guards reports whether the policy limits who may call a pod.
-func (p *Policy) Guards(pod *Endpoint) bool { return p.ingress.isolates && p.selects(pod) }
+// IsolatesIngress reports whether the policy limits who may call a pod.
+func (p *Policy) IsolatesIngress(pod *Endpoint) bool { return p.ingress.isolates && p.selects(pod) }
 
-// Confines reports whether the policy limits whom a pod may call.
-func (p *Policy) Confines(pod *Endpoint) bool { return p.egress.isolates && p.selects(pod) }
+// IsolatesEgress reports whether the policy limits whom a pod may call.
+func (p *Policy) IsolatesEgress(pod *Endpoint) bool { return p.egress.isolates && p.selects(pod) }
 
-// LetsIn reports whether an ingress rule allows the connection, to a pod that the policy guards.
-func (p *Policy) LetsIn(from *Endpoint, to *Target) bool { return p.allows(p.ingress, from, to) }
+// AllowsIngress reports whether one of the policy's ingress rules allows the connection.
+func (p *Policy) AllowsIngress(from *Endpoint, to *Target) bool { return p.allows(p.ingress, from, to) }
 
-// LetsOut reports whether an egress rule allows the pods that the policy confines to call the target.
-func (p *Policy) LetsOut(to *Target) bool { return p.allows(p.egress, &to.Endpoint, to) }
+// AllowsEgress reports whether one of the policy's egress rules allows calls to the target.
+func (p *Policy) AllowsEgress(to *Target) bool { return p.allows(p.egress, &to.Endpoint, to) }
 
 func (p *Policy) allows(d direction, other *Endpoint, to *Target) bool {
 	return d.isolates && slices.ContainsFunc(d.rules, func(r rule) bool {

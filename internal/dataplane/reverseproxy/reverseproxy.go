@@ -82,6 +82,6 @@ func Forward(proxy *httputil.ReverseProxy, w http.ResponseWriter, r *http.Reques
 		return nil
 	}
 	if duplex.ServeHTTP(w, r); enabled {
-		r.Body.Close() // If that is left to the server, it trips over the connection's next request.
+		r.Body.Close() // If net/http closed it instead, that would break the next request on the connection.
 	}
 }

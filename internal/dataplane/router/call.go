@@ -90,8 +90,8 @@ func (c *caller) call(ctx context.Context, r *run, s *step, input []byte, last b
 	return out
 }
 
-// keepsRequest refuses a redirect that would drop the body, and pass off some page as the step's
-// reply. After a 303 the body has been dealt with.
+// keepsRequest refuses a redirect that would turn the POST into a GET, since some unrelated page would
+// then be taken for the step's reply. A 303 is allowed, because it means that the POST has been handled.
 func keepsRequest(next *http.Request, via []*http.Request) error {
 	switch status := next.Response.StatusCode; {
 	case len(via) > maxRedirects:
@@ -102,8 +102,8 @@ func keepsRequest(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// inCluster reports whether a mesh can be relied on to encrypt a call to host. It would send a call
-// to any other on in clear.
+// inCluster reports whether host is inside the cluster, where a mesh encrypts calls. A call to any other
+// host would leave the mesh unencrypted.
 func inCluster(host string) bool {
 	if address, err := netip.ParseAddr(host); err == nil {
 		return address.IsPrivate() || address.IsLoopback()
@@ -117,7 +117,7 @@ func (c *caller) newRequest(ctx context.Context, u *url.URL, header http.Header,
 		u = new(*u)
 		u.Scheme = "http"
 	}
-	// GetBody serves a redirect, and a connection that failed before any byte was written.
+	// net/http uses GetBody after a redirect, and after a connection failed before any byte was written.
 	open := func() (io.ReadCloser, error) {
 		if len(input) == 0 {
 			return http.NoBody, nil

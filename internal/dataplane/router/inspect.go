@@ -44,7 +44,7 @@ func (r *run) predictionsAsInstances(ctx context.Context, data []byte) ([]byte, 
 	return append(append(append(mapped, opening...), predictions.Raw...), '}'), nil
 }
 
-// allocate returns an empty buffer whose capacity the run holds.
+// allocate returns an empty buffer, and charges its capacity to the request's memory.
 func (r *run) allocate(ctx context.Context, capacity int) ([]byte, error) {
 	if err := r.hold.Take(ctx, int64(capacity)); err != nil {
 		return nil, err

@@ -39,7 +39,8 @@ func (m *metrics) step(node, step string) *meter {
 	return newMeter(m.stepCount.MustCurryWith(labels), m.stepTime.With(labels))
 }
 
-// A meter counts and times one thing. The usual status needs no look-up by label.
+// A meter counts and times the calls of one step or graph. It keeps the counter for the usual status, to
+// save a look-up by label.
 type meter struct {
 	byCode   *prometheus.CounterVec
 	ok       prometheus.Counter

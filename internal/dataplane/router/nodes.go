@@ -13,13 +13,14 @@ import (
 	"github.com/berth-serving/berth/internal/dataplane/httpbody"
 )
 
-// Clients of KServe's router know these causes.
+// These texts are the same as in KServe's router, because clients may match on them.
 var (
 	noRoute         = &fault{status: http.StatusNotFound, cause: "None of the routes matched with the switch condition", fatal: true}
 	invalidResponse = &fault{status: http.StatusInternalServerError, cause: "invalid response", fatal: true}
 )
 
-// noMemory ends the graph even at a Soft step, since a reply without that step's would look whole.
+// noMemory fails the whole graph even at a Soft step, because the caller could not tell that the reply
+// lacks that step's part.
 var noMemory = &fault{status: http.StatusServiceUnavailable, cause: httpbody.ErrNoMemory.Error(), fatal: true}
 
 func (r *run) node(ctx context.Context, n *node, input []byte, last bool) reply {
@@ -44,7 +45,7 @@ func (r *run) node(ctx context.Context, n *node, input []byte, last bool) reply 
 	}
 }
 
-// byWeight returns the step whose share holds draw, a number below the total of the weights.
+// byWeight picks a step in proportion to the weights. Draw is a random number below their total.
 func byWeight(steps []*step, draw int64) *step {
 	for _, s := range steps[:len(steps)-1] {
 		if draw -= s.weight; draw < 0 {
@@ -88,7 +89,7 @@ func (r *run) mappedStep(ctx context.Context, s *step, input []byte, last bool) 
 	return r.step(ctx, s, mapped, last)
 }
 
-// endsBefore reports whether a Sequence stops short of s, and with which reply.
+// endsBefore reports whether a Sequence stops before the step s, and with which reply.
 func (r *run) endsBefore(ctx context.Context, s *step, previous reply) (reply, bool) {
 	if s.condition == "" {
 		// A step that could not be reached left nothing to pass on.
@@ -134,7 +135,7 @@ func (r *run) ensemble(ctx context.Context, steps []*step, input []byte) reply {
 	return r.merge(ctx, steps, replies)
 }
 
-// merge joins the text of the replies into one object. If none succeeded, nor has the Ensemble.
+// merge joins the replies into one JSON object. The Ensemble fails if all its steps did.
 func (r *run) merge(ctx context.Context, steps []*step, replies []reply) reply {
 	merged, size := reply{status: replies[0].status, contentType: jsonType}, len("{")
 	for i, part := range replies {

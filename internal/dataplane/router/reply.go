@@ -25,7 +25,7 @@ type reply struct {
 	// Only the graph's own reply may have a stream in place of a body.
 	body   []byte
 	stream *stream
-	// fault is set if the router made the reply up.
+	// fault is set if the reply is the router's own error, and not a service's answer.
 	fault *fault
 }
 
@@ -36,7 +36,7 @@ func (r reply) endsNode(s *step) bool {
 	return (s.hard && !r.ok()) || (r.fault != nil && r.fault.fatal)
 }
 
-// A fault is a failure that no service has put into words.
+// A fault is an error that the router reports itself, because no service answered.
 type fault struct {
 	status int
 	cause  string
@@ -52,10 +52,10 @@ func (f *fault) reply() reply {
 	return reply{status: f.status, contentType: jsonType, body: body, fault: f}
 }
 
-// writeTo sends the reply. The client must take each part of it within patience.
-func (r reply) writeTo(w http.ResponseWriter, patience time.Duration) error {
+// writeTo sends the reply. The client must accept each part of it within timeout.
+func (r reply) writeTo(w http.ResponseWriter, timeout time.Duration) error {
 	if r.stream != nil {
-		return r.relay(w, patience)
+		return r.relay(w, timeout)
 	}
 	if r.contentType != jsonType && json.Valid(r.body) {
 		r.contentType = jsonType
@@ -67,13 +67,13 @@ func (r reply) writeTo(w http.ResponseWriter, patience time.Duration) error {
 	if r.status == http.StatusUnauthorized && r.fault != nil {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience)) // The write reports a closed connection.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout)) // The write reports a closed connection.
 	w.WriteHeader(r.status)
 	_, _ = w.Write(r.body) // A short body breaks the connection by itself.
 	return nil
 }
 
-func (r reply) relay(w http.ResponseWriter, patience time.Duration) error {
+func (r reply) relay(w http.ResponseWriter, timeout time.Duration) error {
 	defer r.stream.Close()
 	w.Header().Set("Content-Type", cmp.Or(r.contentType, jsonType))
 	w.Header().Set("X-Accel-Buffering", "no") // or an nginx ingress holds the events back
@@ -84,7 +84,7 @@ func (r reply) relay(w http.ResponseWriter, patience time.Duration) error {
 	control, buffer := http.NewResponseController(w), httpbody.Buffers{}.Get()
 	defer httpbody.Buffers{}.Put(buffer)
 	send := func(part []byte) error {
-		_ = control.SetWriteDeadline(time.Now().Add(patience)) // The write reports a closed connection.
+		_ = control.SetWriteDeadline(time.Now().Add(timeout)) // The write reports a closed connection.
 		_, err := w.Write(part)
 		return cmp.Or(err, control.Flush())
 	}

@@ -92,7 +92,8 @@ func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if r.Context().Err() == nil {
 			rt.log.Warn("A reply broke off", zap.Error(err))
 		}
-		// The status has been sent, so only a broken connection can tell the client that the body is not whole.
+		// The status has already been sent, so breaking the connection is the only way to tell the client that the
+		// body is incomplete.
 		panic(http.ErrAbortHandler)
 	}
 }
@@ -104,7 +105,7 @@ func (rt *Router) answer(r *http.Request, hold *httpbody.Hold) reply {
 		}
 	}
 	if coding := r.Header.Get("Content-Encoding"); coding != "" && coding != "identity" {
-		// Conditions read the body, and steps are not told of a coding.
+		// An encoded body is refused, because conditions must read it and the steps would not get its Content-Encoding.
 		return (&fault{status: http.StatusUnsupportedMediaType, cause: "send the request without a Content-Encoding"}).reply()
 	}
 	input, err := hold.ReadRequest(r, rt.maxBody)

@@ -76,7 +76,7 @@ type step struct {
 	// title names the step in an error, and quotedKey in an Ensemble's reply.
 	title     string
 	quotedKey []byte
-	// A step runs node, or else calls url, unless that is invalid.
+	// A step runs node if that is set, and otherwise calls url. invalid is set if the URL could not be parsed.
 	node    *node
 	url     *url.URL
 	invalid error

@@ -68,8 +68,9 @@ func Run(ctx context.Context, listener net.Listener, cfg Config) error {
 			return err
 		}
 		defer events.Close(flushTime)
-		// A long request may outlast the pod's grace period, and then there is no exit to flush at.
-		context.AfterFunc(ctx, events.Hurry)
+		// Stop batching events now. A long request may outlast the pod's grace period, and the process is then
+		// killed before it can flush.
+		context.AfterFunc(ctx, events.StopBatching)
 		handler = events.Wrap(handler)
 	}
 	if cfg.Puller != nil {

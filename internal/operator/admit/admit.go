@@ -1,27 +1,32 @@
-// Package admit builds the admission webhooks of Berth's own kinds. It adds strict decoding, and
-// makes sure that a stored object is never trapped by a rule that it already broke.
+// Package admit builds the admission webhooks of Berth's own kinds. It adds strict decoding, and lets a
+// stored object be updated even if it already breaks a rule.
 package admit
 
 import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/go-logr/logr"
 	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/operator/decode"
 )
+
+// maxSpec, in bytes, leaves room for a resource's annotations in the pod templates that are made from both.
+const maxSpec = 256 << 10
 
 // Object is a pointer to a kind's struct, which must have a field named Spec.
 type Object[T any] interface {
@@ -87,9 +92,7 @@ type change[P any] struct {
 }
 
 func webhook[T any, P Object[T]](handle func(context.Context, admission.Request, change[P]) admission.Response) *admission.Webhook {
-	// Nothing here logs, and a logger with the request's fields costs a tenth of the call.
-	plain := func(base logr.Logger, _ *admission.Request) logr.Logger { return base }
-	return &admission.Webhook{LogConstructor: plain, Handler: admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
+	return &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
 		if req.Operation != admissionv1.Create && req.Operation != admissionv1.Update {
 			return admission.Allowed("")
 		}
@@ -107,22 +110,37 @@ func webhook[T any, P Object[T]](handle func(context.Context, admission.Request,
 			c.old = new(T)
 			decode.Lenient(req.OldObject.Raw, c.old, nil)
 		}
-		c.specChanged = c.old == nil || !bytes.Equal(rawSpec(req.Object.Raw), rawSpec(req.OldObject.Raw))
+		spec := rawSpec(req.Object.Raw)
+		c.specChanged = c.old == nil || !bytes.Equal(spec, rawSpec(req.OldObject.Raw))
+		if !c.specChanged && changesOnlyRestoreNotes(c.old, c.obj) {
+			return admission.Allowed("")
+		}
+		if c.specChanged && len(spec) > maxSpec {
+			return invalid(req, field.ErrorList{field.TooLong(field.NewPath("spec"), nil, maxSpec)})
+		}
 		if c.specChanged && !exact {
-			if errs := checkSpec[T](rawSpec(req.Object.Raw)); len(errs) > 0 {
+			if errs := checkSpec[T](spec); len(errs) > 0 {
 				return invalid(req, errs)
 			}
 		}
 		if fault := decode.CheckSize(c.obj); fault != nil && c.specChanged {
 			return invalid(req, field.ErrorList{fault})
 		} else if fault != nil {
-			return admission.Allowed("") // Its controller refuses it, and it must stay possible to stop it.
+			return admission.Allowed("") // Allow the update, so that the object can still be stopped. Its controller refuses to run it.
 		}
 		if c.old != nil && decode.CheckSize(c.old) != nil {
-			c.old = nil // Comparing with it would cost what the limit is there to prevent.
+			c.old = nil // The old object is over the size limit, so validating it would be too expensive.
 		}
 		return handle(ctx, req, c)
 	})}
+}
+
+// changesOnlyRestoreNotes picks out a manager's own update. A default that was added then could restart the model.
+func changesOnlyRestoreNotes(old, obj client.Object) bool {
+	const key = serving.RestoreAnnotation
+	before, after := old.GetAnnotations(), obj.GetAnnotations()
+	return before[key] != after[key] && maps.Equal(old.GetLabels(), obj.GetLabels()) &&
+		maps.Equal(labels.Merge(before, labels.Set{key: ""}), labels.Merge(after, labels.Set{key: ""}))
 }
 
 func checkSpec[T any](spec []byte) field.ErrorList {

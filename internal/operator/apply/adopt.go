@@ -1,12 +1,15 @@
 package apply
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -16,13 +19,14 @@ import (
 	"k8s.io/client-go/util/csaupgrade"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
 // kserveManager is the field manager of everything that KServe's controllers write.
 const kserveManager = "manager"
 
-// adopt prepares a child for its first apply. The fields that KServe wrote, or that Berth did with a
-// plain create, go to that apply, so that it removes those which it omits. It returns the child as it then is.
+// adopt prepares a child for its first apply. The fields that KServe, a restore or a plain create
+// wrote go to that apply, so that it removes those which it omits. It returns the child as it then is.
 func (p *Pass) adopt(ctx context.Context, r request) (client.Object, error) {
 	// The cache has no managed fields.
 	live, err := p.read(ctx, p.applier.cluster.GetAPIReader(), r)
@@ -30,7 +34,7 @@ func (p *Pass) adopt(ctx context.Context, r request) (client.Object, error) {
 		return nil, err
 	}
 	if !p.owns(live) {
-		return nil, nameTaken(r, live)
+		return nil, NameTaken(r.gvk.Kind, live)
 	}
 	if count, has := replicasOf(live); has {
 		if _, wanted := replicasOf(r.obj); !wanted {
@@ -47,11 +51,14 @@ func (p *Pass) adopt(ctx context.Context, r request) (client.Object, error) {
 
 // upgradeFields moves the fields, and leaves the result in live.
 func (p *Pass) upgradeFields(ctx context.Context, r request, live client.Object) error {
-	writers := sets.New(p.applier.fieldManager) // That also covers the labels that reveal added.
+	writers := sets.New(p.applier.fieldManager) // That also covers the labels of addCacheLabels.
 	if !IsWritten(live) {
 		// Many other controllers have KServe's name too, so it is left alone on a child that Berth made.
 		writers.Insert(kserveManager)
 		log.FromContext(ctx).Info("Adopting", "kind", r.gvk.Kind, "child", r.key.Name)
+	}
+	if fields := live.GetManagedFields(); isOrphan(live) && len(fields) > 0 && !slices.ContainsFunc(fields, p.isOwnApply) {
+		writers.Insert(fields[0].Manager) // A backup tool has created it anew, and comes first in the list.
 	}
 	if err := disownDefaults(live, writers); err != nil {
 		return err
@@ -63,9 +70,43 @@ func (p *Pass) upgradeFields(ctx context.Context, r request, live client.Object)
 	return p.applier.cluster.GetClient().Patch(ctx, live, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(p.applier.fieldManager))
 }
 
-// reveal is for a child that was rendered as if it were new, since the cache did not show it. It
-// gives it the labels that the cache selects, and returns a conflict, which brings another pass.
-func (p *Pass) reveal(ctx context.Context, r request, live client.Object) error {
+func (p *Pass) isOwnApply(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == p.applier.fieldManager && entry.Operation == metav1.ManagedFieldsOperationApply
+}
+
+// defaults are fields that a child's creator owns without having chosen them.
+var defaults = fieldpath.NewSet(
+	fieldpath.MakePathOrDie("spec", "type"),
+	fieldpath.MakePathOrDie("spec", "sessionAffinity"),
+	fieldpath.MakePathOrDie("spec", "internalTrafficPolicy"),
+	fieldpath.MakePathOrDie("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"),
+)
+
+// disownDefaults takes the defaults out of what the creators own. An admission policy may have
+// changed them, and the first apply would put them back.
+func disownDefaults(live client.Object, creators sets.Set[string]) error {
+	entries := live.GetManagedFields()
+	for i, entry := range entries {
+		if !creators.Has(entry.Manager) || entry.Operation != metav1.ManagedFieldsOperationUpdate || entry.FieldsV1 == nil {
+			continue
+		}
+		var owned fieldpath.Set
+		if err := owned.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())); err != nil {
+			return err
+		}
+		kept, err := owned.Difference(defaults).ToJSON()
+		if err != nil {
+			return err
+		}
+		entries[i].FieldsV1 = metav1.NewFieldsV1(string(kept))
+	}
+	live.SetManagedFields(entries)
+	return nil
+}
+
+// addCacheLabels is for a child that was rendered as if it were new, since the cache did not show it.
+// It adds the labels that the cache selects, and returns a conflict, which brings another pass.
+func (p *Pass) addCacheLabels(ctx context.Context, r request, live client.Object) error {
 	labelled := live.DeepCopyObject().(client.Object)
 	labelled.SetLabels(labels.Merge(live.GetLabels(), r.obj.GetLabels()))
 	if !maps.Equal(labelled.GetLabels(), live.GetLabels()) {

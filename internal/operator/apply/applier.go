@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,7 +32,8 @@ type Applier struct {
 	kinds []schema.GroupVersionKind
 }
 
-type agreement struct{ desired, stored string }
+// An agreement has the hashes of what was wanted of a child, of the stored child, and of how the two differ.
+type agreement struct{ desired, stored, drift string }
 
 // fingerprint changes with anything in obj that Berth may have applied. For a kind with a
 // generation, a new status leaves it as it is.
@@ -57,8 +57,8 @@ func (a *Applier) Manage(ctx context.Context, kind client.Object) error {
 		return err
 	}
 	err = a.cluster.GetFieldIndexer().IndexField(ctx, kind, ownerIndex, func(obj client.Object) []string {
-		if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
-			return []string{owner.Name}
+		if _, name := OwnerOf(obj); name != "" {
+			return []string{name}
 		}
 		return nil
 	})

@@ -21,7 +21,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/optionalkinds"
 )
 
-// Reasons of the errors that Child returns.
+// Reasons of the errors that Apply returns.
 const (
 	// ReasonNameTaken means that someone else's object has a child's name.
 	ReasonNameTaken = "NameTaken"
@@ -36,17 +36,16 @@ const (
 	unwatchedInterval = 15 * time.Second
 )
 
-// Child makes sure that desired exists, owned by the pass's owner, and returns the stored object.
+// Apply makes sure that desired exists, owned by the pass's owner, and returns the stored object.
 // It leaves other managers' fields alone, and never overwrites someone else's object. It sets
 // desired's type and adds to its metadata. The result may share memory with the cache, so do not change it.
-func Child[T client.Object](ctx context.Context, p *Pass, desired T) (T, error) {
+func (p *Pass) Apply(ctx context.Context, desired client.Object) (client.Object, error) {
 	stored, err := p.apply(ctx, desired)
 	if err != nil {
-		var none T
-		return none, err
+		return nil, err
 	}
 	p.handled.Insert(stored.GetUID())
-	return stored.(T), nil
+	return stored, nil
 }
 
 // Existing reads the owner's child of the given name from the cache into obj, and reports whether
@@ -78,12 +77,12 @@ func (p *Pass) apply(ctx context.Context, desired client.Object) (client.Object,
 	if apierrors.IsNotFound(err) {
 		// The cache sees only labelled objects, so the name may be in use all the same.
 		var created client.Object
-		if created, err = p.create(ctx, r); !apierrors.IsConflict(err) {
+		if created, err = p.send(ctx, r, nil); !apierrors.IsConflict(err) {
 			return created, err
 		}
 		live, err = p.read(ctx, p.applier.cluster.GetAPIReader(), r)
 		if err == nil && p.owns(live) && slices.Contains(p.missed, lookup{reflect.TypeOf(desired), r.key.Name}) {
-			return nil, p.reveal(ctx, r, live)
+			return nil, p.addCacheLabels(ctx, r, live)
 		}
 	}
 	if err != nil {
@@ -95,7 +94,7 @@ func (p *Pass) apply(ctx context.Context, desired client.Object) (client.Object,
 	if p.isSettled(r, live) {
 		return live, nil
 	}
-	if !IsWritten(live) || isOnlyCreated(live) {
+	if !IsWritten(live) || isOnlyCreated(live) || isOrphan(live) {
 		if live, err = p.adopt(ctx, r); err != nil {
 			return nil, err
 		}
@@ -127,43 +126,45 @@ func (p *Pass) read(ctx context.Context, from client.Reader, r request) (client.
 	return obj, from.Get(ctx, r.key, obj, client.UnsafeDisableDeepCopy)
 }
 
-// owns also accepts an orphan that Berth once wrote, as `kubectl delete --cascade=orphan` leaves them.
-func (p *Pass) owns(live client.Object) bool {
-	if controller := metav1.GetControllerOfNoCopy(live); controller != nil {
-		return controller.UID == p.owner.GetUID()
-	}
-	return IsWritten(live)
-}
+func (p *Pass) owns(live client.Object) bool { return Owns(p.owner, live) }
 
 // displace creates r in place of an object that is not the owner's, but only if that is garbage.
 func (p *Pass) displace(ctx context.Context, r request, live client.Object) (client.Object, error) {
-	swept, err := p.sweep(ctx, r.gvk, live)
+	deleted, err := p.deleteStale(ctx, r.gvk, live)
 	if err != nil {
 		return nil, err
 	}
-	if swept {
+	if deleted {
 		if created, err := p.send(ctx, r, nil); !apierrors.IsConflict(err) { // A finalizer may hold it.
 			return created, err
 		}
 	}
-	return nil, nameTaken(r, live)
+	return nil, NameTaken(r.gvk.Kind, live)
 }
 
-func nameTaken(r request, live client.Object) error {
+// NameTaken returns the error for a stored object that has a child's name and belongs to someone else.
+func NameTaken(kind string, live client.Object) error {
 	holder := "was not created by Berth"
 	if controller := metav1.GetControllerOfNoCopy(live); controller != nil {
 		holder = fmt.Sprintf("belongs to %s %s with UID %s", controller.Kind, controller.Name, controller.UID)
 	}
 	return failure.Wait(unwatchedInterval, ReasonNameTaken,
-		"%s %s already exists and %s; delete it, or choose another name", r.gvk.Kind, r.key.Name, holder)
+		"%s %s already exists and %s; delete it, or choose another name", kind, live.GetName(), holder)
 }
 
+// isSettled reports whether applying r would change nothing. An admission policy may rewrite what
+// Berth applies, so a difference that the last apply left behind is not drift.
 func (p *Pass) isSettled(r request, live client.Object) bool {
-	now := agreement{r.hash, fingerprint(live)}
-	if known, _ := p.applier.settled.Get(live.GetUID()); known == now {
+	now := agreement{desired: r.hash, stored: fingerprint(live)}
+	value, _ := p.applier.settled.Get(live.GetUID())
+	known, _ := value.(agreement)
+	if known.desired == now.desired && known.stored == now.stored {
 		return true
 	}
-	if live.GetAnnotations()[hashAnnotation] != r.hash || drifted(r, live) {
+	if live.GetAnnotations()[hashAnnotation] != r.hash {
+		return false
+	}
+	if now.drift = drift(r, live); now.drift != "" && (known.desired != now.desired || known.drift != now.drift) {
 		return false
 	}
 	p.applier.settled.Add(live.GetUID(), now)
@@ -172,7 +173,7 @@ func (p *Pass) isSettled(r request, live client.Object) bool {
 
 // send applies r over live, or creates it if live is nil.
 func (p *Pass) send(ctx context.Context, r request, live client.Object) (client.Object, error) {
-	r.record(hashAnnotation)
+	r.record()
 	r.obj.GetObjectKind().SetGroupVersionKind(r.gvk)
 	r.obj.SetResourceVersion(absentVersion)
 	if live != nil {
@@ -200,8 +201,7 @@ func (p *Pass) note(ctx context.Context, r request, live, stored client.Object) 
 		replaced = live.GetResourceVersion()
 	}
 	log.FromContext(ctx).V(1).Info("Applied", "kind", r.gvk.Kind, "child", r.key.Name)
-	// What an admission webhook rewrote would look like drift for ever; this is what ends the fight.
-	p.applier.settled.Add(stored.GetUID(), agreement{r.hash, fingerprint(stored)})
+	p.applier.settled.Add(stored.GetUID(), agreement{r.hash, fingerprint(stored), drift(r, stored)})
 	if stored.GetResourceVersion() != replaced {
 		p.writes = append(p.writes, write{gvk: r.gvk, key: r.key, after: replaced, existed: live != nil})
 	}

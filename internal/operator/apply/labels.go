@@ -20,7 +20,7 @@ func (p *Pass) HoldLabels(ctx context.Context, live client.Object, held labels.S
 	return p.applyLabels(ctx, live, held, map[string]string{heldLabelsAnnotation: "true"})
 }
 
-// ReleaseLabels ends HoldLabels, if that was called. A label stays only if Child has applied it too.
+// ReleaseLabels ends HoldLabels, if that was called. A label stays only if Apply has applied it too.
 func (p *Pass) ReleaseLabels(ctx context.Context, live client.Object) error {
 	if live.GetAnnotations()[heldLabelsAnnotation] == "" {
 		return nil

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -21,13 +20,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// A Pass is one reconcile of one resource: Child for each child, then Prune, Status and Settle.
+// A Pass is one reconcile of one resource: Apply for each child, then Prune, Status and Settle.
 type Pass struct {
 	applier *Applier
 	owner   client.Object
 	// handled are the children that were applied or deleted.
 	handled sets.Set[types.UID]
-	spared  sets.Set[reflect.Type]
+	kept    sets.Set[reflect.Type]
 	writes  []write
 	// missed are the children that Existing did not find.
 	missed []lookup
@@ -50,12 +49,12 @@ type write struct {
 
 // Begin starts a pass over owner's children.
 func (a *Applier) Begin(owner client.Object) *Pass {
-	return &Pass{applier: a, owner: owner, handled: sets.New[types.UID](), spared: sets.New[reflect.Type]()}
+	return &Pass{applier: a, owner: owner, handled: sets.New[types.UID](), kept: sets.New[reflect.Type]()}
 }
 
-// Keep exempts all children of a kind from this pass's Prune, for as long as their successor is not ready.
+// Keep exempts all children of a kind from this pass's Prune. It is for as long as their successor is not ready.
 func (p *Pass) Keep(kind client.Object) {
-	p.spared.Insert(reflect.TypeOf(kind))
+	p.kept.Insert(reflect.TypeOf(kind))
 }
 
 // Created reports whether this pass has created a child. That child's event then brings another pass.
@@ -98,18 +97,18 @@ func (p *Pass) pruneKind(ctx context.Context, gvk schema.GroupVersionKind, name 
 		switch child := item.(client.Object); {
 		case name != "" && child.GetName() != name:
 		case !p.owns(child):
-			_, err := p.sweep(ctx, gvk, child)
+			_, err := p.deleteStale(ctx, gvk, child)
 			return err
-		case !p.spared.Has(reflect.TypeOf(child)):
+		case !p.kept.Has(reflect.TypeOf(child)):
 			return p.prune(ctx, gvk, child, nil)
 		}
 		return nil
 	})
 }
 
-// sweep deletes a child of an earlier resource of the owner's kind and name, and reports whether it
+// deleteStale deletes a child of an earlier resource of the owner's kind and name, and reports whether it
 // is one. The garbage collector overlooks those if the resource was replaced while its watch was down.
-func (p *Pass) sweep(ctx context.Context, gvk schema.GroupVersionKind, child client.Object) (bool, error) {
+func (p *Pass) deleteStale(ctx context.Context, gvk schema.GroupVersionKind, child client.Object) (bool, error) {
 	ownerKind, err := p.applier.cluster.GetClient().GroupVersionKindFor(p.owner)
 	held := metav1.GetControllerOfNoCopy(child)
 	if err != nil || held == nil || held.Name != p.owner.GetName() || schema.FromAPIVersionAndKind(held.APIVersion, held.Kind).GroupKind() != ownerKind.GroupKind() {
@@ -137,48 +136,6 @@ func (p *Pass) prune(ctx context.Context, gvk schema.GroupVersionKind, child cli
 	p.handled.Insert(child.GetUID())
 	log.FromContext(ctx).V(1).Info("Pruned", "kind", gvk.Kind, "child", child.GetName())
 	p.writes = append(p.writes, write{gvk, client.ObjectKeyFromObject(child), child.GetResourceVersion(), true})
-	return nil
-}
-
-type patchOp struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
-
-// Status replaces the owner's status, unless the owner has changed since it was read.
-func (p *Pass) Status(ctx context.Context, status any) error {
-	return p.patchOwner(ctx, patchOp{"add", "/status", status}, func(obj client.Object, patch client.Patch) error {
-		return p.applier.cluster.GetClient().Status().Patch(ctx, obj, patch, client.FieldOwner(p.applier.fieldManager))
-	})
-}
-
-// Finalizers replaces the owner's finalizers, unless the owner has changed since it was read.
-func (p *Pass) Finalizers(ctx context.Context, finalizers []string) error {
-	return p.patchOwner(ctx, patchOp{"add", "/metadata/finalizers", finalizers}, func(obj client.Object, patch client.Patch) error {
-		return p.applier.cluster.GetClient().Patch(ctx, obj, patch, client.FieldOwner(p.applier.fieldManager))
-	})
-}
-
-// patchOwner never sends or decodes the owner's spec, which may not fit its Go type.
-func (p *Pass) patchOwner(ctx context.Context, op patchOp, send func(client.Object, client.Patch) error) error {
-	gvk, err := p.applier.cluster.GetClient().GroupVersionKindFor(p.owner)
-	if err != nil {
-		return err
-	}
-	version := p.owner.GetResourceVersion()
-	patch, err := json.Marshal([]patchOp{{"replace", "/metadata/resourceVersion", version}, op})
-	if err != nil {
-		return err
-	}
-	stored := reference(gvk, p.owner)
-	if err := send(stored, client.RawPatch(types.JSONPatchType, patch)); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	if stored.GetResourceVersion() != version {
-		log.FromContext(ctx).V(1).Info("Patched", "path", op.Path)
-		p.writes = append(p.writes, write{gvk, client.ObjectKeyFromObject(p.owner), version, true})
-	}
 	return nil
 }
 

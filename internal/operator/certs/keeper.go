@@ -51,7 +51,7 @@ type Keeper struct {
 
 // SetupWithManager runs the Keeper in mgr, whether or not that leads.
 func (k *Keeper) SetupWithManager(mgr manager.Manager) error {
-	// A cache of its own for one name, so that RBAC can be limited to that name too.
+	// Use a cache for just this name, so that the RBAC rules can be limited to that name too.
 	own, err := cluster.New(mgr.GetConfig(), func(o *cluster.Options) {
 		o.HTTPClient = mgr.GetHTTPClient()
 		o.Cache.DefaultFieldSelector = fields.OneTermEqualSelector("metadata.name", k.Name)
@@ -101,7 +101,8 @@ func (k *Keeper) syncSecret(ctx context.Context, key client.ObjectKey) (keyring,
 	now := k.Clock.Now()
 	ring := parseKeyring(secret.Data, now)
 	if ring.current == nil {
-		// The Secret was lost or damaged. Its successor follows the authority that is trusted now.
+		// The Secret was lost or damaged. Treat the new authority as the successor of the one in use, so that API
+		// servers trust it before it signs.
 		k.mu.Lock()
 		trusted := k.ring
 		k.mu.Unlock()

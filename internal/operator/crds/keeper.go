@@ -49,8 +49,8 @@ type Keeper struct {
 	Plurals []string
 	// Upgrade has it create each CRD, and replace one of an earlier revision.
 	Upgrade bool
-	// ConvertLike names a ValidatingWebhookConfiguration, whose Service and authority it gives to each
-	// conversion webhook. A CRD cannot be written for the namespace of an installation.
+	// ConvertLike names a ValidatingWebhookConfiguration. Its Service and CA bundle are copied to each CRD's
+	// conversion webhook, because a shipped CRD cannot know the namespace of the installation.
 	ConvertLike, ConversionPath string
 
 	api    client.Reader
@@ -125,7 +125,8 @@ func reference(name string) *metav1.PartialObjectMetadata {
 	return ref
 }
 
-// Reconcile undoes the install of an older chart. It does not bring back a CRD that was deleted.
+// Reconcile upgrades a CRD again after an older chart has overwritten it. It does not recreate one that
+// was deleted.
 func (k *Keeper) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	err := k.api.Get(ctx, req.NamespacedName, reference(req.Name))
 	if err == nil && k.Upgrade {

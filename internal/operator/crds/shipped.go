@@ -15,12 +15,13 @@ import (
 	"github.com/berth-serving/berth/config/crd"
 )
 
-// RevisionAnnotation orders the editions of a CRD. `make generate` raises it with each change.
+// RevisionAnnotation numbers the revisions of a CRD. `make generate` raises it with each change.
 const RevisionAnnotation = "berth.serving.kserve.io/schema-revision"
 
 var revisionLine = regexp.MustCompile(regexp.QuoteMeta(RevisionAnnotation) + `: "(\d+)"`)
 
-// shippedRevision spares a manager the memory that it takes to parse a CRD that it will not apply.
+// shippedRevision finds the revision without parsing the CRD. Parsing takes much memory, and most starts
+// apply no CRD.
 func shippedRevision(name string) (int, error) {
 	file, err := crd.Files.Open(name + ".yaml")
 	if err != nil {

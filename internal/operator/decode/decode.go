@@ -13,7 +13,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 )
 
-// maxErrors bounds the work and the message for a hopeless document.
+// maxErrors bounds the work, and the length of the message, for a document with many mistakes.
 const maxErrors = 20
 
 // Exact decodes data into target, and reports whether all of it is known to fit.
@@ -78,7 +78,7 @@ func (w *walker) report(err *field.Error) {
 	}
 }
 
-// fits prunes below node, and reports whether node itself can stay.
+// fits removes the values below node that do not fit their type, and reports whether node itself fits.
 func (w *walker) fits(node any, t reflect.Type, path *field.Path) bool {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()

@@ -82,7 +82,7 @@ func accepts(t reflect.Type) string {
 	return "an object"
 }
 
-// closest returns the first of names that word could be a slip for, or "".
+// closest returns the first of names that word could be a typo for, or "".
 func closest(word string, names []string) string {
 	best, least := "", 3
 	for _, name := range names {

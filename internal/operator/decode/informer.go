@@ -32,7 +32,8 @@ func Fault(obj metav1.Object) error {
 	return nil
 }
 
-// A Source returns what an informer of obj's kind should read in place of lw, which may be lw.
+// A Source returns the ListerWatcher that an informer of obj's kind should use. That is lw or a
+// replacement for it.
 type Source func(lw toolscache.ListerWatcher, obj runtime.Object) toolscache.ListerWatcher
 
 // LenientSource makes the informers for one API group survive a stored object that does not

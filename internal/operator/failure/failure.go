@@ -17,27 +17,27 @@ const ReconcileFailed = "ReconcileFailed"
 // conflictDelay is enough for the cache to see the write that won.
 const conflictDelay = 100 * time.Millisecond
 
-// Error is a fault in the user's objects or cluster, as opposed to one in a request of ours.
+// Error is a problem in the user's objects or cluster, as opposed to a failed request to the API server.
 type Error struct {
 	Reason  string
 	Message string
-	// RetryAfter is zero if a watch reports the cure.
+	// RetryAfter is zero if a watch will report the fix.
 	RetryAfter time.Duration
 }
 
 func (e *Error) Error() string { return e.Message }
 
-// Stall returns an error that only a change to a watched object can cure.
+// Stall returns an error that is not retried, because only a change to a watched object can fix it.
 func Stall(reason, format string, args ...any) *Error {
 	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// Wait returns an error whose cure no watch reports, so it is looked for at intervals.
+// Wait returns an error that is retried at intervals, because no watch would report its fix.
 func Wait(interval time.Duration, reason, format string, args ...any) *Error {
 	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...), RetryAfter: interval}
 }
 
-// Describe returns err's reason, and whether it is there to stay until someone acts.
+// Describe returns err's reason, and whether the error will last until someone acts.
 func Describe(err error) (reason string, stalled bool) {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Reason, e.RetryAfter == 0
@@ -45,8 +45,8 @@ func Describe(err error) (reason string, stalled bool) {
 	return ReconcileFailed, false
 }
 
-// Result turns the outcome of a pass into controller-runtime's terms. Only failed requests count
-// as errors, so the reconcile error metric means that Berth is unwell, not that a manifest is wrong.
+// Result turns the outcome of a pass into what Reconcile returns. Only failed requests count as errors, so
+// that the reconcile error metric shows problems of Berth's, and not mistakes in manifests.
 func Result(err error) (reconcile.Result, error) {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return reconcile.Result{RequeueAfter: e.RetryAfter}, nil

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,26 +19,36 @@ const (
 	// every worker would still take one, and a new resource's requests would wait at the API server.
 	backlogWidth = 2
 
-	// A rollout costs the API server several times the pass that starts it. So in a long backlog,
-	// each pass is followed by a rest of restFactor times its length, which grows as that server slows.
-	longBacklog = 50
-	restFactor  = 8
-	longestRest = 2 * time.Second
+	// rolloutBurst is how many passes may run before the rate limit applies, so that a change which
+	// concerns few resources is not slowed.
+	rolloutBurst = 100
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // A backlog holds the resources that a shared object's change concerns, and lets a few at a time
-// into the queue. Namespaces take turns. The zero value is empty.
+// into the queue. Namespaces take turns.
 type backlog struct {
+	// limiter spaces the passes out. Each may start a rollout, which costs the API server several
+	// times as much as the pass itself.
+	limiter *rate.Limiter
+
 	mu    sync.Mutex
 	queue workqueue.TypedInterface[reconcile.Request]
-	// turns has each namespace in order once. Order may have requests that are no longer waiting.
+	// order has each namespace's requests, oldest first. Some may have left waiting since they were added.
+	// turns has each key of order once, with the namespace that goes next at the front.
 	turns           []string
 	order           map[string][]reconcile.Request
 	waiting, queued sets.Set[reconcile.Request]
-	// running counts passes, and the rests after them.
+	// running counts the passes that are under way, or have ended and wait for the limiter.
 	running int
+}
+
+func newRolloutLimiter(perSecond uint) *rate.Limiter {
+	if perSecond == 0 {
+		return rate.NewLimiter(rate.Inf, 0)
+	}
+	return rate.NewLimiter(rate.Limit(perSecond), rolloutBurst)
 }
 
 // EnqueuePaced is handler.EnqueueRequestsFromMapFunc for an object that thousands of resources may share.
@@ -75,7 +86,7 @@ func (b *backlog) add(q workqueue.TypedInterface[reconcile.Request], requests []
 	b.release()
 }
 
-// release is called with the lock held.
+// release moves waiting requests into the queue while there is room. It is called with the lock held.
 func (b *backlog) release() {
 	for len(b.turns) > 0 && b.queued.Len()+b.running < backlogWidth {
 		if next := b.pop(); b.waiting.Has(next) {
@@ -97,7 +108,8 @@ func (b *backlog) pop() reconcile.Request {
 	return requests[0]
 }
 
-// begin must come before a pass reads anything. Whatever brought that pass, it sees the change, so the resource waits no longer.
+// begin must be called before a pass reads anything. It takes the resource out of the backlog, because
+// the pass will see the shared object's change even if something else caused it.
 func (b *backlog) begin(req reconcile.Request) (end func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -106,11 +118,16 @@ func (b *backlog) begin(req reconcile.Request) (end func()) {
 	}
 	b.queued.Delete(req)
 	b.running++
-	if b.waiting.Len() < longBacklog {
-		return b.next
+	return b.end
+}
+
+// end frees the place of a finished pass as soon as the rate limit allows another.
+func (b *backlog) end() {
+	if delay := b.limiter.Reserve().Delay(); delay > 0 {
+		time.AfterFunc(delay, b.next)
+	} else {
+		b.next()
 	}
-	start := time.Now()
-	return func() { time.AfterFunc(min(restFactor*time.Since(start), longestRest), b.next) }
 }
 
 func (b *backlog) next() {

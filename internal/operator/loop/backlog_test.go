@@ -21,7 +21,7 @@ func TestABacklogLosesNoChangeAndKeepsTheQueueShort(t *testing.T) {
 		return reconcile.Request{NamespacedName: client.ObjectKey{Namespace: fmt.Sprint(i % 3), Name: fmt.Sprint(i)}}
 	})
 	property.Check(t, func(t *rapid.T) {
-		var b backlog
+		b := backlog{limiter: newRolloutLimiter(0)}
 		var running []func()
 		q, stale, edited := workqueue.NewTyped[reconcile.Request](), sets.New[reconcile.Request](), sets.New[reconcile.Request]()
 		defer q.ShutDown()
@@ -62,28 +62,31 @@ func TestABacklogLosesNoChangeAndKeepsTheQueueShort(t *testing.T) {
 	})
 }
 
-func TestALongBacklogRestsAfterEachPass(t *testing.T) {
-	const beyond, pass = 10, 20 * time.Millisecond
-	for size, each := range map[int]time.Duration{longBacklog: 0, longBacklog + backlogWidth + beyond: restFactor * pass} {
+func TestABacklogKeepsToItsRateAfterABurst(t *testing.T) {
+	for name, c := range map[string]struct {
+		perSecond uint
+		size      int
+		want      time.Duration
+	}{
+		"small":    {20, rolloutBurst, 0},
+		"large":    {20, 3000, 145 * time.Second},
+		"no limit": {0, 3000, 0},
+	} {
 		synctest.Test(t, func(t *testing.T) {
-			var b backlog
-			q, requests := workqueue.NewTyped[reconcile.Request](), make([]reconcile.Request, size)
+			b := backlog{limiter: newRolloutLimiter(c.perSecond)}
+			q, requests := workqueue.NewTyped[reconcile.Request](), make([]reconcile.Request, c.size)
 			defer q.ShutDown()
 			for i := range requests {
 				requests[i].Name = fmt.Sprint(i)
 			}
 			b.add(q, requests)
 			start := time.Now()
-			for i := range size {
+			for range c.size {
 				req, _ := q.Get()
-				if i == backlogWidth {
-					require.Equal(t, max(backlogWidth*pass, pass+each), time.Since(start), "of %d", size)
-				}
-				end := b.begin(req)
-				time.Sleep(pass) // on the bubble's clock
-				end()
+				b.begin(req)()
 				q.Done(req)
 			}
+			require.InDelta(t, c.want, time.Since(start), float64(c.want/100), name)
 		})
 	}
 }

@@ -3,15 +3,17 @@
 package loop
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"reflect"
+	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -34,8 +36,6 @@ import (
 
 // A Loop holds what the controller of one kind works with.
 type Loop struct {
-	// Name is the field manager of its writes.
-	Name       string
 	Client     client.Client
 	Settings   *settings.Store
 	References *refcache.Cache
@@ -52,18 +52,19 @@ type Loop struct {
 // New returns the loop for a kind, such as "InferenceService". Call Build next.
 func New(mgr *manager.Manager, kind string) *Loop {
 	return &Loop{
-		Name: mgr.Name, Client: mgr.GetClient(), Settings: mgr.Settings, References: refcache.New(mgr, mgr.Namespaces...), Kinds: optionalkinds.New(mgr.GetClient()),
+		Client: mgr.GetClient(), Settings: mgr.Settings, References: refcache.New(mgr, mgr.Namespaces...), Kinds: optionalkinds.New(mgr.GetClient()),
 		manager: mgr, kind: kind, applier: apply.New(mgr, mgr.Name), events: mgr.GetEventRecorder(mgr.Name),
+		backlog: backlog{limiter: newRolloutLimiter(mgr.RolloutRate)},
 	}
 }
 
-// Build completes the controller, with the kinds of children that every cluster serves.
+// Build completes the controller, with the kinds of children that it watches and prunes.
 func (l *Loop) Build(ctx context.Context, b *builder.Builder, r reconcile.Reconciler, children ...client.Object) (err error) {
 	options := l.manager.ControllerOptions()
 	shares := &workerShares{workers: options.MaxConcurrentReconciles, next: r, namespaces: map[string]*namespaceShare{}}
 	l.controller, err = b.WithOptions(options).WatchesRawSource(l.Kinds.Source()).WatchesRawSource(source.Func(shares.setQueue)).Build(shares)
 	for i := 0; err == nil && i < len(children); i++ {
-		err = l.Own(ctx, children[i])
+		err = l.own(ctx, children[i])
 	}
 	return err
 }
@@ -71,12 +72,18 @@ func (l *Loop) Build(ctx context.Context, b *builder.Builder, r reconcile.Reconc
 // Watch adds a source of requests. It may be called while the controller runs.
 func (l *Loop) Watch(src source.Source) error { return l.controller.Watch(src) }
 
-// Own has children of a kind watched and pruned.
-func (l *Loop) Own(ctx context.Context, kind client.Object) error {
-	if err := l.Watch(source.Kind(l.manager.GetCache(), kind, handler.EnqueueRequestsFromMapFunc(l.ownerOf), predicate.Funcs{UpdateFunc: concernsOwner})); err != nil {
-		return err
+// own has children of a kind watched and pruned, from the time that the cluster serves it.
+func (l *Loop) own(ctx context.Context, kind client.Object) error {
+	start := func(ctx context.Context) error {
+		if err := l.Watch(source.Kind(l.manager.GetCache(), kind, handler.EnqueueRequestsFromMapFunc(l.OwnerOf), predicate.Funcs{UpdateFunc: concernsOwner})); err != nil {
+			return err
+		}
+		return l.applier.Manage(ctx, kind)
 	}
-	return l.applier.Manage(ctx, kind)
+	if gvk, _ := l.Client.GroupVersionKindFor(kind); optionalkinds.IsOptional(gvk) { // Manage reports a kind that the scheme lacks.
+		return l.Kinds.Add(ctx, kind, start)
+	}
+	return start(ctx)
 }
 
 // concernsOwner leaves out an HPA's reports, which may come every 15 seconds and which no pass reads.
@@ -90,18 +97,23 @@ func concernsOwner(e event.UpdateEvent) bool {
 	return IsEdit(e) || !reflect.DeepEqual(before.Spec, now.Spec) || !reflect.DeepEqual(before.OwnerReferences, now.OwnerReferences)
 }
 
-// OwnOptional is Own for a kind that comes with provider, which may be installed later or never.
-func (l *Loop) OwnOptional(ctx context.Context, kind client.Object, provider string) error {
-	return l.Kinds.Add(ctx, kind, provider, func(ctx context.Context) error { return l.Own(ctx, kind) })
-}
-
-// ownerOf is handler.EnqueueRequestForOwner without a REST mapping for each event.
-func (l *Loop) ownerOf(_ context.Context, child client.Object) []reconcile.Request {
-	owner := metav1.GetControllerOfNoCopy(child)
-	if owner == nil || owner.Kind != l.kind {
+// OwnerOf returns the request for the resource that a child belongs to, if that is of the loop's kind.
+func (l *Loop) OwnerOf(_ context.Context, child client.Object) []reconcile.Request {
+	kind, name := apply.OwnerOf(child)
+	if kind != l.kind {
 		return nil
 	}
-	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: child.GetNamespace(), Name: owner.Name}}}
+	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: child.GetNamespace(), Name: name}}}
+}
+
+// AddIndexes prepares the cache for the lists that passes make.
+func (l *Loop) AddIndexes(ctx context.Context, indexes ...Index) error {
+	for _, index := range indexes {
+		if err := l.manager.GetFieldIndexer().IndexField(ctx, index.Kind, index.Name, index.Keys); err != nil {
+			return fmt.Errorf("indexing %T by %s: %w", index.Kind, index.Name, err)
+		}
+	}
+	return nil
 }
 
 // Requests returns a request for each cached object that opts select.
@@ -123,38 +135,33 @@ func IsEdit(e event.UpdateEvent) bool {
 		!maps.Equal(before.GetLabels(), now.GetLabels()) || !maps.Equal(before.GetAnnotations(), now.GetAnnotations())
 }
 
-// A Scope is what one pass over one resource works with.
-type Scope struct {
-	Owner client.ObjectKey
-	Pass  *apply.Pass
-	// Cache reads pods and Berth's own kinds.
-	Cache client.Reader
-	// References reads other objects, and has the owner reconciled when they change.
-	References *refcache.Reader
-	Kinds      *optionalkinds.Kinds
-	Events     events.EventRecorder
-}
-
-// Require returns nil if the cluster serves an optional kind.
-func (s Scope) Require(ctx context.Context, kind client.Object) error {
-	return s.Kinds.Require(ctx, s.Owner, kind)
-}
-
-// Run reads the requested resource into obj and, if it exists, makes one pass over it.
-func (l *Loop) Run(ctx context.Context, req reconcile.Request, obj client.Object, pass func(Scope) error) (reconcile.Result, error) {
+// Run reads the requested resource into obj, and makes one pass over it. If there is no such resource
+// it calls gone, for what the garbage collector cannot delete.
+func (l *Loop) Run(ctx context.Context, req reconcile.Request, obj client.Object, pass func(*Scope, *apply.Pass) error, gone func(*Scope) error) (reconcile.Result, error) {
 	defer l.backlog.begin(req)()
-	s := Scope{Owner: req.NamespacedName, Cache: l.Client, References: l.References.Open(req.NamespacedName), Kinds: l.Kinds, Events: l.events}
-	defer s.References.Close()
-	if err := l.Client.Get(ctx, s.Owner, obj); err != nil {
+	references, writer := l.References.Open(req.NamespacedName), l.applier.Begin(obj)
+	defer references.Close()
+	defer writer.Settle(ctx)
+	s := &Scope{
+		Owner: req.NamespacedName, Now: time.Now(), Writer: writer, Cache: l.Client, References: references,
+		Settings: l.Settings, Kinds: l.Kinds, Events: l.events,
+	}
+	err := l.Client.Get(ctx, s.Owner, obj)
+	if apierrors.IsNotFound(err) {
 		l.Kinds.Forget(s.Owner)
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+		err = gone(s)
+	} else if err == nil {
+		err = pass(s, writer)
 	}
-	s.Pass = l.applier.Begin(obj)
-	defer s.Pass.Settle(ctx)
-	if err := pass(s); !isNamespaceGoing(err) {
-		return failure.Result(err)
+	if isNamespaceGoing(err) {
+		return reconcile.Result{}, nil
 	}
-	return reconcile.Result{}, nil
+	result, err := failure.Result(err)
+	if err == nil && !s.recheck.IsZero() {
+		wait := max(time.Until(s.recheck), time.Millisecond)
+		result.RequeueAfter = min(cmp.Or(result.RequeueAfter, wait), wait)
+	}
+	return result, err
 }
 
 // isNamespaceGoing reports whether the resource is about to follow its children.

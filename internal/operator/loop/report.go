@@ -11,18 +11,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/settings"
 )
 
-// ShouldWriteStatus reports whether a pass that ended with err says anything about the resource. A race with
-// another writer does not. Nor does an outage of the API server or of the settings, while the
+// ShouldWriteStatus reports whether a pass that ended with err says anything about the resource.
+// A race with another writer does not. Nor does an outage of the API server or of the settings, while the
 // present spec is served.
 func ShouldWriteStatus(obj client.Object, stored *serving.Status, err error) bool {
 	if err == nil {
@@ -68,15 +70,15 @@ func NewReporter[T any, L interface {
 }
 
 // Publish writes a changed status. Before and now are the common parts of the stored one and of it.
-func (r *Reporter) Publish(ctx context.Context, s Scope, obj client.Object, before, now *serving.Status, status any) error {
+func (r *Reporter) Publish(ctx context.Context, pass *apply.Pass, recorder events.EventRecorder, obj client.Object, before, now *serving.Status, status any) error {
 	// A new resource's next pass is already due, and may have more to say than "starting".
-	if len(before.Conditions) == 0 && s.Pass.Created() && readiness(now).Status == metav1.ConditionUnknown {
+	if len(before.Conditions) == 0 && pass.Created() && readiness(now).Status == metav1.ConditionUnknown {
 		return nil
 	}
-	if err := s.Pass.Status(ctx, status); err != nil {
+	if err := pass.Status(ctx, status); err != nil {
 		return fmt.Errorf("writing status: %w", err)
 	}
-	r.announce(s, obj, readiness(before), readiness(now))
+	r.announce(recorder, obj, readiness(before), readiness(now))
 	return nil
 }
 
@@ -85,34 +87,34 @@ func readiness(status *serving.Status) serving.Condition {
 }
 
 // announce raises one Event when a resource becomes ready, and one for each new reason why it is not.
-func (r *Reporter) announce(s Scope, obj client.Object, before, now serving.Condition) {
+func (r *Reporter) announce(recorder events.EventRecorder, obj client.Object, before, now serving.Condition) {
 	switch {
 	case now.Status == before.Status && now.Reason == before.Reason:
 	case now.Status == metav1.ConditionTrue:
-		s.Events.Eventf(obj, nil, corev1.EventTypeNormal, r.kind+"Ready", "Serve", "The service is ready")
+		recorder.Eventf(obj, nil, corev1.EventTypeNormal, r.kind+"Ready", "Serve", "The service is ready")
 		since := obj.GetCreationTimestamp()
 		if before.Type != "" {
 			since = before.LastTransitionTime
 		}
 		r.timeToReady.Observe(time.Since(since.Time).Seconds())
 	case now.Reason == conditions.Stopped.Reason:
-		s.Events.Eventf(obj, nil, corev1.EventTypeNormal, now.Reason, "Stop", "%s", now.Message)
+		recorder.Eventf(obj, nil, corev1.EventTypeNormal, now.Reason, "Stop", "%s", now.Message)
 	case now.Status == metav1.ConditionFalse:
-		s.Events.Eventf(obj, nil, corev1.EventTypeWarning, r.kind+"NotReady", "Serve", "%s", conditions.Note(now.Reason+": "+now.Message))
+		recorder.Eventf(obj, nil, corev1.EventTypeWarning, r.kind+"NotReady", "Serve", "%s", conditions.Note(now.Reason+": "+now.Message))
 	}
 }
 
-// A Census counts resources at each scrape. It runs on the leader alone, so sums are right.
-type Census struct {
+// A Counter counts resources at each scrape. It runs on the leader alone, so sums are right.
+type Counter struct {
 	reporter *Reporter
 	cache    client.Reader
 }
 
-// Census returns the kind's census, to be added to a manager.
-func (r *Reporter) Census(cache client.Reader) *Census { return &Census{r, cache} }
+// Counter returns the kind's Counter, to be added to a manager.
+func (r *Reporter) Counter(cache client.Reader) *Counter { return &Counter{r, cache} }
 
 // Start implements manager.Runnable.
-func (c *Census) Start(ctx context.Context) error {
+func (c *Counter) Start(ctx context.Context) error {
 	if err := metrics.Registry.Register(c); err != nil {
 		return err
 	}
@@ -122,10 +124,10 @@ func (c *Census) Start(ctx context.Context) error {
 }
 
 // Describe implements prometheus.Collector.
-func (c *Census) Describe(out chan<- *prometheus.Desc) { out <- c.reporter.count }
+func (c *Counter) Describe(out chan<- *prometheus.Desc) { out <- c.reporter.count }
 
 // Collect implements prometheus.Collector.
-func (c *Census) Collect(out chan<- prometheus.Metric) {
+func (c *Counter) Collect(out chan<- prometheus.Metric) {
 	counts := map[[3]string]float64{}
 	err := c.reporter.each(c.cache, func(namespace string, status *serving.Status) {
 		ready := readiness(status)

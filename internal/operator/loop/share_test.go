@@ -68,10 +68,10 @@ func TestANamespaceLeavesWorkersForOthersAndLosesNoRequest(t *testing.T) {
 }
 
 func TestNamespacesTakeTurnsInABacklog(t *testing.T) {
-	var b backlog
+	b := backlog{limiter: newRolloutLimiter(0)}
 	q := workqueue.NewTyped[reconcile.Request]()
 	defer q.ShutDown()
-	for i := range longBacklog - 1 {
+	for i := range rolloutBurst {
 		b.add(q, []reconcile.Request{requestIn("busy", i)})
 	}
 	b.add(q, []reconcile.Request{requestIn("quiet", 0)})

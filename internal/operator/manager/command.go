@@ -18,7 +18,6 @@ import (
 func Main(def Definition) {
 	var opts Options
 	cmd := program.Command(def.Name, def.Summary, func(ctx context.Context, cfg *rest.Config) (err error) {
-		tune(cfg, opts.PprofAddr != "")
 		opts.locate(cmp.Or(os.Getenv("POD_NAMESPACE"), "kserve"), os.Getenv, "/etc/resolv.conf")
 		if opts.Namespaces, err = ParseNamespaces(opts.Namespaces, opts.Installation.Namespace); err != nil {
 			return err
@@ -46,6 +45,8 @@ func (o *Options) bind(flags *pflag.FlagSet, def Definition) {
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "Reconcile only while holding the lease. Every replica serves webhooks.")
 	flags.StringSliceVar(&o.KServeNamespaces, "kserve-namespaces", nil, "Do not lead while KServe's manager does in one of these namespaces.")
 	flags.IntVar(&o.Workers, "workers", 16, "Resources of one kind that are reconciled at once.")
+	flags.UintVar(&o.RolloutRate, "rollout-rate", 20,
+		"Services a second that follow a change of an object that they share, such as a runtime. 0 is no limit.")
 	flags.StringVar(&o.Installation.InitializerImage, "storage-initializer-image",
 		"ghcr.io/berth-serving/storage-initializer:"+version.Version, "Default image of the container that downloads models.")
 	flags.BoolVar(&o.UpgradeCRDs, "upgrade-crds", false, "Create this manager's CRDs, and replace those that are older than its own.")

@@ -22,9 +22,9 @@ import (
 // holderPrefix tells Berth's hold on a lease from KServe's.
 const holderPrefix = "berth"
 
-// A lease has the name of KServe's, so in one namespace the two exclude each other. It is also not
-// taken while KServe holds its own in a namespace that the administrator names. A Lease anywhere
-// else proves nothing, since a tenant may have written it.
+// A lease is the leader's lock. It has the same name as KServe's, so the two managers exclude each other
+// in one namespace. It is also not taken while KServe holds its own in a namespace that the administrator
+// names. Leases in other namespaces are ignored, since a tenant may have written them.
 type lease struct {
 	*resourcelock.LeaseLock
 	// elsewhere are the other namespaces in which KServe may run.

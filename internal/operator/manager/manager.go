@@ -10,9 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -34,6 +32,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/crds"
 	"github.com/berth-serving/berth/internal/operator/decode"
 	"github.com/berth-serving/berth/internal/operator/program"
+	"github.com/berth-serving/berth/internal/operator/scheme"
 	"github.com/berth-serving/berth/internal/operator/settings"
 )
 
@@ -48,8 +47,6 @@ type Definition struct {
 	ConversionPath string
 	// ClusterWide is true if it cannot be limited to namespaces.
 	ClusterWide bool
-	// Scheme registers every kind that the manager reads or writes.
-	Scheme runtime.SchemeBuilder
 	// ChildLabel is a label that all children have. The cache holds no object without it, apart
 	// from Berth's own kinds and the settings.
 	ChildLabel string
@@ -75,8 +72,10 @@ type Options struct {
 	// KServeNamespaces are where else to look for KServe's lease.
 	KServeNamespaces []string
 	Workers          int
-	Namespaces       Namespaces
-	Installation     settings.Installation
+	// RolloutRate is how many resources a second follow a change of an object that they share. Zero is no limit.
+	RolloutRate  uint
+	Namespaces   Namespaces
+	Installation settings.Installation
 	// Repeatable lets one process create the same manager again, as a test of a restart does.
 	Repeatable bool
 }
@@ -89,9 +88,9 @@ type Manager struct {
 	Settings *settings.Store
 	// Namespaces is what its caches, and so its controllers, are limited to.
 	Namespaces Namespaces
-	// Offline is true for a manager that only rehearses, with the rights of a user who may not see other namespaces.
-	Offline bool
-	workers int
+	// RolloutRate is as in Options.
+	RolloutRate uint
+	workers     int
 }
 
 // ControllerOptions returns the options that Berth's controllers run with.
@@ -108,8 +107,6 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS = -1 // the API server's priority and fairness does this better
 	keeper := &certs.Keeper{Namespace: opts.Installation.Namespace, Name: opts.ManageCertificate, Clock: clock.RealClock{}}
-	// The API server would use HTTP/2 only on loopback, where it costs both ends more than a cluster pays.
-	opts.Webhook.TLSOpts = append(opts.Webhook.TLSOpts, func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} })
 	if keeper.Name != "" {
 		opts.Webhook.TLSOpts = append(opts.Webhook.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate })
 	}
@@ -128,7 +125,7 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 	if err := definitions.SetupWithManager(ctx, inner); err != nil {
 		return nil, err
 	}
-	m := &Manager{Manager: inner, Name: def.Name, Namespaces: opts.Namespaces, workers: opts.Workers}
+	m := &Manager{Manager: inner, Name: def.Name, Namespaces: opts.Namespaces, RolloutRate: opts.RolloutRate, workers: opts.Workers}
 	m.Settings = settings.NewStore(opts.Installation, m.GetCache(), m.GetEventRecorder(def.Name))
 	if err := m.followSettings(ctx); err != nil {
 		return nil, err
@@ -149,15 +146,12 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 }
 
 func managerOptions(cfg *rest.Config, def Definition, opts Options) (manager.Options, error) {
-	scheme := runtime.NewScheme()
-	if err := errors.Join(def.Scheme.AddToScheme(scheme), admissionv1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
-		return manager.Options{}, err
-	}
-	cacheOptions, err := cacheOptions(cfg, scheme, def, opts.Installation.Namespace, opts.Namespaces)
+	kinds := scheme.New()
+	cacheOptions, err := cacheOptions(cfg, kinds, def, opts.Installation.Namespace, opts.Namespaces)
 	metrics := opts.Metrics.Options()
 	metrics.CertDir, metrics.TLSOpts = opts.Webhook.CertDir, opts.Webhook.TLSOpts
 	return manager.Options{
-		Scheme:                        scheme,
+		Scheme:                        kinds,
 		MapperProvider:                newMapper,
 		Cache:                         cacheOptions,
 		Controller:                    config.Controller{SkipNameValidation: &opts.Repeatable},
@@ -171,7 +165,7 @@ func managerOptions(cfg *rest.Config, def Definition, opts Options) (manager.Opt
 	}, err
 }
 
-func cacheOptions(cfg *rest.Config, scheme *runtime.Scheme, def Definition, namespace string, watched Namespaces) (cache.Options, error) {
+func cacheOptions(cfg *rest.Config, kinds *runtime.Scheme, def Definition, namespace string, watched Namespaces) (cache.Options, error) {
 	children, err := labels.Parse(def.ChildLabel)
 	if err != nil {
 		return cache.Options{}, err
@@ -189,8 +183,8 @@ func cacheOptions(cfg *rest.Config, scheme *runtime.Scheme, def Definition, name
 	}
 	maps.Copy(byObject, def.Cache)
 	httpClient, namespaceOf := watched.probe(httpClient)
-	source, err := decode.LenientSource(cfg, httpClient, scheme, serving.GroupName, namespaceOf)
-	transform := shrink()
+	source, err := decode.LenientSource(cfg, httpClient, kinds, serving.GroupName, namespaceOf)
+	transform := cache.TransformStripManagedFields()
 	return cache.Options{
 		HTTPClient:           httpClient,
 		DefaultNamespaces:    watched.CacheConfig(),
@@ -198,7 +192,7 @@ func cacheOptions(cfg *rest.Config, scheme *runtime.Scheme, def Definition, name
 		DefaultTransform:     transform,
 		ByObject:             byObject,
 		NewInformer: func(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-			if lw = source(lw, obj); isBulky(obj, scheme) {
+			if lw = source(lw, obj); isListedInPages(obj, kinds) {
 				lw = inPages(lw, transform)
 			}
 			return toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)

@@ -24,7 +24,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
@@ -75,7 +74,7 @@ func run(t *testing.T, opts manager.Options, plurals ...string) *process {
 	t.Cleanup(cancel)
 	var err error
 	p.Manager, err = manager.New(ctx, cfg, manager.Definition{
-		Name: "test", Lease: "lock", CRDs: plurals, ConversionPath: "/convert", Scheme: runtime.NewSchemeBuilder(scheme.AddToScheme),
+		Name: "test", Lease: "lock", CRDs: plurals, ConversionPath: "/convert",
 		Setup: func(context.Context, *manager.Manager) error { return nil },
 	}, opts)
 	require.NoError(t, err)

@@ -51,9 +51,9 @@ func (n Namespaces) CacheConfig() map[string]cache.Config {
 	return config
 }
 
-// probe returns the client for a cache, and a function that finds which namespace one of that
-// cache's ListerWatchers is for. controller-runtime does not tell a replacement for its informers,
-// so the function starts a list, and the client notes the path instead of sending it.
+// probe returns the HTTP client for a cache, and a function that finds the namespace of one of that
+// cache's ListerWatchers. controller-runtime does not pass the namespace to NewInformer. So the function
+// starts a list, and the client records that request's path instead of sending it.
 func (n Namespaces) probe(c *http.Client) (*http.Client, func(toolscache.ListerWatcher) string) {
 	if !n.IsLimited() {
 		return c, func(toolscache.ListerWatcher) string { return metav1.NamespaceAll }

@@ -6,13 +6,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// A holder keeps what is added to a running manager from starting at once.
-type holder struct {
+// A deferredManager collects the runnables that are added to it. A running manager would start each at once.
+type deferredManager struct {
 	manager.Manager
 	held []manager.Runnable
 }
 
-func (h *holder) Add(r manager.Runnable) error {
+func (h *deferredManager) Add(r manager.Runnable) error {
 	h.held = append(h.held, r)
 	return nil
 }
@@ -20,9 +20,9 @@ func (h *holder) Add(r manager.Runnable) error {
 // SetupWhileRunning calls setup on a manager that has started. What setup adds starts only when
 // it has returned, so that a controller has all its watches and optional kinds first.
 func (m *Manager) SetupWhileRunning(ctx context.Context, setup func(context.Context, *Manager) error) error {
-	h, holding := &holder{Manager: m.Manager}, *m
-	holding.Manager = h
-	err := setup(ctx, &holding)
+	h, deferred := &deferredManager{Manager: m.Manager}, *m
+	deferred.Manager = h
+	err := setup(ctx, &deferred)
 	for _, r := range h.held {
 		if err == nil {
 			err = m.Add(r)

@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// View returns m with a cache of its own, for a controller whose children have another label than
-// the manager's: a selector cannot say "or". The cache holds only the kinds that are asked of it,
-// so read what m holds from m. ByObject is as Definition.Cache.
+// View returns a copy of m with a cache of its own. It is for a controller whose children have another
+// label than the manager's, since one selector cannot match either of two labels. Read the kinds that m
+// already caches from m, or they are cached twice. ByObject is as Definition.Cache.
 func (m *Manager) View(childLabel string, byObject map[client.Object]cache.ByObject) (*Manager, error) {
 	options, err := cacheOptions(m.GetConfig(), m.GetScheme(), Definition{ChildLabel: childLabel, Cache: byObject}, "", m.Namespaces)
 	if err != nil {

@@ -17,19 +17,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
-
-	"github.com/berth-serving/berth/internal/operator/failure"
 )
 
-// ReasonMissing is the reason of the error for a kind that the cluster does not serve.
-const ReasonMissing = "CRDNotInstalled"
-
-// interval is the time between two questions to discovery about a kind that something waits for.
-// Discovery, unlike a watch on CRDs, needs no permission and also knows aggregated APIs.
+// interval is how often discovery is asked about a kind that some resource requires. Discovery, unlike a
+// watch on CRDs, needs no permission and also knows aggregated APIs.
 const interval = 3 * time.Second
 
-// patience is the number of intervals between two questions about a kind that would only be welcome.
-const patience = 20
+// slowPollRounds is the number of intervals between two checks for a kind that resources could use but do
+// not require.
+const slowPollRounds = 20
 
 // Kinds is one controller's optional kinds. Once they are added, it is safe for concurrent use.
 type Kinds struct {
@@ -38,14 +34,14 @@ type Kinds struct {
 }
 
 type kind struct {
-	gvk      schema.GroupVersionKind
-	provider string
-	start    func(context.Context) error
+	gvk schema.GroupVersionKind
+	// starts are the functions that have yet to run.
+	starts []func(context.Context) error
 
 	mu     sync.Mutex
 	served bool
-	// waiting users cannot work without the kind, and hoping ones would use it.
-	waiting, hoping sets.Set[client.ObjectKey]
+	// waiting users cannot work without the kind. interested users can, but would use it if it came.
+	waiting, interested sets.Set[client.ObjectKey]
 }
 
 // New returns an empty set.
@@ -53,26 +49,33 @@ func New(c client.Client) *Kinds {
 	return &Kinds{client: c, kinds: map[reflect.Type]*kind{}}
 }
 
-// Add registers obj's kind, which the user gets by installing provider. Start adds its indexes
-// and watches when it is first seen. That may be now, so that children are watched and pruned
-// even if nothing asks for the kind any more.
-func (k *Kinds) Add(ctx context.Context, obj client.Object, provider string, start func(context.Context) error) error {
+// Add registers obj's kind. Start adds indexes and watches when the kind is first seen. That may be
+// now, so that children are watched and pruned even if nothing asks for the kind any more. A kind
+// may be added more than once.
+func (k *Kinds) Add(ctx context.Context, obj client.Object, start func(context.Context) error) error {
 	gvk, err := k.client.GroupVersionKindFor(obj)
 	if err != nil {
 		return err
 	}
-	added := &kind{gvk: gvk, provider: provider, start: start, waiting: sets.New[client.ObjectKey](), hoping: sets.New[client.ObjectKey]()}
-	k.kinds[reflect.TypeOf(obj)] = added
-	return added.look(ctx, k.client.RESTMapper())
+	added := k.kinds[reflect.TypeOf(obj)]
+	if added == nil {
+		added = &kind{gvk: gvk, waiting: sets.New[client.ObjectKey](), interested: sets.New[client.ObjectKey]()}
+		k.kinds[reflect.TypeOf(obj)] = added
+	}
+	added.starts = append(added.starts, start)
+	return added.discover(ctx, k.client.RESTMapper())
 }
 
-// look is called with the lock held.
-func (k *kind) look(ctx context.Context, mapper meta.RESTMapper) error {
+// discover is called with the lock held.
+func (k *kind) discover(ctx context.Context, mapper meta.RESTMapper) error {
 	_, err := mapper.RESTMapping(k.gvk.GroupKind(), k.gvk.Version)
 	if meta.IsNoMatchError(err) {
 		return nil
-	} else if err == nil {
-		err = k.start(ctx)
+	}
+	for err == nil && len(k.starts) > 0 {
+		if err = k.starts[0](ctx); err == nil {
+			k.starts = k.starts[1:]
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("starting to watch %s: %w", k.gvk.GroupKind(), err)
@@ -95,8 +98,8 @@ func (k *Kinds) Require(ctx context.Context, user client.ObjectKey, obj client.O
 	kind := k.kinds[reflect.TypeOf(obj)]
 	kind.mu.Lock()
 	defer kind.mu.Unlock()
-	if !kind.served && kind.waiting.Len() == 0 { // nobody has been looking
-		if err := kind.look(ctx, k.client.RESTMapper()); err != nil {
+	if !kind.served && kind.waiting.Len() == 0 { // No poll is running for it, so ask now.
+		if err := kind.discover(ctx, k.client.RESTMapper()); err != nil {
 			return err
 		}
 	}
@@ -104,7 +107,7 @@ func (k *Kinds) Require(ctx context.Context, user client.ObjectKey, obj client.O
 		return nil
 	}
 	kind.waiting.Insert(user)
-	return failure.Stall(ReasonMissing, "the cluster does not serve %s in %s; install %s", kind.gvk.Kind, kind.gvk.GroupVersion(), kind.provider)
+	return Missing(kind.gvk)
 }
 
 // Serves reports whether obj's kind can be used. If not, user is reconciled again within a minute
@@ -114,7 +117,7 @@ func (k *Kinds) Serves(user client.ObjectKey, obj client.Object) bool {
 	kind.mu.Lock()
 	defer kind.mu.Unlock()
 	if !kind.served {
-		kind.hoping.Insert(user)
+		kind.interested.Insert(user)
 	}
 	return kind.served
 }
@@ -124,15 +127,9 @@ func (k *Kinds) Forget(user client.ObjectKey) {
 	for _, kind := range k.kinds {
 		kind.mu.Lock()
 		kind.waiting.Delete(user)
-		kind.hoping.Delete(user)
+		kind.interested.Delete(user)
 		kind.mu.Unlock()
 	}
-}
-
-// IsMissing reports whether err is Require's answer for an absent kind.
-func IsMissing(err error) bool {
-	reason, _ := failure.Describe(err)
-	return reason == ReasonMissing
 }
 
 // Source looks for the kinds that something waits for, and enqueues those users on arrival.
@@ -142,7 +139,7 @@ func (k *Kinds) Source() source.Source {
 		go wait.UntilWithContext(ctx, func(ctx context.Context) {
 			round++
 			for _, kind := range k.kinds {
-				for user := range kind.poll(ctx, k.client.RESTMapper(), round%patience == 0) {
+				for user := range kind.poll(ctx, k.client.RESTMapper(), round%slowPollRounds == 0) {
 					queue.Add(reconcile.Request{NamespacedName: user})
 				}
 			}
@@ -151,19 +148,19 @@ func (k *Kinds) Source() source.Source {
 	})
 }
 
-// poll returns the users who need wait no longer.
-func (k *kind) poll(ctx context.Context, mapper meta.RESTMapper, forHoping bool) (released sets.Set[client.ObjectKey]) {
+// poll checks whether a kind has arrived, and if so returns the users to reconcile.
+func (k *kind) poll(ctx context.Context, mapper meta.RESTMapper, forInterested bool) (released sets.Set[client.ObjectKey]) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !k.served && (k.waiting.Len() > 0 || (forHoping && k.hoping.Len() > 0)) {
-		if err := k.look(ctx, mapper); err != nil {
+	if !k.served && (k.waiting.Len() > 0 || (forInterested && k.interested.Len() > 0)) {
+		if err := k.discover(ctx, mapper); err != nil {
 			log.FromContext(ctx).Error(err, "Could not look for an optional kind")
 		}
 	}
 	if k.served {
-		released = k.waiting.Union(k.hoping)
+		released = k.waiting.Union(k.interested)
 		k.waiting.Clear()
-		k.hoping.Clear()
+		k.interested.Clear()
 	}
 	return released
 }

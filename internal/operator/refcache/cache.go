@@ -46,7 +46,7 @@ type entry struct {
 	mu  sync.Mutex // held during a read, so that concurrent users share it
 	obj client.Object
 	err error // nil, or NotFound
-	// checked is the latest version that is known to have obj's gist.
+	// checked is the latest resourceVersion whose relevant fields are known to equal obj's.
 	checked string
 }
 
@@ -150,8 +150,8 @@ func (c *Cache) invalidate(id objectID, generation int64) []client.ObjectKey {
 	return e.users.UnsortedList()
 }
 
-// keepsGist reports whether what is held of an object still has the gist of the given version.
-func (c *Cache) keepsGist(ctx context.Context, id objectID, version string, gist func(client.Object) any) bool {
+// isUnchanged reports whether the given version of an object has the same relevant fields as the cached one.
+func (c *Cache) isUnchanged(ctx context.Context, id objectID, version string, relevantFields func(client.Object) any) bool {
 	c.mu.Lock()
 	e := c.entries[id]
 	c.mu.Unlock()
@@ -167,7 +167,7 @@ func (c *Cache) keepsGist(ctx context.Context, id objectID, version string, gist
 		return true // a burst of changes costs one read
 	}
 	now := reflect.New(reflect.TypeOf(e.obj).Elem()).Interface().(client.Object)
-	if c.cluster.GetAPIReader().Get(ctx, id.key, now) != nil || !equality.Semantic.DeepEqual(gist(e.obj), gist(now)) {
+	if c.cluster.GetAPIReader().Get(ctx, id.key, now) != nil || !equality.Semantic.DeepEqual(relevantFields(e.obj), relevantFields(now)) {
 		return false
 	}
 	e.checked = now.GetResourceVersion()

@@ -25,9 +25,10 @@ const rewatchDelay = 2 * time.Second
 // never lists the kind, so start-up does not depend on the size of the cluster either.
 func (c *Cache) Source(kind client.Object) source.Source { return c.StatusSource(kind, nil) }
 
-// StatusSource is Source for a kind whose status matters too. After a change that is no new
-// generation it reads the object once, and wakes its users only if what gist returns has changed.
-func (c *Cache) StatusSource(kind client.Object, gist func(client.Object) any) source.Source {
+// StatusSource is Source for a kind whose status matters too. After a change that leaves the generation as
+// it is, it reads the object once, and enqueues its users only if the result of relevantFields has
+// changed.
+func (c *Cache) StatusSource(kind client.Object, relevantFields func(client.Object) any) source.Source {
 	return source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		gvk, resource, err := c.metadataOf(kind)
 		if err != nil {
@@ -38,7 +39,7 @@ func (c *Cache) StatusSource(kind client.Object, gist func(client.Object) any) s
 			namespaces = []string{metav1.NamespaceAll}
 		}
 		for _, namespace := range namespaces {
-			w := &watcher{cache: c, kind: gvk, resource: resource.Namespace(namespace), queue: queue, gist: gist}
+			w := &watcher{cache: c, kind: gvk, resource: resource.Namespace(namespace), queue: queue, relevantFields: relevantFields}
 			if err := w.start(ctx); err != nil {
 				return err
 			}
@@ -48,11 +49,11 @@ func (c *Cache) StatusSource(kind client.Object, gist func(client.Object) any) s
 }
 
 type watcher struct {
-	cache    *Cache
-	kind     schema.GroupVersionKind
-	resource metadata.ResourceInterface
-	queue    workqueue.TypedInterface[reconcile.Request]
-	gist     func(client.Object) any
+	cache          *Cache
+	kind           schema.GroupVersionKind
+	resource       metadata.ResourceInterface
+	queue          workqueue.TypedInterface[reconcile.Request]
+	relevantFields func(client.Object) any
 }
 
 func (c *Cache) metadataOf(kind client.Object) (gvk schema.GroupVersionKind, _ metadata.Getter, err error) {
@@ -115,7 +116,7 @@ func (w *watcher) follow(ctx context.Context, version string) (err error) {
 			continue
 		}
 		id, generation := objectID{w.kind, client.ObjectKeyFromObject(obj)}, int64(0)
-		if event.Type == watch.Modified && (w.gist == nil || w.cache.keepsGist(ctx, id, obj.GetResourceVersion(), w.gist)) {
+		if event.Type == watch.Modified && (w.relevantFields == nil || w.cache.isUnchanged(ctx, id, obj.GetResourceVersion(), w.relevantFields)) {
 			generation = obj.GetGeneration()
 		}
 		w.changed(id, generation)

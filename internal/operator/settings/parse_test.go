@@ -42,7 +42,7 @@ func TestSettingsAsPeopleTypeThem(t *testing.T) {
 	assert.False(t, bool(got.Security.MountServiceAccountToken))
 }
 
-func TestFaultsNameTheFieldAndTheCure(t *testing.T) {
+func TestFaultsNameTheFieldAndTheRemedy(t *testing.T) {
 	for _, tc := range []struct{ key, value, want string }{
 		{"ingress", "{\n\"a\": 1\n\"b\": 2}", "ingress: not valid JSON: line 3"},
 		{"ingress", `{"enableGatewayApi": "yes"}`, "ingress.enableGatewayApi: Invalid value: must be true or false"},

@@ -211,7 +211,7 @@ type Resources struct {
 	MemoryLimit   Text `json:"memoryLimit"`
 }
 
-// Requirements returns r in a container's terms.
+// Requirements converts r to a container's resources.
 func (r Resources) Requirements() corev1.ResourceRequirements {
 	return corev1.ResourceRequirements{
 		Requests: resourceList(r.CPURequest, r.MemoryRequest),

@@ -38,7 +38,8 @@ const (
 	recheck = 15 * time.Second
 )
 
-// Claims answers for the services of one controller. It is safe for concurrent use.
+// Claims answers for the services of one controller. It is safe for concurrent use. A nil Claims
+// grants every host, for a user who may not see other namespaces.
 type Claims struct {
 	kind    string
 	loop    *loop.Loop
@@ -73,9 +74,6 @@ func (c *Claims) WatchOthers(ctx context.Context, kind client.Object, list clien
 }
 
 func (c *Claims) watch(ctx context.Context, from cache.Cache, kind client.Object, list client.ObjectList) error {
-	if c.manager.Offline {
-		return nil
-	}
 	if err := from.IndexField(ctx, kind, hostIndex, hostsOf); err != nil {
 		return fmt.Errorf("indexing %T by host: %w", kind, err)
 	}
@@ -100,6 +98,9 @@ func (c *Claims) rivalsOf(ctx context.Context, route client.Object) (requests []
 }
 
 func (c *Claims) holders(ctx context.Context, host string) (all []holder, _ error) {
+	if c == nil {
+		return nil, nil
+	}
 	c.mu.RLock()
 	indexes := c.indexes
 	c.mu.RUnlock()
@@ -126,7 +127,10 @@ type Verdict struct {
 
 // Claim says which of the hosts the service may use. A host may end in a path.
 func (c *Claims) Claim(ctx context.Context, service client.ObjectKey, hosts []string) (v Verdict, _ error) {
-	self := holder{kind: c.kind, key: service}
+	self := holder{key: service}
+	if c != nil {
+		self.kind = c.kind
+	}
 	v.Taken = sets.New[string]()
 	for _, host := range hosts {
 		holders, err := c.holders(ctx, host)

@@ -21,6 +21,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/optionalkinds"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/podhealth"
@@ -37,11 +38,8 @@ const (
 )
 
 // A Finder finds caches for the services of one controller. It is safe for concurrent use. The
-// controller needs to list and watch both kinds of cache, whose CRDs may be absent.
+// controller needs to list and watch both kinds of cache, whose CRDs may be absent. The zero value watches nothing.
 type Finder struct {
-	reader client.Reader
-	kinds  *optionalkinds.Kinds
-
 	mu sync.Mutex
 	// sources are the URIs that each service has asked about, so that a cache wakes only those it concerns.
 	sources map[client.ObjectKey]string
@@ -51,17 +49,16 @@ func cacheKinds() []client.Object {
 	return []client.Object{&v1alpha1.LocalModelCache{}, &v1alpha1.LocalModelNamespaceCache{}}
 }
 
-// NewFinder adds watches that have a service reconciled when a cache that holds its source changes.
-func NewFinder(ctx context.Context, cl cluster.Cluster, kinds *optionalkinds.Kinds, watch func(source.Source) error) (*Finder, error) {
-	f := &Finder{reader: cl.GetClient(), kinds: kinds, sources: map[client.ObjectKey]string{}}
+// Watch has a service reconciled when a cache that holds its source changes.
+func (f *Finder) Watch(ctx context.Context, cl cluster.Cluster, l *loop.Loop) error {
 	for _, kind := range cacheKinds() {
-		if err := kinds.Add(ctx, kind, "the localmodel-manager chart", func(context.Context) error {
-			return watch(source.Kind(cl.GetCache(), kind, handler.EnqueueRequestsFromMapFunc(f.concerned)))
+		if err := l.Kinds.Add(ctx, kind, func(context.Context) error {
+			return l.Watch(source.Kind(cl.GetCache(), kind, handler.EnqueueRequestsFromMapFunc(f.concerned)))
 		}); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return f, nil
+	return nil
 }
 
 func (f *Finder) concerned(_ context.Context, obj client.Object) (requests []reconcile.Request) {
@@ -103,7 +100,7 @@ func (q Query) runsWithout(c Cache) bool {
 
 // Mark writes into pod's metadata which cache it should use, if any. Call it before modelmount
 // gathers the pod's inputs.
-func (f *Finder) Mark(ctx context.Context, q Query, pod *corev1.PodTemplateSpec, cfg *settings.Settings) error {
+func (f *Finder) Mark(ctx context.Context, s *loop.Scope, q Query, pod *corev1.PodTemplateSpec, cfg *settings.Settings) error {
 	// Only this function may say that a pod uses a cache.
 	delete(pod.Annotations, MountAnnotation)
 	delete(pod.Labels, Label)
@@ -113,9 +110,12 @@ func (f *Finder) Mark(ctx context.Context, q Query, pod *corev1.PodTemplateSpec,
 		return nil
 	}
 	f.mu.Lock()
+	if f.sources == nil {
+		f.sources = map[client.ObjectKey]string{}
+	}
 	f.sources[client.ObjectKeyFromObject(q.Service)] = q.URI
 	f.mu.Unlock()
-	caches, err := f.list(ctx, q.Service)
+	caches, err := visible(ctx, s)
 	if namespace == cfg.LocalModel.JobNamespace { // where a cluster cache's claim is the one that downloads
 		caches = slices.DeleteFunc(caches, func(c Cache) bool { return c.GetNamespace() == "" })
 	}
@@ -151,26 +151,26 @@ func needsOwnCopy(pod *corev1.PodTemplateSpec, mountPath string) bool {
 		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return podspec.Mount(&c, mountPath) != nil })
 }
 
-// list returns the caches that a service can see, which are none without the CRDs.
-func (f *Finder) list(ctx context.Context, service client.Object) ([]Cache, error) {
+// visible returns the caches that a service can see, which are none without the CRDs.
+func visible(ctx context.Context, s *loop.Scope) ([]Cache, error) {
 	for _, kind := range cacheKinds() {
-		if err := f.kinds.Require(ctx, client.ObjectKeyFromObject(service), kind); optionalkinds.IsMissing(err) {
+		if err := s.Require(ctx, kind); optionalkinds.IsMissing(err) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	return List(ctx, f.reader, service.GetNamespace())
+	return List(ctx, s.Cache, s.Owner.Namespace)
 }
 
 // Explain takes the state of a service's workload and the Mount of its template, which may be nil.
 // If the pods can run nowhere for want of a whole copy, it returns what the cache waits for.
-func (f *Finder) Explain(ctx context.Context, service client.Object, m *Mount, state conditions.State) conditions.State {
+func Explain(ctx context.Context, s *loop.Scope, m *Mount, state conditions.State) conditions.State {
 	if m == nil || state.IsSettled() || (state.Status == metav1.ConditionFalse && state.Reason != podhealth.Unschedulable) {
 		return state
 	}
-	caches, _ := f.list(ctx, service) // the workload's own state will do
-	i := slices.IndexFunc(caches, func(c Cache) bool { return c.Key() == m.Key(service.GetNamespace()) })
+	caches, _ := visible(ctx, s) // the workload's own state will do
+	i := slices.IndexFunc(caches, func(c Cache) bool { return c.Key() == m.Key(s.Owner.Namespace) })
 	if i < 0 {
 		return state
 	}

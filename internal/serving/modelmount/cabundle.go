@@ -3,13 +3,13 @@ package modelmount
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path"
 
 	corev1 "k8s.io/api/core/v1"
-	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
@@ -47,7 +47,7 @@ func (j *injection) mountCABundle(c *corev1.Container) {
 
 // ShareCA copies the cluster's CA bundle into namespace, unless the copy there is current. The
 // copy has no owner, since all the namespace's services mount it.
-func (g Gatherer) ShareCA(ctx context.Context, to client.Writer, fieldManager, namespace string) error {
+func (g Gatherer) ShareCA(ctx context.Context, to apply.Writer, namespace string) error {
 	var original, shared corev1.ConfigMap
 	key := client.ObjectKey{Namespace: g.Settings.Installation.Namespace, Name: g.Settings.StorageInitializer.CABundleConfigMap}
 	if err := g.Objects.Get(ctx, key, &original); client.IgnoreNotFound(err) != nil {
@@ -64,9 +64,5 @@ func (g Gatherer) ShareCA(ctx context.Context, to client.Writer, fieldManager, n
 	if shared.Data[caKey] == bundle {
 		return nil
 	}
-	desired := corev1ac.ConfigMap(sharedCAName, namespace).WithData(map[string]string{caKey: bundle})
-	if err := to.Apply(ctx, desired, client.FieldOwner(fieldManager), client.ForceOwnership); err != nil {
-		return fmt.Errorf("copying the CA bundle to ConfigMap %s: %w", sharedCAName, err)
-	}
-	return nil
+	return to.Share(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: sharedCAName}, Data: map[string]string{caKey: bundle}})
 }

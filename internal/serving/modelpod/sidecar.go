@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,8 +13,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/credentials"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 const (
@@ -38,6 +41,14 @@ func (s Sidecar) IsEmpty() bool { return s == Sidecar{} }
 
 // Proxies reports whether requests must pass through the sidecar.
 func (s Sidecar) Proxies() bool { return s.Logger != nil || s.Batcher != nil }
+
+// IsProxied reports whether a template, Berth's or KServe's, has a sidecar that requests must pass through.
+func IsProxied(pod *corev1.PodTemplateSpec) bool {
+	if c := podspec.Container(pod.Spec.Containers, sidecarapi.Container); c != nil {
+		return slices.Contains(c.Args, "--enable-batcher") || slices.Contains(c.Args, "--log-mode")
+	}
+	return sidecarOfKServe(pod.Annotations).Proxies()
+}
 
 // LogURL returns the logger's sink.
 func (s Sidecar) LogURL(cfg *settings.Settings) string {

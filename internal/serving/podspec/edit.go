@@ -1,12 +1,14 @@
 package podspec
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Container returns the container with the given name, or nil.
@@ -76,4 +78,23 @@ func find[T any](items []T, match func(T) bool) *T {
 		return &items[i]
 	}
 	return nil
+}
+
+// stopDelay is how many seconds proxies need to hear that a pod is going.
+const stopDelay = 5
+
+// DelayStop has each container go on serving for a moment after its pod is deleted, unless it has a
+// hook of its own. Requests still arrive then, and many servers exit at once on SIGTERM.
+func DelayStop(pod *corev1.PodSpec, containers []corev1.Container) {
+	// The API server refuses a sleep that is longer than the grace period.
+	seconds := min(stopDelay, ptr.Deref(pod.TerminationGracePeriodSeconds, stopDelay))
+	for _, named := range containers {
+		c := Container(pod.Containers, named.Name)
+		if c == nil || seconds <= 0 {
+			continue
+		}
+		if c.Lifecycle = cmp.Or(c.Lifecycle, &corev1.Lifecycle{}); c.Lifecycle.PreStop == nil {
+			c.Lifecycle.PreStop = &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: seconds}}
+		}
+	}
 }

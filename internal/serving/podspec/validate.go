@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/berth-serving/berth/internal/operator/admit"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -32,5 +34,11 @@ func ValidateContainer(c *corev1.Container, at *field.Path) (errs field.ErrorLis
 				fmt.Sprintf("must not exceed the limit, which is %s", &limit)))
 		}
 	}
-	return errs
+	return append(errs, ValidateMemory(c, at)...)
+}
+
+// ValidateMemory refuses an amount such as 500m, which is half a byte.
+func ValidateMemory(c *corev1.Container, at *field.Path) field.ErrorList {
+	return append(admit.Bytes(at.Child("resources", "limits", "memory"), *c.Resources.Limits.Memory()),
+		admit.Bytes(at.Child("resources", "requests", "memory"), *c.Resources.Requests.Memory())...)
 }

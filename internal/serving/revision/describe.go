@@ -1,12 +1,16 @@
 package revision
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"gomodules.xyz/jsonpatch/v2"
+
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // shownFields is how many changed fields a status names.
@@ -15,21 +19,60 @@ const shownFields = 4
 // fromPointer turns a JSON pointer into a field's path.
 var fromPointer = strings.NewReplacer("/", ".", "~1", "/", "~0", "~")
 
-// Describe returns the title of a Held revision's workload, with the fields that the waiting
-// template would change. It names no values, since those may be confidential.
-func (r Revision) Describe(title string) string {
-	if r.waiting == nil {
+// Describe returns a workload's title, with the fields that the waiting revision would change. It
+// names no values, since those may be confidential.
+func (c Choice) Describe(title string) string {
+	if c.Waiting == nil || c.IsInherited() {
 		return title
 	}
-	waiting, _ := json.Marshal(r.waiting)                               // Choose has marshalled it before.
-	patch, _ := jsonpatch.CreatePatch([]byte(r.Record[r.key]), waiting) // Both are JSON objects.
 	var fields []string
-	for _, op := range patch {
-		fields = append(fields, fromPointer.Replace(strings.TrimPrefix(op.Path, "/")))
+	for i, t := range c.Templates {
+		policy := c.Waiting.Policy
+		patch, _ := jsonpatch.CreatePatch(policy.marshal(t.Pod), policy.marshal(c.Waiting.Templates[i].Pod)) // Both are JSON objects.
+		for _, op := range patch {
+			fields = append(fields, fromPointer.Replace(strings.TrimPrefix(op.Path, "/")))
+		}
 	}
 	slices.Sort(fields)
 	if fields = slices.Compact(fields); len(fields) > shownFields {
 		fields = append(fields[:shownFields], fmt.Sprint(len(fields)-shownFields, " more"))
 	}
 	return fmt.Sprintf("%s (it changes %s)", title, strings.Join(fields, ", "))
+}
+
+// ReasonInherited is the reason of TemplatePending while KServe's template runs.
+const ReasonInherited = "InheritedFromKServe"
+
+// Pending collects what waits in a resource's workloads, for its condition TemplatePending. The zero value is empty.
+type Pending struct {
+	workloads, others []string
+	reason            string
+}
+
+// Add notes a workload, if a revision waits for it that could be rolled out.
+func (p *Pending) Add(title string, c Choice) {
+	if c.Waiting == nil || c.Waiting.Policy.Incomplete {
+		return
+	}
+	p.workloads = append(p.workloads, c.Describe(title))
+	if c.IsInherited() {
+		p.reason = ReasonInherited
+	} else if c.Main().Annotations[modelcache.MountAnnotation] != c.Waiting.Main().Annotations[modelcache.MountAnnotation] {
+		p.reason = cmp.Or(p.reason, "ModelCacheChanged")
+	}
+}
+
+// AddOther notes something else that waits for the same annotation.
+func (p *Pending) AddOther(sentence string) { p.others = append(p.others, sentence) }
+
+// Report adds the condition, if anything waits.
+func (p *Pending) Report(set *conditions.Set) {
+	waiting := p.others
+	if len(p.workloads) > 0 {
+		waiting = slices.Insert(waiting, 0, "a newer pod template waits for the "+strings.Join(p.workloads, " and the "))
+	}
+	if len(waiting) > 0 {
+		set.Inform(v1beta1.TemplatePending, conditions.True(cmp.Or(p.reason, "DefaultsChanged"),
+			fmt.Sprintf("%s; to roll it out, give the annotation %s a new value", strings.Join(waiting, ", and "), v1beta1.ReleaseAnnotation)))
+	}
 }

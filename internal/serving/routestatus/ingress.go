@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/operator/conditions"
-	"github.com/berth-serving/berth/internal/operator/refcache"
+	"github.com/berth-serving/berth/internal/operator/loop"
 )
 
 // ReasonNoIngressClass is the reason for an Ingress that no controller seems to serve.
@@ -18,7 +18,7 @@ const ReasonNoIngressClass = "IngressClassNotFound"
 
 // IngressState names the class of an Ingress if the cluster lacks it. The state is True even then:
 // callers inside the cluster need no Ingress, and some controllers serve a class without its object.
-func IngressState(ctx context.Context, objects *refcache.Reader, ingress *networkingv1.Ingress) (conditions.State, error) {
+func IngressState(ctx context.Context, objects loop.Getter, ingress *networkingv1.Ingress) (conditions.State, error) {
 	class := ptr.Deref(ingress.Spec.IngressClassName, "")
 	if class == "" || len(ingress.Status.LoadBalancer.Ingress) > 0 {
 		return conditions.True("", ""), nil

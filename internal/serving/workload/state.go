@@ -46,18 +46,31 @@ type Replicated struct {
 	status appsv1.DeploymentStatus
 	// verdict is the controller's own, if it has one that the counts do not show.
 	verdict conditions.State
+	// changing is true if the status describes a spec that is about to be replaced.
+	changing bool
 }
 
-// FromDeployment describes d.
-func FromDeployment(d *appsv1.Deployment) *Replicated {
+// From describes a workload of any of the three kinds. It returns nil for nil.
+func From(obj client.Object) *Replicated {
+	switch obj := obj.(type) {
+	case *appsv1.Deployment:
+		return fromDeployment(obj)
+	case *thirdparty.Rollout:
+		return fromRollout(obj)
+	case *lwsv1.LeaderWorkerSet:
+		return fromLeaderWorkerSet(obj)
+	}
+	return nil
+}
+
+func fromDeployment(d *appsv1.Deployment) *Replicated {
 	return &Replicated{
 		Object: d, Wanted: ptr.Deref(d.Spec.Replicas, 1), status: d.Status,
 		Target: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: d.Name},
 	}
 }
 
-// FromRollout describes r.
-func FromRollout(r *thirdparty.Rollout) *Replicated {
+func fromRollout(r *thirdparty.Rollout) *Replicated {
 	s := r.Status
 	observed, _ := strconv.ParseInt(s.ObservedGeneration, 10, 64)
 	w := &Replicated{
@@ -77,8 +90,8 @@ func FromRollout(r *thirdparty.Rollout) *Replicated {
 	return w
 }
 
-// FromLeaderWorkerSet describes l, counting its groups.
-func FromLeaderWorkerSet(l *lwsv1.LeaderWorkerSet) *Replicated {
+// fromLeaderWorkerSet counts groups.
+func fromLeaderWorkerSet(l *lwsv1.LeaderWorkerSet) *Replicated {
 	s := l.Status
 	return &Replicated{
 		Object: l, Wanted: ptr.Deref(l.Spec.Replicas, 1),
@@ -90,7 +103,14 @@ func FromLeaderWorkerSet(l *lwsv1.LeaderWorkerSet) *Replicated {
 	}
 }
 
-// ExpectOne is for pods that elect a leader, which alone is ready: with one available, all count as such.
+// Changing returns the workload as it will be once a new template or count has been applied.
+func (w *Replicated) Changing(wanted int32) *Replicated {
+	next := *w
+	next.Wanted, next.changing = wanted, true
+	return &next
+}
+
+// ExpectOne is for pods that elect a leader, which alone is ready. With one available, all count as available.
 func (w *Replicated) ExpectOne() {
 	if w.Serves() {
 		w.status.AvailableReplicas = max(w.status.AvailableReplicas, w.Wanted)
@@ -114,7 +134,7 @@ func (w *Replicated) DownSince() time.Time {
 }
 
 func (w *Replicated) isObserved() bool {
-	return w.status.ObservedGeneration >= w.Object.GetGeneration()
+	return !w.changing && w.status.ObservedGeneration >= w.Object.GetGeneration()
 }
 
 // IsRolledOut reports whether all the wanted pods, and no others, are of the newest template and serve.
@@ -127,8 +147,8 @@ func (w *Replicated) IsRolledOut() bool {
 // not have caught up with the pods themselves.
 func (w *Replicated) HasOldPods() bool { return w.status.Replicas > w.status.UpdatedReplicas }
 
-// Inherit counts the pods of the workload that w replaces as old pods of its own.
-func (w *Replicated) Inherit(outgoing *Replicated) {
+// AddOldPods counts the pods of the workload that w replaces as old pods of its own.
+func (w *Replicated) AddOldPods(outgoing *Replicated) {
 	w.status.Replicas += outgoing.status.Replicas
 	w.status.AvailableReplicas += outgoing.status.AvailableReplicas
 }

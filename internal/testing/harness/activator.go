@@ -42,19 +42,19 @@ func (h *Harness) StartActivator() client.Object {
 // Enter waits until a Service is offered, publishes the replica's entry, and waits until it is diverted.
 func (h *Harness) Enter(service string) {
 	h.T.Helper()
-	front := h.AwaitTerms(service, func(*assert.CollectT, activation.ServiceConfig) {})
+	front := h.AwaitActivatorConfig(service, func(*assert.CollectT, activation.ServiceConfig) {})
 	assert.NotContains(h.T, front.Spec.Selector, activation.Label, "a Service is diverted only once it has an entry")
 	h.Patch(h.Endpoints(service, activation.RoleEntry, replica),
 		fmt.Sprintf("metadata: {ownerReferences: [{apiVersion: v1, kind: Service, name: %s, uid: %q, controller: true}]}", service, front.UID))
 	Await(h, service, func(c *assert.CollectT, s *corev1.Service) { assert.Contains(c, s.Spec.Selector, activation.Label) })
 }
 
-// AwaitTerms returns a Service once it is offered on terms that pass the check.
-func (h *Harness) AwaitTerms(service string, check func(*assert.CollectT, activation.ServiceConfig)) *corev1.Service {
+// AwaitActivatorConfig returns a Service once it has a config for the activator that passes the check.
+func (h *Harness) AwaitActivatorConfig(service string, check func(*assert.CollectT, activation.ServiceConfig)) *corev1.Service {
 	h.T.Helper()
 	return Await(h, service, func(c *assert.CollectT, s *corev1.Service) {
-		terms, offered := activation.ConfigOf(s, h.Namespace)
+		config, offered := activation.ConfigOf(s, h.Namespace)
 		require.True(c, offered)
-		check(c, terms)
+		check(c, config)
 	})
 }

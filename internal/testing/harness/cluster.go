@@ -15,7 +15,6 @@ import (
 	"github.com/go-logr/logr"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -27,6 +26,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/scheme"
 	"github.com/berth-serving/berth/internal/testing/testenv"
 	"github.com/berth-serving/berth/internal/testing/tool"
 )
@@ -105,12 +105,11 @@ func (c *Cluster) convert(crds []string) (err error) {
 }
 
 func (c *Cluster) connect() (err error) {
-	scheme, builder := runtime.NewScheme(), c.definition.Scheme
-	builder.Register(clientgoscheme.AddToScheme)
-	if err := builder.AddToScheme(scheme); err != nil {
+	kinds := scheme.New()
+	if err := clientgoscheme.AddToScheme(kinds); err != nil {
 		return err
 	}
-	if c.Admin, err = client.NewWithWatch(c.Env.Config, client.Options{Scheme: scheme}); err != nil {
+	if c.Admin, err = client.NewWithWatch(c.Env.Config, client.Options{Scheme: kinds}); err != nil {
 		return err
 	}
 	user, err := c.Env.AddUser(envtest.User{Name: "manager"}, nil)

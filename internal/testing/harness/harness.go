@@ -2,7 +2,9 @@
 package harness
 
 import (
+	"cmp"
 	"context"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -52,13 +54,12 @@ func (h *Harness) harness() *Harness { return h }
 // New gives a test a namespace and a running manager. Adjust may change what that starts with.
 func New(t testing.TB, c *Cluster, adjust ...func(*settings.Installation)) *Harness {
 	h := &Harness{Cluster: c, T: t, Ctx: context.WithoutCancel(t.Context())}
-	h.Namespace = h.NewNamespace("test-" + rand.String(8))
-	h.Installation = settings.Installation{
-		Namespace: h.Namespace, KnativeNamespace: h.Namespace, ClusterDomain: "cluster.local", InitializerImage: "initializer:1",
-	}
+	h.Installation = settings.Installation{Namespace: "test-" + rand.String(8), ClusterDomain: "cluster.local", InitializerImage: "initializer:1"}
 	for _, change := range adjust {
 		change(&h.Installation)
 	}
+	h.Namespace = h.NewNamespace(h.Installation.Namespace)
+	h.Installation.KnativeNamespace = cmp.Or(h.Installation.KnativeNamespace, h.Namespace)
 	h.StartManager()
 	t.Cleanup(func() { h.Stop() })
 	return h
@@ -77,13 +78,26 @@ func (h *Harness) In(namespace string) *Harness {
 
 // StartManager starts the manager, and waits until it leads and serves its webhooks.
 func (h *Harness) StartManager() {
+	h.abandoned = Metric("workqueue_depth")
+	h.Manager, h.Stop = h.start(h.Env.WebhookInstallOptions.LocalServingPort)
+}
+
+// StartSecondManager runs another until the test ends, as if neither had --leader-elect.
+func (h *Harness) StartSecondManager() {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(h.T, err)
+	require.NoError(h.T, listener.Close())
+	_, stop := h.start(listener.Addr().(*net.TCPAddr).Port)
+	h.T.Cleanup(stop)
+}
+
+func (h *Harness) start(webhookPort int) (_ *manager.Manager, stop func()) {
 	cfg, hooks := rest.CopyConfig(h.asManager), h.Env.WebhookInstallOptions
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{h, next} })
-	h.abandoned = Metric("workqueue_depth")
 	ctx, cancel := context.WithCancel(h.Ctx)
 	mgr, err := manager.New(ctx, cfg, h.definition, manager.Options{
 		Metrics: program.Metrics{Addr: "0"}, Workers: 4, Repeatable: true,
-		Webhook:      webhook.Options{Host: hooks.LocalServingHost, Port: hooks.LocalServingPort, CertDir: hooks.LocalServingCertDir},
+		Webhook:      webhook.Options{Host: hooks.LocalServingHost, Port: webhookPort, CertDir: hooks.LocalServingCertDir},
 		Installation: h.Installation,
 	})
 	if err != nil {
@@ -92,12 +106,12 @@ func (h *Harness) StartManager() {
 	}
 	done := make(chan error, 1)
 	go func() { done <- mgr.Start(ctx) }()
-	h.Manager, h.Stop = mgr, sync.OnceFunc(func() {
+	<-mgr.Elected()
+	testenv.Eventually(h.T, func(c *assert.CollectT) { assert.NoError(c, mgr.GetWebhookServer().StartedChecker()(nil)) })
+	return mgr, sync.OnceFunc(func() {
 		cancel()
 		assert.NoError(h.T, <-done)
 	})
-	<-mgr.Elected()
-	testenv.Eventually(h.T, func(c *assert.CollectT) { assert.NoError(c, mgr.GetWebhookServer().StartedChecker()(nil)) })
 }
 
 // Restart replaces the manager with a new one.

@@ -23,7 +23,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/decode"
 )
 
-// An Object is read without a Go type, since a stored one may not fit its own.
+// An Object is a resource in unstructured form, because a stored one may not decode into its Go type.
 type Object = *unstructured.Unstructured
 
 // A Cluster is an API server, as one user sees it.
@@ -176,14 +176,14 @@ func refs(among []kinds.Kind, name string) string {
 	return strings.Join(all, " or ")
 }
 
-// As returns what fits a Go type of obj.
+// As converts obj to the Go type T, and leaves out the values that do not fit.
 func As[T any](obj Object) *T {
 	typed := new(T)
 	Convert(obj, typed)
 	return typed
 }
 
-// Convert copies what fits of obj into a Go type.
+// Convert copies obj into a Go type, and leaves out the values that do not fit.
 func Convert(obj Object, into any) {
 	data, _ := obj.MarshalJSON() // It came from JSON.
 	decode.Lenient(data, into, nil)

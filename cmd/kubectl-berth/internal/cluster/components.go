@@ -23,7 +23,8 @@ type Component struct {
 	Env           map[string]string
 }
 
-// Components returns Berth's workloads. For a user who may not look everywhere, it looks in home alone.
+// Components returns Berth's workloads. If the user may not list all namespaces, it looks only in the
+// namespace home.
 func (c *Cluster) Components(ctx context.Context, home string) ([]Component, error) {
 	all, err := c.components(ctx, "")
 	if apierrors.IsForbidden(err) {

@@ -41,11 +41,11 @@ func (c *Cluster) Dial(ctx context.Context, pod *corev1.Pod, port int32) (net.Co
 		return nil, fmt.Errorf("forwarding to port %d of pod %s: %w", port, pod.Name, err)
 	}
 	unused, _ := net.Pipe()
-	t := &tunnel{Conn: unused, session: session, data: data, complaint: sync.OnceValue(func() []byte {
+	t := &tunnel{Conn: unused, session: session, data: data, readError: sync.OnceValue(func() []byte {
 		text, _ := io.ReadAll(complaints) // It ends with the connection.
 		return text
 	})}
-	go t.complaint() // An unread stream would hold up the other.
+	go t.readError() // If nobody read this stream, it would block the data stream.
 	return t, nil
 }
 
@@ -71,15 +71,15 @@ type tunnel struct {
 	net.Conn
 	session httpstream.Connection
 	data    httpstream.Stream
-	// complaint waits for what the kubelet has to say, such as that nothing listens on the port.
-	complaint func() []byte
+	// readError waits for the kubelet's error message, such as that nothing listens on the port.
+	readError func() []byte
 }
 
 func (t *tunnel) Read(p []byte) (int, error) {
 	n, err := t.data.Read(p)
 	if err != nil {
 		t.data.Close() // The kubelet answers once both directions have ended.
-		if text := t.complaint(); len(text) > 0 {
+		if text := t.readError(); len(text) > 0 {
 			err = fmt.Errorf("%s", text)
 		}
 	}

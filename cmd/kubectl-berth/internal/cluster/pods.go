@@ -14,8 +14,8 @@ import (
 	llm "github.com/berth-serving/berth/controllers/llmisvc/render"
 )
 
-// ChildLabels select the children and pods of one of the kinds.Serving. An LLMInferenceService
-// shares them with the others in its namespace.
+// ChildLabels returns the labels that select a resource's children and pods. All LLMInferenceServices of a
+// namespace have the same ones. The resource must be of one of the kinds.Serving.
 func ChildLabels(resource Object) client.MatchingLabels {
 	switch KindOf(resource) {
 	case kinds.Graph:
@@ -26,7 +26,7 @@ func ChildLabels(resource Object) client.MatchingLabels {
 	return client.MatchingLabels{v1beta1.ServiceLabel: resource.GetName()}
 }
 
-// Pods returns those of one of the kinds.Serving, the oldest first.
+// Pods returns a resource's pods, oldest first. The resource must be of one of the kinds.Serving.
 func (c *Cluster) Pods(ctx context.Context, resource Object) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	err := c.List(ctx, &pods, client.InNamespace(resource.GetNamespace()), ChildLabels(resource))

@@ -28,7 +28,7 @@ const (
 	exitError
 )
 
-// errNo ends a command whose output has said that something is not ready, or differs.
+// errNo makes a command fail without a message, because its output has already said what is not ready or differs.
 var errNo = errors.New("the answer is no")
 
 // A session is what all commands share.
@@ -38,7 +38,7 @@ type session struct {
 
 	rules     *clientcmd.ClientConfigLoadingRules
 	overrides clientcmd.ConfigOverrides
-	// home is where the managers are expected.
+	// home is the namespace in which the managers are expected.
 	home          string
 	allNamespaces bool
 	format        format
@@ -148,7 +148,8 @@ func oneName(cmd *cobra.Command, args []string) error {
 
 var errTimeout = errors.New("timed out")
 
-// within gives run that long, or for ever if timeout is 0. Whatever an early end breaks, the error names the end.
+// within calls run with a timeout, or with none if that is 0. If the time runs out or the user interrupts,
+// the error says so instead of naming the request that was cut off.
 func within(ctx context.Context, timeout time.Duration, run func(context.Context) error) error {
 	if timeout > 0 {
 		var cancel context.CancelFunc

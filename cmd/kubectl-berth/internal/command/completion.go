@@ -14,7 +14,8 @@ import (
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
 )
 
-// completeFrom offers what list finds in the cluster. A shell should not hang on one that is away.
+// completeFrom offers the names that list finds. It has a timeout, so that the shell does not hang if the
+// cluster is unreachable.
 func (s *session) completeFrom(list func(ctx context.Context, c *cluster.Cluster, namespace, typed string) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
 		s.overrides.Timeout = (3 * time.Second).String()

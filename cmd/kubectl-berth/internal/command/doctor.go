@@ -19,7 +19,7 @@ func (s *session) doctor() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report, err := doctor.Examine(cmd.Context(), c, namespace, s.home)
+			report, err := doctor.Check(cmd.Context(), c, namespace, s.home)
 			if err != nil {
 				return err
 			}

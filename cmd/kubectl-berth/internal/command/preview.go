@@ -31,24 +31,25 @@ func (s *session) withFiles(cmd *cobra.Command, run func(context.Context, []docu
 	return cmd
 }
 
-// checkNamespaces refuses what kubectl apply would. Berth's settings and presets may come along, from their own namespace.
+// checkNamespaces refuses a document whose namespace differs from -n, as kubectl apply does. Berth's
+// settings and presets are exempt, because they live in the managers' namespace.
 func (s *session) checkNamespaces(docs []document.Document) (err error) {
 	asked := s.overrides.Context.Namespace
 	for _, doc := range docs {
 		if own := doc.GetNamespace(); asked != "" && own != "" && own != asked && own != s.home {
-			err = errors.Join(err, doc.Blame(fmt.Errorf("metadata.namespace is %q, but -n says %q; leave one out", own, asked)))
+			err = errors.Join(err, doc.Locate(fmt.Errorf("metadata.namespace is %q, but -n says %q; leave one out", own, asked)))
 		}
 	}
 	return err
 }
 
-func (s *session) liveWorld(ctx context.Context) (_ *dryrun.World, namespace string, _ error) {
+func (s *session) liveSnapshot(ctx context.Context) (_ *dryrun.Snapshot, namespace string, _ error) {
 	c, namespace, err := s.connect(reads)
 	if err != nil {
 		return nil, "", err
 	}
-	world, err := dryrun.Live(ctx, c, s.home)
-	return world, namespace, err
+	snapshot, err := dryrun.Live(ctx, c, s.home)
+	return snapshot, namespace, err
 }
 
 func (s *session) render() *cobra.Command {
@@ -57,7 +58,7 @@ func (s *session) render() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render -f FILE",
 		Short: "Print the children that the controllers would create",
-		Long: "Runs the managers' own webhooks and controllers in memory, and prints the children and the choice of runtime or presets.\n" +
+		Long: "Admits and plans the resources as the managers would, and prints the children and the choice of runtime or presets.\n" +
 			"It needs no cluster: runtimes, configs, credentials and settings come from the files, over those that Berth ships.",
 		Example: "  kubectl berth render -f iris.yaml\n  kustomize build . | kubectl berth render -f - -o json",
 	}
@@ -65,17 +66,17 @@ func (s *session) render() *cobra.Command {
 	cmd.Flags().StringSliceVar(&groups, "api-group", nil, "Take a rare API group to be present, such as route.openshift.io")
 	cmd.MarkFlagsMutuallyExclusive("live", "api-group")
 	return s.withFiles(cmd, func(ctx context.Context, docs []document.Document) (err error) {
-		var world *dryrun.World
+		var snapshot *dryrun.Snapshot
 		namespace := cmp.Or(s.overrides.Context.Namespace, "default")
 		if live {
-			world, namespace, err = s.liveWorld(ctx)
+			snapshot, namespace, err = s.liveSnapshot(ctx)
 		} else {
-			world, err = dryrun.Fresh(s.home, groups)
+			snapshot, err = dryrun.Fresh(s.home, groups)
 		}
 		if err != nil {
 			return err
 		}
-		rendering, err := preview.Render(ctx, world, docs, namespace)
+		rendering, err := preview.Render(ctx, snapshot, docs, namespace)
 		if rendering == nil {
 			return err
 		}
@@ -101,11 +102,11 @@ func (s *session) diff() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&brief, "brief", false, "Print only what happens to each resource")
 	return s.withFiles(cmd, func(ctx context.Context, docs []document.Document) error {
-		world, namespace, err := s.liveWorld(ctx)
+		snapshot, namespace, err := s.liveSnapshot(ctx)
 		if err != nil {
 			return err
 		}
-		difference, err := preview.Diff(ctx, world, docs, namespace)
+		difference, err := preview.Diff(ctx, snapshot, docs, namespace)
 		if err != nil {
 			return err
 		}

@@ -47,9 +47,10 @@ func TestRolloutPromotesOnlyAReadyCanary(t *testing.T) {
 
 	h.berth(0, "rollout abort m")
 	assert.Equal(t, new(int64(0)), percent())
-	contains(t, h.berth(2, "rollout promote m"), "does not describe its last edit yet")
+	contains(t, h.berth(2, "rollout promote m"), "is not ready (RolledBack)", "--force")
+	contains(t, h.berth(2, "rollout promote m --force"), "does not describe its last edit yet")
 	h.Report(svc, "{observedGeneration: 2}")
-	h.berth(0, "rollout promote m")
+	h.berth(0, "rollout promote m --force")
 	assert.Nil(t, percent())
 }
 

@@ -76,7 +76,8 @@ func (s *session) inspect(ctx context.Context, args []string, watch bool) error 
 	return verdict(report.Cause == nil)
 }
 
-// frames returns a function that shows a report in place of the last, or after it where that cannot be erased.
+// frames returns a function that prints a report. On a terminal it replaces the previous report, and
+// elsewhere it follows it.
 func (s *session) frames() func(*status.Report) {
 	first := true
 	return func(report *status.Report) {

@@ -20,7 +20,7 @@ import (
 // A Level says how much a finding matters.
 type Level string
 
-// The levels. Only a Problem makes the examination fail.
+// The levels. Only a Problem makes the command fail.
 const (
 	OK      Level = "ok"
 	Note    Level = "note"
@@ -53,25 +53,26 @@ type Report struct {
 	Findings []*Finding `json:"findings"`
 }
 
-// An exam is the work on one Report.
-type exam struct {
+// A checker collects the findings of one Report.
+type checker struct {
 	Report
-	cluster *cluster.Cluster
-	world   *dryrun.World
+	cluster  *cluster.Cluster
+	snapshot *dryrun.Snapshot
 	// namespace is empty for all.
 	namespace string
-	// kserve has the namespace of each of KServe's managers that runs, by the name of Berth's.
+	// kserve maps the name of each Berth manager to the namespace in which KServe's counterpart runs, if it does.
 	kserve map[string]string
-	// byMessage finds an earlier finding of the same words.
+	// byMessage indexes the findings, so that those with the same message are merged.
 	byMessage map[string]*Finding
 }
 
-// Examine looks at the resources in a namespace, or in all. Home is where to expect the managers if none is found.
-func Examine(ctx context.Context, c *cluster.Cluster, namespace, home string) (*Report, error) {
-	e := &exam{cluster: c, namespace: namespace, kserve: map[string]string{}, byMessage: map[string]*Finding{}}
-	err := e.excuse(e.findKServe(ctx), "KServe's leases")
+// Check looks at the resources in a namespace, or in all. Home is the namespace in which to expect the
+// managers if none is found.
+func Check(ctx context.Context, c *cluster.Cluster, namespace, home string) (*Report, error) {
+	e := &checker{cluster: c, namespace: namespace, kserve: map[string]string{}, byMessage: map[string]*Finding{}}
+	err := e.warnIfForbidden(e.findKServe(ctx), "KServe's leases")
 	if err == nil {
-		e.world, err = dryrun.Live(ctx, c, cmp.Or(e.kserve[kinds.ISVCManager], e.kserve[kinds.LLMManager], home))
+		e.snapshot, err = dryrun.Live(ctx, c, cmp.Or(e.kserve[kinds.ISVCManager], e.kserve[kinds.LLMManager], home))
 	}
 	if err != nil {
 		return nil, err
@@ -84,17 +85,17 @@ func Examine(ctx context.Context, c *cluster.Cluster, namespace, home string) (*
 		{"the CRDs", e.checkCRDs}, {"the webhooks", e.checkWebhooks}, {"the settings", e.checkSettings}, {"the storage containers", e.checkStorageContainers},
 		{"the managers that resources need", e.checkManagers}, {"the resources", e.checkResources},
 	} {
-		if err := e.excuse(check.run(ctx), check.what); err != nil {
+		if err := e.warnIfForbidden(check.run(ctx), check.what); err != nil {
 			return nil, err
 		}
 	}
-	if unseen := e.world.Unseen(); len(unseen) > 0 {
+	if unseen := e.snapshot.Unseen(); len(unseen) > 0 {
 		e.add(inUse, Warning, "You may not read some objects, so they were taken to be absent", "", unseen...)
 	}
 	return &e.Report, nil
 }
 
-func (e *exam) excuse(err error, what string) error {
+func (e *checker) warnIfForbidden(err error, what string) error {
 	if apierrors.IsForbidden(err) {
 		e.add(installation, Warning, "You may not read enough to check "+what, "Ask an administrator, or limit the check with -n.")
 		return nil
@@ -104,8 +105,8 @@ func (e *exam) excuse(err error, what string) error {
 	return nil
 }
 
-// add makes one finding of all with the same message.
-func (e *exam) add(area string, level Level, message, advice string, resources ...string) {
+// add records a finding, or adds the resources to an earlier one with the same message.
+func (e *checker) add(area string, level Level, message, advice string, resources ...string) {
 	f := e.byMessage[message]
 	if f == nil {
 		f = &Finding{Area: area, Level: level, Message: message, Advice: advice}

@@ -20,10 +20,10 @@ import (
 
 const agent = "localmodel-agent"
 
-// checkManagers finds the resources that nothing works on.
-func (e *exam) checkManagers(ctx context.Context) error {
+// checkManagers finds the resources that no running manager is responsible for.
+func (e *checker) checkManagers(ctx context.Context) error {
 	all, err := e.cluster.Resources(ctx, e.namespace, kinds.Service, kinds.LLMService, kinds.Graph, kinds.TrainedModel, kinds.Cache, kinds.NamespaceCache)
-	if slices.Contains(e.world.Unseen(), dryrun.UnseenComponents) {
+	if slices.Contains(e.snapshot.Unseen(), dryrun.UnseenComponents) {
 		return err
 	}
 	for _, obj := range all {
@@ -33,7 +33,7 @@ func (e *exam) checkManagers(ctx context.Context) error {
 		}
 		for _, name := range needed {
 			switch id := dryrun.IDOf(obj).String(); {
-			case cluster.Responsible(e.world.Components(), name, obj.GetNamespace()) != nil:
+			case cluster.Responsible(e.snapshot.Components(), name, obj.GetNamespace()) != nil:
 			case e.kserve[needed[0]] != "":
 				e.add(takeover, Note, "A takeover needs the chart "+name, "", id)
 			default:
@@ -44,10 +44,10 @@ func (e *exam) checkManagers(ctx context.Context) error {
 	return err
 }
 
-// checkResources has the controllers themselves say what each resource lacks.
-func (e *exam) checkResources(ctx context.Context) error {
-	play := e.world.Rehearse()
-	ids, err := play.Resources(ctx, e.namespace)
+// checkResources runs the controllers' own logic on each resource, and reports what it lacks.
+func (e *checker) checkResources(ctx context.Context) error {
+	run := e.snapshot.NewRun()
+	ids, err := run.Resources(ctx, e.namespace)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (e *exam) checkResources(ctx context.Context) error {
 	}
 	before := len(e.Findings)
 	for _, id := range ids {
-		outcome, err := play.Play(ctx, id)
+		outcome, err := run.Reconcile(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -88,21 +88,22 @@ func (e *exam) checkResources(ctx context.Context) error {
 	return nil
 }
 
-// needs knows of what children rely on, though their resource is Ready without it.
+// needs finds missing cluster features that a resource's children rely on. Status does not show these,
+// because the resource is Ready without them.
 type needs struct {
 	metrics bool
 	// classes is nil if the user may not list them.
 	classes *networkingv1.IngressClassList
 }
 
-func (e *exam) newNeeds(ctx context.Context) (n needs, err error) {
-	// A metrics API that is registered and does not answer is an error here, and as good as absent.
+func (e *checker) newNeeds(ctx context.Context) (n needs, err error) {
+	// A metrics API that is registered but does not answer gives an error here, and counts as absent.
 	n.metrics, _ = e.cluster.Serves(schema.GroupVersionKind{Group: "metrics.k8s.io", Version: "v1beta1", Kind: "PodMetrics"})
 	n.classes = &networkingv1.IngressClassList{}
 	if err = e.cluster.List(ctx, n.classes); err != nil {
 		n.classes = nil
 	}
-	return n, e.excuse(err, "the IngressClasses")
+	return n, e.warnIfForbidden(err, "the IngressClasses")
 }
 
 func (n needs) of(child cluster.Object) (lack, advice string) {

@@ -26,9 +26,9 @@ import (
 // maxSkew is how many minor versions two components may be apart.
 const maxSkew = 2
 
-func (e *exam) checkComponents() {
-	all := e.world.Components()
-	if len(all) == 0 && len(e.kserve) == 0 && len(e.world.Unseen()) == 0 {
+func (e *checker) checkComponents() {
+	all := e.snapshot.Components()
+	if len(all) == 0 && len(e.kserve) == 0 && len(e.snapshot.Unseen()) == 0 {
 		e.add(installation, Problem, "Berth is not installed", "Install the chart berth, or one for each manager that you need.")
 	}
 	for _, c := range all {
@@ -55,7 +55,7 @@ func tooOld(own, other string) bool {
 	return errA == nil && errB == nil && (a.Major() < b.Major() || (a.Major() == b.Major() && a.Minor()+maxSkew < b.Minor()))
 }
 
-func (e *exam) checkCRDs(ctx context.Context) error {
+func (e *checker) checkCRDs(ctx context.Context) error {
 	for _, kind := range kinds.All {
 		crd := &metav1.PartialObjectMetadata{}
 		crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
@@ -63,7 +63,7 @@ func (e *exam) checkCRDs(ctx context.Context) error {
 		if client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		installed := cluster.Responsible(e.world.Components(), kind.Manager, "") != nil
+		installed := cluster.Responsible(e.snapshot.Components(), kind.Manager, "") != nil
 		switch revision, shipped, _ := crds.Revisions(crd); { // Every kind has one.
 		case err != nil && installed:
 			e.add(installation, Problem, kind.Manager+" lacks CRDs", "Upgrade its chart with manageCRDs=true, or apply the chart's crds folder.", kind.Name)
@@ -82,7 +82,7 @@ func (e *exam) checkCRDs(ctx context.Context) error {
 }
 
 // checkWebhooks finds those that would refuse every request, as KServe's do once its manager has gone.
-func (e *exam) checkWebhooks(ctx context.Context) error {
+func (e *checker) checkWebhooks(ctx context.Context) error {
 	for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
 		all, err := e.cluster.All(ctx, admissionv1.SchemeGroupVersion.WithKind(kind))
 		if err != nil {
@@ -111,7 +111,7 @@ func concernsBerth(hook admissionv1.ValidatingWebhook) bool {
 		slices.ContainsFunc(hook.Rules, func(r admissionv1.RuleWithOperations) bool { return slices.Contains(r.APIGroups, serving.GroupName) })
 }
 
-func (e *exam) answers(ctx context.Context, service *admissionv1.ServiceReference) (bool, error) {
+func (e *checker) answers(ctx context.Context, service *admissionv1.ServiceReference) (bool, error) {
 	var all discoveryv1.EndpointSliceList
 	err := e.cluster.List(ctx, &all, client.InNamespace(service.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: service.Name})
 	return slices.ContainsFunc(all.Items, func(slice discoveryv1.EndpointSlice) bool {
@@ -119,8 +119,8 @@ func (e *exam) answers(ctx context.Context, service *admissionv1.ServiceReferenc
 	}), err
 }
 
-func (e *exam) checkSettings(ctx context.Context) error {
-	key := client.ObjectKey{Namespace: e.world.Home(kinds.ISVCManager, e.namespace), Name: settings.ConfigMapName}
+func (e *checker) checkSettings(ctx context.Context) error {
+	key := client.ObjectKey{Namespace: e.snapshot.Home(kinds.ISVCManager, e.namespace), Name: settings.ConfigMapName}
 	var stored corev1.ConfigMap
 	if err := e.cluster.Get(ctx, key, &stored); err != nil {
 		return client.IgnoreNotFound(err)

@@ -24,7 +24,7 @@ import (
 
 var isKServeImage = regexp.MustCompile(`(^|/)kserve/`).MatchString
 
-func (e *exam) findKServe(ctx context.Context) error {
+func (e *checker) findKServe(ctx context.Context) error {
 	for _, name := range slices.Sorted(maps.Keys(kinds.Managers)) {
 		var leases coordinationv1.LeaseList
 		if err := e.cluster.List(ctx, &leases, client.MatchingFields{"metadata.name": kinds.Managers[name]().Lease}); err != nil {
@@ -41,7 +41,7 @@ func (e *exam) findKServe(ctx context.Context) error {
 	return nil
 }
 
-func (e *exam) checkStorageContainers(ctx context.Context) error {
+func (e *checker) checkStorageContainers(ctx context.Context) error {
 	all, err := e.cluster.All(ctx, kinds.StorageContainer.GVK())
 	for _, obj := range all {
 		if isKServeImage(cluster.As[v1alpha1.ClusterStorageContainer](obj).Spec.Container.Image) {
@@ -52,12 +52,12 @@ func (e *exam) checkStorageContainers(ctx context.Context) error {
 	return err
 }
 
-// checkTakeover compares a resource's stored children with those that Berth would leave, if it has not been there yet.
-func (e *exam) checkTakeover(ctx context.Context, id dryrun.ID, outcome dryrun.Outcome) error {
+// checkTakeover reports how Berth would change the children of a resource that it has not taken over yet.
+func (e *checker) checkTakeover(ctx context.Context, id dryrun.ID, outcome dryrun.Outcome) error {
 	stored, pending := make([]cluster.Object, len(outcome.Children)), false
 	for i, child := range outcome.Children {
 		var err error
-		if stored[i], err = e.world.Stored(ctx, dryrun.IDOf(child)); err != nil {
+		if stored[i], err = e.snapshot.Stored(ctx, dryrun.IDOf(child)); err != nil {
 			return err
 		}
 		pending = pending || (stored[i] != nil && len(stored[i].GetOwnerReferences()) > 0 && !apply.IsWritten(stored[i]))
@@ -81,7 +81,7 @@ func (e *exam) checkTakeover(ctx context.Context, id dryrun.ID, outcome dryrun.O
 		}
 	}
 	for _, gone := range outcome.Deleted {
-		if old, err := e.world.Stored(ctx, gone); err != nil {
+		if old, err := e.snapshot.Stored(ctx, gone); err != nil {
 			return err
 		} else if note("deletes a child of kind " + gone.Kind); preview.Fate(old, nil) == preview.PodsStop {
 			verdict, level = "A takeover stops pods of these", Warning

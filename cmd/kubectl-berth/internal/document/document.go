@@ -1,4 +1,4 @@
-// Package document reads manifests as people save them.
+// Package document reads manifests from files, folders and standard input, in the encodings that editors use.
 package document
 
 import (
@@ -30,12 +30,12 @@ type Document struct {
 	Place string
 }
 
-// Blame returns err, or each of the errors that it joins, with the document's place and name.
-func (d Document) Blame(err error) error {
+// Locate prefixes err, or each of the errors that it joins, with the document's file, line and name.
+func (d Document) Locate(err error) error {
 	if joined, several := err.(interface{ Unwrap() []error }); several {
 		var all []error
 		for _, one := range joined.Unwrap() {
-			all = append(all, d.Blame(one))
+			all = append(all, d.Locate(one))
 		}
 		return errors.Join(all...)
 	}

@@ -11,12 +11,13 @@ import (
 	"slices"
 	"strings"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
+
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -29,21 +30,21 @@ import (
 	"github.com/berth-serving/berth/internal/operator/settings"
 )
 
-// backdrop are the other projects' kinds that a controller reads, and whether they are namespaced.
-var backdrop = map[string]bool{
+// inputKinds are the other projects' kinds that a controller reads, and whether they are namespaced.
+var inputKinds = map[string]bool{
 	"ConfigMap": true, "Secret": true, "ServiceAccount": true, "Gateway": true, "GatewayClass": false, "HTTPRoute": true, "Ingress": true, "InferencePool": true,
 }
 
-// Matters reports whether an object has any bearing on a rehearsal.
+// Matters reports whether an object has any bearing on a dry run.
 func Matters(obj cluster.Object) bool {
 	gvk := obj.GroupVersionKind()
-	_, read := backdrop[gvk.Kind]
+	_, read := inputKinds[gvk.Kind]
 	_, named := kinds.Named(gvk.Kind)
 	return gvk.Group == serving.GroupName || named || (read && kinds.Scheme.Recognizes(gvk))
 }
 
 // Apply is kubectl apply, with admission. An object with no namespace goes into the given one.
-func (r *Rehearsal) Apply(ctx context.Context, given cluster.Object, namespace string) (_ ID, warnings []string, _ error) {
+func (r *Run) Apply(ctx context.Context, given cluster.Object, namespace string) (_ ID, warnings []string, _ error) {
 	obj, id, err := r.prepare(given, namespace)
 	if err != nil {
 		return id, nil, err
@@ -71,15 +72,18 @@ func (r *Rehearsal) Apply(ctx context.Context, given cluster.Object, namespace s
 }
 
 // prepare returns a copy of what a user may set of an object, once its fields are known to fit their types.
-func (r *Rehearsal) prepare(given cluster.Object, namespace string) (cluster.Object, ID, error) {
+func (r *Run) prepare(given cluster.Object, namespace string) (cluster.Object, ID, error) {
 	obj := given.DeepCopy()
 	kind, own := kinds.Of(obj)
-	if _, read := backdrop[obj.GetKind()]; !read && (!own || !kinds.Scheme.Recognizes(obj.GroupVersionKind())) {
+	if _, read := inputKinds[obj.GetKind()]; !read && (!own || !kinds.Scheme.Recognizes(obj.GroupVersionKind())) {
 		return nil, ID{}, unknownKind(obj)
 	}
 	delete(obj.Object, "status")
 	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 		unstructured.RemoveNestedField(obj.Object, "metadata", name)
+	}
+	if r.store.snapshot.cluster == nil { // An exported service would otherwise wait for its revisions.
+		unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", serving.RestoreAnnotation)
 	}
 	like, _ := kinds.Scheme.New(obj.GroupVersionKind()) // It is recognized.
 	data, _ := obj.MarshalJSON()                        // It came from JSON.
@@ -91,9 +95,9 @@ func (r *Rehearsal) prepare(given cluster.Object, namespace string) (cluster.Obj
 		return nil, ID{}, join(errs)
 	}
 
-	isSettings, namespaced := obj.GetKind() == "ConfigMap" && obj.GetName() == settings.ConfigMapName, kind.Namespaced || backdrop[obj.GetKind()]
+	isSettings, namespaced := obj.GetKind() == "ConfigMap" && obj.GetName() == settings.ConfigMapName, kind.Namespaced || inputKinds[obj.GetKind()]
 	if isSettings {
-		namespace = r.store.world.Home(kinds.ISVCManager, "")
+		namespace = r.store.snapshot.Home(kinds.ISVCManager, "")
 	}
 	if obj.SetNamespace(cmp.Or(obj.GetNamespace(), namespace)); !namespaced {
 		obj.SetNamespace("")
@@ -170,37 +174,39 @@ func merge(stored, given cluster.Object) (cluster.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	merged, err := patched(stored, types.MergePatchType, patch)
+	data, err := jsonpatch.MergePatch(current, patch)
+	merged := &unstructured.Unstructured{}
 	if err == nil {
-		delete(merged.Object, "status")
+		err = merged.UnmarshalJSON(data)
 	}
+	delete(merged.Object, "status")
 	return merged, err
 }
 
 // admit takes an object through the API server's steps: defaults, mutation, the schema and validation.
-func (r *Rehearsal) admit(ctx context.Context, kind kinds.Kind, old, obj cluster.Object) (_ cluster.Object, warnings []string, _ error) {
-	schema, err := r.store.world.schema(kind, obj.GroupVersionKind().Version)
+func (r *Run) admit(ctx context.Context, kind kinds.Kind, old, obj cluster.Object) (_ cluster.Object, warnings []string, _ error) {
+	schema, err := r.store.snapshot.schema(kind, obj.GroupVersionKind().Version)
 	if err != nil {
 		return nil, nil, err
 	}
-	s, err := r.stage(ctx, kind, obj.GetNamespace())
+	c, err := r.controller(kind, obj.GetNamespace())
 	if err != nil {
 		return nil, nil, err
 	}
 	fillDefaults(obj.Object, schema)
-	if obj, _, err = s.call(ctx, "mutate", old, obj); err == nil {
+	if obj, _, err = c.call(ctx, "mutate", old, obj); err == nil {
 		err = conform(obj, schema)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	return s.call(ctx, "validate", old, obj)
+	return c.call(ctx, "validate", old, obj)
 }
 
 // call asks the webhook for an object's kind, if there is one.
-func (s *stage) call(ctx context.Context, action string, old, obj cluster.Object) (_ cluster.Object, warnings []string, err error) {
+func (c *controller) call(ctx context.Context, action string, old, obj cluster.Object) (_ cluster.Object, warnings []string, err error) {
 	gvk := obj.GroupVersionKind()
-	hook, found := s.webhooks.paths[fmt.Sprintf("/%s-serving-kserve-io-%s-%s", action, gvk.Version, strings.ToLower(gvk.Kind))].(*admission.Webhook)
+	hook, found := c.webhooks[fmt.Sprintf("/%s-serving-kserve-io-%s-%s", action, gvk.Version, strings.ToLower(gvk.Kind))]
 	if !found {
 		return obj, nil, nil
 	}
@@ -215,9 +221,21 @@ func (s *stage) call(ctx context.Context, action string, old, obj cluster.Object
 		return nil, nil, refusal(response.Result)
 	}
 	if len(response.Patch) > 0 {
-		obj, err = patched(obj, types.JSONPatchType, response.Patch)
+		obj, err = patched(req.Object.Raw, response.Patch)
 	}
 	return obj, response.Warnings, err
+}
+
+func patched(data, patch []byte) (cluster.Object, error) {
+	steps, err := jsonpatch.DecodePatch(patch)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = steps.Apply(data); err != nil {
+		return nil, err
+	}
+	obj := &unstructured.Unstructured{}
+	return obj, obj.UnmarshalJSON(data)
 }
 
 func refusal(status *metav1.Status) error {

@@ -20,22 +20,22 @@ type Choice struct {
 }
 
 // choices leaves errors to the controller, which meets them too.
-func (s *stage) choices(ctx context.Context, obj client.Object) (choices []Choice) {
+func (c *controller) choices(ctx context.Context, obj client.Object) (choices []Choice) {
 	switch svc := obj.DeepCopyObject().(type) {
 	case *v1beta1.InferenceService:
 		if manifest.Normalize(svc); svc.Spec.Predictor.Model == nil {
 			return nil
 		}
-		all, _ := servingruntime.List(ctx, s.client, svc.Namespace)
+		all, _ := servingruntime.List(ctx, c.cache, svc.Namespace)
 		for _, v := range servingruntime.Explain(svc, all) {
 			choices = append(choices, Choice{v.Runtime.String(), v.Chosen, v.Why})
 		}
 	case *v1alpha2.LLMInferenceService:
-		cfg, err := s.settings.Get(ctx)
+		cfg, err := c.settings.Get(ctx)
 		if err != nil {
 			return nil
 		}
-		verdicts, _ := compose.Composer{Configs: s.client, Naming: s.presets, Settings: cfg}.Explain(ctx, svc)
+		verdicts, _ := compose.Composer{Configs: c.cache, Naming: c.presets, Settings: cfg}.Explain(ctx, svc)
 		for _, v := range verdicts {
 			choices = append(choices, Choice(v))
 		}

@@ -1,5 +1,5 @@
-// Package dryrun runs the managers' own webhooks and controllers in memory, over a cluster that
-// is only read or over none, to learn what they would do.
+// Package dryrun shows what the managers would do. It calls their webhooks and their passes, and so
+// the engine's Plan, with a snapshot of a cluster to read and a writer that only takes notes.
 package dryrun
 
 import (
@@ -9,16 +9,21 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/events"
+
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/loop"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-serving/berth/apis/serving"
-	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
 	"github.com/berth-serving/berth/internal/serving/routestatus"
@@ -27,44 +32,42 @@ import (
 // maxPasses is more than any change needs to come to rest.
 const maxPasses = 8
 
-// Played are the kinds whose controllers a rehearsal runs, each after those that it depends on.
-var Played = append(slices.Clone(kinds.Serving), kinds.TrainedModel)
+// Reconciled are the kinds that have children, each after those that it depends on.
+var Reconciled = append(slices.Clone(kinds.Serving), kinds.TrainedModel)
 
-// A Rehearsal is one possible future of a World. It is not safe for concurrent use.
-type Rehearsal struct {
-	store  *store
-	stages map[stageID]*stage
+// A Run is a Snapshot with edits applied to it. It is not safe for concurrent use.
+type Run struct {
+	store       *store
+	controllers map[controllerID]*controller
 }
 
-type stageID struct {
+type controllerID struct {
 	kind kinds.Kind
 	// installed names the manager's workload, if it has one.
 	installed string
 }
 
-// Rehearse starts a rehearsal.
-func (w *World) Rehearse() *Rehearsal {
-	return &Rehearsal{stages: map[stageID]*stage{}, store: &store{
-		world: w, written: map[schema.GroupVersionKind]map[client.ObjectKey]client.Object{}, children: map[ID]cluster.Object{},
-	}}
+// NewRun starts a run.
+func (s *Snapshot) NewRun() *Run {
+	return &Run{controllers: map[controllerID]*controller{}, store: &store{snapshot: s, written: map[schema.GroupVersionKind]map[client.ObjectKey]client.Object{}}}
 }
 
-func (r *Rehearsal) stage(ctx context.Context, kind kinds.Kind, namespace string) (s *stage, err error) {
-	world := r.store.world
-	installed := ptr.Deref(cluster.Responsible(world.components, kind.Manager, namespace), cluster.Component{Namespace: world.home})
-	id := stageID{kind, installed.Namespace + "/" + installed.Ref}
-	if s = r.stages[id]; s == nil {
-		if s, err = newStage(ctx, r.store, kind, installed); err != nil {
+func (r *Run) controller(kind kinds.Kind, namespace string) (c *controller, err error) {
+	snapshot := r.store.snapshot
+	installed := ptr.Deref(cluster.Responsible(snapshot.components, kind.Manager, namespace), cluster.Component{Namespace: snapshot.home})
+	id := controllerID{kind, installed.Namespace + "/" + installed.Ref}
+	if c = r.controllers[id]; c == nil {
+		if c, err = newController(r.store, kind, installed); err != nil {
 			return nil, fmt.Errorf("setting up %s: %w", kind.Manager, err)
 		}
-		r.stages[id] = s
+		r.controllers[id] = c
 	}
-	return s, nil
+	return c, nil
 }
 
-// Resources returns those of the Played kinds in a namespace, or in all, in the order to play them.
-func (r *Rehearsal) Resources(ctx context.Context, namespace string) (ids []ID, _ error) {
-	for _, kind := range Played {
+// Resources returns those of the Reconciled kinds in a namespace, or in all, in the order to reconcile them.
+func (r *Run) Resources(ctx context.Context, namespace string) (ids []ID, _ error) {
+	for _, kind := range Reconciled {
 		all, err := r.store.list(ctx, kind.GVK(), namespace, labels.Everything())
 		if err != nil {
 			return nil, err
@@ -78,7 +81,7 @@ func (r *Rehearsal) Resources(ctx context.Context, namespace string) (ids []ID, 
 	return Order(ids), nil
 }
 
-// Order sorts resources into the order to play them, and drops repeats.
+// Order sorts resources into the order to reconcile them, and drops repeats.
 func Order(ids []ID) []ID {
 	slices.SortFunc(ids, compareIDs)
 	return slices.Compact(ids)
@@ -86,7 +89,7 @@ func Order(ids []ID) []ID {
 
 func compareIDs(a, b ID) int {
 	turn := func(id ID) int {
-		return slices.IndexFunc(Played, func(k kinds.Kind) bool { return k.GVK() == id.GroupVersionKind })
+		return slices.IndexFunc(Reconciled, func(k kinds.Kind) bool { return k.GVK() == id.GroupVersionKind })
 	}
 	return cmp.Or(cmp.Compare(turn(a), turn(b)), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
@@ -108,57 +111,70 @@ func (o Outcome) Obstacle() *serving.Condition {
 	switch {
 	case ready == nil || ready.Status != "False" || o.Status.IsTrue(serving.Stopped):
 		return nil
-	case o.Status.IsTrue(serving.Stalled) || len(o.Children) == 0 || slices.Contains(lasting, ready.Reason):
+	case o.Status.IsTrue(serving.Stalled) || len(o.Children) == 0 || slices.Contains(obstacles, ready.Reason):
 		return ready
 	}
-	return nil // It waits for a controller that is not played, such as a Gateway's.
+	return nil // It waits for a controller that a dry run lacks, such as a Gateway's.
 }
 
-var lasting = []string{routestatus.ReasonNotFound, "NameTaken", "ServiceNotFound", "IsNotMMSPredictor", "MemoryResourceNotAvailable"}
+// obstacles are the reasons that no start of a pod can clear.
+var obstacles = []string{routestatus.ReasonNotFound, "NameTaken", "ServiceNotFound", "IsNotMMSPredictor", "MemoryResourceNotAvailable"}
 
-// Play reconciles a resource of one of the Played kinds until nothing changes.
-func (r *Rehearsal) Play(ctx context.Context, id ID) (o Outcome, _ error) {
+// Reconcile makes passes over a resource of one of the Reconciled kinds until nothing changes.
+func (r *Run) Reconcile(ctx context.Context, id ID) (o Outcome, _ error) {
 	obj, err := r.store.get(ctx, id)
 	if obj == nil {
 		return o, err
 	}
 	kind, _ := kinds.Of(obj)
-	s, err := r.stage(ctx, kind, id.Namespace)
+	c, err := r.controller(kind, id.Namespace)
 	if err != nil {
 		return o, err
 	}
-	o.Exists, o.Choices = true, s.choices(ctx, obj)
-	request := reconcile.Request{NamespacedName: id.ObjectKey}
-	model, isModel := obj.(*v1alpha1.TrainedModel)
-	if isModel {
-		request.Name = strings.TrimSpace(model.Spec.InferenceService)
-	}
-
-	r.store.children = map[ID]cluster.Object{}
+	c.cache.pods = nil
+	o.Exists, o.Choices = true, c.choices(ctx, obj)
+	w := &writer{controller: c, owner: obj, sent: map[ID]cluster.Object{}}
 	for pass, before := 0, int64(-1); pass < maxPasses && before != r.store.writes; pass++ {
-		// The controller of TrainedModels would call any pod that it saw.
-		before, s.client.noPods = r.store.writes, pass > 0 || isModel
-		if _, err := s.controller.Reconcile(ctx, request); err != nil {
+		before = r.store.writes
+		// The clock runs fast, so that a revision which has lost its requests goes.
+		if err := r.pass(ctx, id, w, time.Now().Add(time.Duration(pass)*time.Minute)); err != nil {
 			return o, fmt.Errorf("%s: %w", id, err)
 		}
-		r.store.rollOut()
 	}
 
-	for _, child := range slices.SortedFunc(maps.Keys(r.store.children), compareIDs) {
-		if body := r.store.children[child]; body != nil {
-			o.Children = append(o.Children, presentable(body))
-		} else {
+	for _, child := range slices.SortedFunc(maps.Keys(w.sent), compareIDs) {
+		switch body := w.sent[child]; {
+		case child.Kind == "ControllerRevision": // The history is bookkeeping.
+		case body == nil:
 			o.Deleted = append(o.Deleted, child)
+		default:
+			o.Children = append(o.Children, presentable(body))
 		}
 	}
-	obj, err = r.store.get(ctx, id)
-	o.Status = kinds.Status(untyped(obj))
-	return o, err
+	o.Status = kinds.Status(untyped(w.owner))
+	return o, nil
 }
 
-// Stored returns an object as the World has it, or nil.
-func (w *World) Stored(ctx context.Context, id ID) (cluster.Object, error) {
-	obj, err := w.get(ctx, id)
+// pass syncs the writer's resource once, and then lets its workloads become ready.
+func (r *Run) pass(ctx context.Context, id ID, w *writer, now time.Time) error {
+	old := w.owner
+	w.owner, w.applied, w.kept = old.DeepCopyObject().(client.Object), sets.New[ID](), sets.New[schema.GroupVersionKind]()
+	scope := &loop.Scope{
+		Owner: id.ObjectKey, Now: now, Writer: w, Cache: w.cache, References: w.cache,
+		Settings: w.settings, Kinds: w.cache, Events: &events.FakeRecorder{},
+	}
+	_, err := failure.Result(w.sync(ctx, scope, w.owner))
+	r.store.update(id, old, w.owner)
+	w.cache.pods = []client.Object{}
+	for child := range w.applied {
+		w.cache.pods = append(w.cache.pods, r.store.rollOut(child)...)
+	}
+	return err
+}
+
+// Stored returns an object as the Snapshot has it, or nil.
+func (s *Snapshot) Stored(ctx context.Context, id ID) (cluster.Object, error) {
+	obj, err := s.get(ctx, id)
 	if obj == nil {
 		return nil, err
 	}

@@ -29,15 +29,15 @@ type definition struct {
 }
 
 // schema returns that of one version of a kind.
-func (w *World) schema(kind kinds.Kind, version string) (*spec.Schema, error) {
-	if w.definitions[kind] == nil {
+func (s *Snapshot) schema(kind kinds.Kind, version string) (*spec.Schema, error) {
+	if s.definitions[kind] == nil {
 		shipped, err := embedded(crd.Files, kind.CRD()+".yaml")
 		if err != nil {
 			return nil, err
 		}
-		w.definitions[kind] = cluster.As[definition](shipped)
+		s.definitions[kind] = cluster.As[definition](shipped)
 	}
-	for _, v := range w.definitions[kind].Spec.Versions {
+	for _, v := range s.definitions[kind].Spec.Versions {
 		if v.Name == version {
 			return &v.Schema.OpenAPI, nil
 		}

@@ -2,7 +2,12 @@ package dryrun
 
 import (
 	"context"
+	"slices"
 	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-serving/berth/internal/serving/workload"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -12,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
@@ -23,15 +27,16 @@ import (
 // firstVersion is later than any resource version of a real cluster.
 const firstVersion = 1 << 62
 
-// A store is a World with one rehearsal's writes laid over it.
+// maxPods bounds the pods that a dry run makes up for one Deployment.
+const maxPods = 100
+
+// A store is a Snapshot with one dry run's writes laid over it.
 type store struct {
-	world *World
+	snapshot *Snapshot
 	// written has nil for an object that was deleted.
 	written map[schema.GroupVersionKind]map[client.ObjectKey]client.Object
-	// writes counts them.
+	// writes counts those that changed something.
 	writes int64
-	// children has what was last sent for each child of the present resource, or nil if it was deleted.
-	children map[ID]cluster.Object
 }
 
 // get returns nil for an absent object. Do not change the result.
@@ -39,11 +44,11 @@ func (s *store) get(ctx context.Context, id ID) (client.Object, error) {
 	if obj, found := s.written[id.GroupVersionKind][id.ObjectKey]; found {
 		return obj, nil
 	}
-	return s.world.get(ctx, id)
+	return s.snapshot.get(ctx, id)
 }
 
 func (s *store) list(ctx context.Context, kind schema.GroupVersionKind, namespace string, selector labels.Selector) (all []client.Object, _ error) {
-	stored, err := s.world.list(ctx, kind, namespace, selector)
+	stored, err := s.snapshot.list(ctx, kind, namespace, selector)
 	written := s.written[kind]
 	for _, obj := range stored {
 		if _, replaced := written[client.ObjectKeyFromObject(obj)]; !replaced {
@@ -77,6 +82,11 @@ func (s *store) replace(ctx context.Context, body cluster.Object) (client.Object
 	}
 	before := untyped(old)
 	body.Object["status"] = before.Object["status"]
+	if replicas, has, _ := unstructured.NestedInt64(before.Object, "spec", "replicas"); has && workload.From(old) != nil {
+		if _, set, _ := unstructured.NestedInt64(body.Object, "spec", "replicas"); !set { // The count is an autoscaler's.
+			_ = unstructured.SetNestedField(body.Object, replicas, "spec", "replicas") // Every workload has a spec.
+		}
+	}
 	obj, err := typed(body)
 	if err != nil {
 		return nil, err
@@ -92,9 +102,17 @@ func (s *store) replace(ctx context.Context, body cluster.Object) (client.Object
 	} else {
 		obj.SetUID(old.GetUID())
 		obj.SetCreationTimestamp(old.GetCreationTimestamp())
+		obj.SetResourceVersion(old.GetResourceVersion())
 	}
-	s.set(id, obj)
+	s.update(id, old, obj)
 	return obj, nil
+}
+
+// update stores obj unless it equals old, so that a run can tell when nothing changes any more.
+func (s *store) update(id ID, old, obj client.Object) {
+	if !equality.Semantic.DeepEqual(old, obj) {
+		s.set(id, obj)
+	}
 }
 
 // untyped returns an empty object for nil.
@@ -106,19 +124,24 @@ func untyped(obj client.Object) cluster.Object {
 	return &unstructured.Unstructured{Object: fields}
 }
 
-// rollOut plays the workloads' own controllers, and reports that all their pods serve.
-func (s *store) rollOut() {
-	for id := range s.children {
-		switch w := s.written[id.GroupVersionKind][id.ObjectKey].(type) {
-		case *appsv1.Deployment:
-			n := ptr.Deref(w.Spec.Replicas, 1)
-			w.Status = appsv1.DeploymentStatus{ObservedGeneration: w.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n}
-		case *thirdparty.Rollout:
-			n := ptr.Deref(w.Spec.Replicas, 1)
-			w.Status = thirdparty.RolloutStatus{ObservedGeneration: strconv.FormatInt(w.Generation, 10), Replicas: n, UpdatedReplicas: n, AvailableReplicas: n}
-		case *lwsv1.LeaderWorkerSet:
-			n := ptr.Deref(w.Spec.Replicas, 1)
-			w.Status = lwsv1.LeaderWorkerSetStatus{ObservedGeneration: w.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n}
-		}
+// rollOut stands in for a workload's own controller, and reports that all its pods serve. It returns a Deployment's.
+func (s *store) rollOut(id ID) (pods []client.Object) {
+	old := s.written[id.GroupVersionKind][id.ObjectKey]
+	if workload.From(old) == nil {
+		return nil
 	}
+	obj, n := old.DeepCopyObject().(client.Object), workload.From(old).Wanted
+	switch w := obj.(type) {
+	case *appsv1.Deployment:
+		w.Status = appsv1.DeploymentStatus{ObservedGeneration: w.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n}
+		pod := &corev1.Pod{ObjectMeta: w.Spec.Template.ObjectMeta}
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		pods = slices.Repeat([]client.Object{pod}, int(min(n, maxPods)))
+	case *thirdparty.Rollout:
+		w.Status = thirdparty.RolloutStatus{ObservedGeneration: strconv.FormatInt(w.Generation, 10), Replicas: n, UpdatedReplicas: n, AvailableReplicas: n}
+	case *lwsv1.LeaderWorkerSet:
+		w.Status = lwsv1.LeaderWorkerSetStatus{ObservedGeneration: w.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n}
+	}
+	s.update(id, old, obj)
+	return pods
 }

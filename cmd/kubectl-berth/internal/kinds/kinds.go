@@ -2,21 +2,18 @@
 package kinds
 
 import (
-	"slices"
 	"strings"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/controllers/isvc"
 	"github.com/berth-serving/berth/controllers/llmisvc"
 	"github.com/berth-serving/berth/controllers/localmodel"
 	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/scheme"
 )
 
 // The managers.
@@ -58,14 +55,8 @@ var (
 	Serving = []Kind{Service, LLMService, Graph}
 )
 
-// Scheme has every kind that a manager knows, and the few more that the plugin reads.
-var Scheme = runtime.NewScheme()
-
-func init() {
-	all := slices.Concat(isvc.Manager().Scheme, llmisvc.Manager().Scheme, localmodel.Manager().Scheme)
-	all.Register(coordinationv1.AddToScheme, discoveryv1.AddToScheme)
-	utilruntime.Must(all.AddToScheme(Scheme))
-}
+// Scheme is shared by all of the plugin's clients and decoders.
+var Scheme = scheme.New()
 
 // GVK returns the kind's group, version and name.
 func (k Kind) GVK() schema.GroupVersionKind {

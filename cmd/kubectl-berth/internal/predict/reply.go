@@ -41,7 +41,7 @@ func (t *Target) Send(req *http.Request, whole func(body []byte), event func(dat
 	return nil
 }
 
-// stream reads server-sent events. OpenAI's have a marked end, so a stream that was cut is told from a whole one.
+// stream reads server-sent events. An OpenAI stream ends with a marker, so one without it is reported as cut off.
 func stream(body io.Reader, marksEnd bool, event func(data string)) error {
 	lines := bufio.NewScanner(body)
 	lines.Buffer(nil, maxEvent)

@@ -49,7 +49,7 @@ func (in Input) Check() error {
 	return nil
 }
 
-// Protocol returns the one that only this input suits, if there is one.
+// Protocol returns the protocol that the input's shape implies, if only one fits it.
 func (in Input) Protocol() Protocol {
 	if in.Prompt != "" || gjson.GetBytes(in.Data, "messages").IsArray() {
 		return OpenAI

@@ -48,8 +48,8 @@ type Target struct {
 	Path, OpenAIPrefix string
 }
 
-// A door is the port of a pod at which a resource's requests arrive.
-type door struct {
+// A podPort is a pod, and the port on which it takes a resource's requests.
+type podPort struct {
 	pod  *corev1.Pod
 	port int32
 }
@@ -86,7 +86,7 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 		Transport: &http.Transport{
 			DisableKeepAlives: true,
 			DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return c.Dial(ctx, d.pod, d.port) },
-			// The API server vouches for the pod, whose certificate is self-signed.
+			// The pod's certificate is self-signed. The tunnel through the API server already proves which pod this is.
 			TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 		},
 	}
@@ -103,18 +103,18 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 			return nil, fmt.Errorf("%w; to send a request all the same, pass --protocol", err)
 		}
 	}
-	front, percent := v1beta1.PredictorComponent, svc.Spec.Predictor.CanaryTrafficPercent
+	component, percent := v1beta1.PredictorComponent, svc.Spec.Predictor.CanaryTrafficPercent
 	if svc.Spec.Transformer != nil {
-		front, percent = v1beta1.TransformerComponent, svc.Spec.Transformer.CanaryTrafficPercent
+		component, percent = v1beta1.TransformerComponent, svc.Spec.Transformer.CanaryTrafficPercent
 	}
 	var canary string
-	if s := svc.Status.Components[front]; !canariesToo && ptr.Deref(percent, 100) < 100 && s.LatestRolledoutRevision != "" && s.LatestRolledoutRevision != s.LatestCreatedRevision {
+	if s := svc.Status.Components[component]; !canariesToo && ptr.Deref(percent, 100) < 100 && s.LatestRolledoutRevision != "" && s.LatestRolledoutRevision != s.LatestCreatedRevision {
 		canary = s.LatestCreatedRevision
 	}
 	return func(pod *corev1.Pod) int32 {
 		containers := pod.Spec.Containers
 		switch ports := modelpod.Front(containers).Ports; {
-		case pod.Labels[v1beta1.ComponentLabel] != string(front) || podspec.Container(containers, v1beta1.WorkerContainer) != nil,
+		case pod.Labels[v1beta1.ComponentLabel] != string(component) || podspec.Container(containers, v1beta1.WorkerContainer) != nil,
 			canary != "" && isOf(pod, canary):
 			return 0
 		case podspec.Container(containers, sidecarapi.Container) != nil:
@@ -126,7 +126,8 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 	}, nil
 }
 
-// isOf reports whether a pod runs the revision that status calls so. In Standard mode that name ends with the start of the template's ID.
+// isOf reports whether a pod runs the revision of that name in status. In Standard mode the name ends with
+// the first characters of the template's ID.
 func isOf(pod *corev1.Pod, revision string) bool {
 	if name, inKnative := pod.Labels[modelpod.RevisionLabel]; inKnative {
 		return name == revision
@@ -152,17 +153,17 @@ func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluste
 	}, err
 }
 
-func choose(ctx context.Context, c *cluster.Cluster, obj cluster.Object, name string, portOf func(*corev1.Pod) int32) (door, error) {
+func choose(ctx context.Context, c *cluster.Cluster, obj cluster.Object, name string, portOf func(*corev1.Pod) int32) (podPort, error) {
 	pods, err := c.Pods(ctx, obj)
 	for i := range pods {
 		if pod := &pods[i]; portOf(pod) != 0 && (pod.Name == name || (name == "" && cluster.IsReady(pod))) {
-			return door{pod, portOf(pod)}, nil
+			return podPort{pod, portOf(pod)}, nil
 		}
 	}
 	if name != "" {
-		return door{}, cmp.Or(err, fmt.Errorf("%q is not a pod that takes the requests of %s", name, obj.GetName()))
+		return podPort{}, cmp.Or(err, fmt.Errorf("%q is not a pod that takes the requests of %s", name, obj.GetName()))
 	}
-	return door{}, cmp.Or(err, fmt.Errorf("%s %w; see kubectl berth status %s", obj.GetName(), errNoPod, cluster.Ref(obj)))
+	return podPort{}, cmp.Or(err, fmt.Errorf("%s %w; see kubectl berth status %s", obj.GetName(), errNoPod, cluster.Ref(obj)))
 }
 
 var errNoPod = errors.New("has no ready pod")

@@ -21,25 +21,26 @@ import (
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
 )
 
-// sleeps reports whether a resource lacks pods only for want of requests.
+// sleeps reports whether a resource has been scaled to zero because it had no requests.
 func sleeps(obj cluster.Object) bool {
 	status := kinds.Status(obj)
 	c := status.Condition(serving.Sleeping)
 	return c != nil && (c.Reason == serving.ReasonIdle || c.Reason == serving.ReasonWaking) && status.IsTrue(serving.Ready)
 }
 
-// wake does what the activator would, which a port-forward cannot reach, and waits for the pod.
-func wake(ctx context.Context, c *cluster.Cluster, obj cluster.Object, portOf func(*corev1.Pod) int32) (d door, _ error) {
+// wake scales the workload up and waits for its pod. The activator would do that for an ordinary request,
+// but a port-forward bypasses it.
+func wake(ctx context.Context, c *cluster.Cluster, obj cluster.Object, portOf func(*corev1.Pod) int32) (d podPort, _ error) {
 	var all appsv1.DeploymentList
 	err := c.List(ctx, &all, client.InNamespace(obj.GetNamespace()), cluster.ChildLabels(obj))
-	fronts := slices.DeleteFunc(all.Items, func(w appsv1.Deployment) bool {
+	workloads := slices.DeleteFunc(all.Items, func(w appsv1.Deployment) bool {
 		return !metav1.IsControlledBy(&w, obj) || portOf(&corev1.Pod{ObjectMeta: w.Spec.Template.ObjectMeta, Spec: w.Spec.Template.Spec}) == 0
 	})
-	if err == nil && len(fronts) == 0 {
+	if err == nil && len(workloads) == 0 {
 		err = errors.New("it has no Deployment")
 	}
-	if err == nil && !slices.ContainsFunc(fronts, func(w appsv1.Deployment) bool { return ptr.Deref(w.Spec.Replicas, 1) > 0 }) {
-		stable := slices.MinFunc(fronts, func(a, b appsv1.Deployment) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	if err == nil && !slices.ContainsFunc(workloads, func(w appsv1.Deployment) bool { return ptr.Deref(w.Spec.Replicas, 1) > 0 }) {
+		stable := slices.MinFunc(workloads, func(a, b appsv1.Deployment) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 		err = c.SubResource("scale").Patch(ctx, &stable, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"replicas": 1}}`)),
 			client.WithSubResourceBody(&autoscalingv1.Scale{}))
 	}

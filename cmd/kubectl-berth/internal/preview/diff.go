@@ -54,20 +54,20 @@ type Change struct {
 	Diff string `json:"diff"`
 }
 
-// Diff rehearses the world as it is and with docs applied, and compares what the controllers want in each.
-func Diff(ctx context.Context, world *dryrun.World, docs []document.Document, namespace string) (*Difference, error) {
-	edited, err := apply(ctx, world, docs, namespace)
+// Diff runs over the snapshot as it is and with docs applied, and compares what the controllers want in each.
+func Diff(ctx context.Context, snapshot *dryrun.Snapshot, docs []document.Document, namespace string) (*Difference, error) {
+	edited, err := apply(ctx, snapshot, docs, namespace)
 	if err != nil {
 		return nil, err
 	}
-	affected, err := edited.affected(ctx, world)
+	affected, err := edited.affected(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
-	d, present, seen := &Difference{Effects: []Effect{}, Warnings: edited.warnings}, world.Rehearse(), sets.New[dryrun.ID]()
+	d, present, seen := &Difference{Effects: []Effect{}, Warnings: edited.warnings}, snapshot.NewRun(), sets.New[dryrun.ID]()
 	for _, id := range affected {
-		before, beforeErr := present.Play(ctx, id)
-		after, err := edited.Play(ctx, id)
+		before, beforeErr := present.Reconcile(ctx, id)
+		after, err := edited.Reconcile(ctx, id)
 		if err := cmp.Or(beforeErr, err); err != nil {
 			return nil, err
 		}
@@ -82,25 +82,25 @@ func Diff(ctx context.Context, world *dryrun.World, docs []document.Document, na
 			d.Effects = append(d.Effects, effect)
 		}
 	}
-	if unseen := world.Unseen(); len(unseen) > 0 {
+	if unseen := snapshot.Unseen(); len(unseen) > 0 {
 		d.Warnings = append(d.Warnings, "you may not read these, so they were taken to be absent: "+strings.Join(unseen, ", "))
 	}
 	return d, nil
 }
 
 // affected returns the edited resources, and those that the edit may reach.
-func (e *edit) affected(ctx context.Context, world *dryrun.World) ([]dryrun.ID, error) {
+func (e *edit) affected(ctx context.Context, snapshot *dryrun.Snapshot) ([]dryrun.ID, error) {
 	shared, namespaces := sets.New[string](), sets.New[string]()
 	for _, id := range e.others {
-		if id.Namespace == world.Home(kinds.ISVCManager, "") || id.Namespace == world.Home(kinds.LLMManager, "") || id.Kind == "Gateway" {
+		if id.Namespace == snapshot.Home(kinds.ISVCManager, "") || id.Namespace == snapshot.Home(kinds.LLMManager, "") || id.Kind == "Gateway" {
 			id.Namespace = ""
 		}
 		shared.Insert(id.Namespace)
 	}
-	for _, id := range e.played {
+	for _, id := range e.reconciled {
 		namespaces.Insert(id.Namespace)
 	}
-	ids := slices.Clone(e.played)
+	ids := slices.Clone(e.reconciled)
 	for namespace := range namespaces.Union(shared) {
 		all, err := e.Resources(ctx, namespace)
 		if err != nil {

@@ -26,13 +26,13 @@ func (r Resource) String() string {
 	return r.Kind + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/")
 }
 
-// An edit is a set of documents, applied in a rehearsal.
+// An edit is a set of documents, applied in a dry run.
 type edit struct {
-	*dryrun.Rehearsal
-	// played have children. The others, such as runtimes and Secrets, shape those.
-	played, others []dryrun.ID
-	sources        map[dryrun.ID]document.Document
-	warnings       []string
+	*dryrun.Run
+	// reconciled have children. The others, such as runtimes and Secrets, shape those.
+	reconciled, others []dryrun.ID
+	sources            map[dryrun.ID]document.Document
+	warnings           []string
 }
 
 // turn orders documents so that each is admitted after those that its webhook reads.
@@ -42,22 +42,22 @@ func turn(doc document.Document) int {
 		return 0
 	case kind == kinds.Cache || kind == kinds.NamespaceCache:
 		return 2
-	case slices.Contains(dryrun.Played, kind):
+	case slices.Contains(dryrun.Reconciled, kind):
 		return 3
 	}
 	return 1
 }
 
 // apply reports every document's mistakes, and not only the first's.
-func apply(ctx context.Context, world *dryrun.World, docs []document.Document, namespace string) (*edit, error) {
-	e := &edit{Rehearsal: world.Rehearse(), sources: map[dryrun.ID]document.Document{}}
+func apply(ctx context.Context, snapshot *dryrun.Snapshot, docs []document.Document, namespace string) (*edit, error) {
+	e := &edit{Run: snapshot.NewRun(), sources: map[dryrun.ID]document.Document{}}
 	docs = slices.DeleteFunc(slices.Clone(docs), func(doc document.Document) bool { return !dryrun.Matters(doc.Unstructured) })
 	slices.SortStableFunc(docs, func(a, b document.Document) int { return turn(a) - turn(b) })
 	var errs []error
 	for _, doc := range docs {
 		id, warnings, err := e.Apply(ctx, doc.Unstructured, namespace)
 		if err != nil {
-			errs = append(errs, doc.Blame(err))
+			errs = append(errs, doc.Locate(err))
 			continue
 		}
 		if first, repeated := e.sources[id]; repeated {
@@ -66,14 +66,14 @@ func apply(ctx context.Context, world *dryrun.World, docs []document.Document, n
 		for _, warning := range warnings {
 			e.warnings = append(e.warnings, fmt.Sprintf("%s: %s", doc, warning))
 		}
-		if kind, _ := kinds.Of(doc); slices.Contains(dryrun.Played, kind) {
-			e.played = append(e.played, id)
+		if kind, _ := kinds.Of(doc); slices.Contains(dryrun.Reconciled, kind) {
+			e.reconciled = append(e.reconciled, id)
 		} else {
 			e.others = append(e.others, id)
 		}
 		e.sources[id] = doc
 	}
-	e.played = dryrun.Order(e.played)
+	e.reconciled = dryrun.Order(e.reconciled)
 	return e, errors.Join(errs...)
 }
 

@@ -27,24 +27,24 @@ type Rendered struct {
 }
 
 // Render returns the children of the resources among docs. One that can have none is an error.
-func Render(ctx context.Context, world *dryrun.World, docs []document.Document, namespace string) (*Rendering, error) {
-	e, err := apply(ctx, world, docs, namespace)
+func Render(ctx context.Context, snapshot *dryrun.Snapshot, docs []document.Document, namespace string) (*Rendering, error) {
+	e, err := apply(ctx, snapshot, docs, namespace)
 	if err != nil {
 		return nil, err
 	}
 	all := &Rendering{Warnings: e.warnings}
-	if len(e.played) == 0 {
+	if len(e.reconciled) == 0 {
 		all.Warnings = append(all.Warnings, "the files hold no service, graph or TrainedModel, so they were only checked")
 	}
 	var errs []error
 	seen := map[dryrun.ID]bool{}
-	for _, id := range e.played {
-		outcome, err := e.Play(ctx, id)
+	for _, id := range e.reconciled {
+		outcome, err := e.Reconcile(ctx, id)
 		if err != nil {
 			return nil, err
 		}
 		if why := obstacle(outcome); why != "" && len(outcome.Children) == 0 {
-			errs = append(errs, e.sources[id].Blame(errors.New(why)))
+			errs = append(errs, e.sources[id].Locate(errors.New(why)))
 		} else if why != "" {
 			all.Warnings = append(all.Warnings, e.sources[id].String()+": "+why)
 		}

@@ -115,7 +115,9 @@ func canaries(obj cluster.Object) (all []canary) {
 		c.message = fmt.Sprintf("%s: %s has %d%% of the traffic (%d%% wanted), beside %s", component, s.LatestCreatedRevision, share, wanted, s.LatestRolledoutRevision)
 		if state := status.Condition(v1beta1.CanaryReady); state != nil {
 			c.reason = state.Reason
-			c.unproven = state.Status != metav1.ConditionTrue && state.Reason != v1beta1.ReasonRolledBack
+			c.unproven = state.Status != metav1.ConditionTrue
+		} else if wanted == 0 {
+			c.reason, c.unproven = v1beta1.ReasonRolledBack, true
 		} else if c.unproven {
 			c.reason = v1beta1.ReasonCanaryStarting
 		}

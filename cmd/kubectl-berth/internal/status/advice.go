@@ -9,8 +9,8 @@ import (
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 )
 
-// cures says what to try for each reason. In a command, REF is the resource and NS its namespace.
-var cures = []struct{ reasons, advice, command string }{
+// adviceByReason says what to try for each reason. In a command, REF is the resource and NS its namespace.
+var adviceByReason = []struct{ reasons, advice, command string }{
 	{"ModelDownloadFailed DownloadFailed JobFailed", "Check the model's URI, and the credentials of the service account. The download is tried again by itself.", ""},
 	{"OutOfMemory", "Raise the container's resources.limits.memory.", "kubectl edit REF"},
 	{"ContainerCrashed LoadFailed", "Read the whole log, and check that the runtime suits the model's format and version.", ""},
@@ -47,9 +47,9 @@ func (c *Cause) advise(n *Node) {
 	if n.Health == Progressing {
 		advice, command = "Wait for it.", "kubectl berth status REF --watch"
 	}
-	for _, cure := range cures {
-		if slices.Contains(strings.Fields(cure.reasons), c.Reason) {
-			advice, command = cure.advice, cmp.Or(cure.command, c.Command)
+	for _, known := range adviceByReason {
+		if slices.Contains(strings.Fields(known.reasons), c.Reason) {
+			advice, command = known.advice, cmp.Or(known.command, c.Command)
 		}
 	}
 	c.Advice, c.Command = advice, strings.NewReplacer("REF", cluster.Ref(n.resource), "NS", n.Namespace).Replace(command)

@@ -29,7 +29,8 @@ const (
 	shownEvents               = 3
 )
 
-// explain follows a resource's own account down to where the trouble is.
+// explain finds the root cause. It starts at the resource's own status, and descends into the services
+// that it relies on.
 func (in *Inspector) explain(ctx context.Context, n *Node) *Cause {
 	c := &Cause{Object: n.String(), Reason: n.reason, Message: n.message}
 	if n.reason == reasonUnobserved || n.reason == reasonDeleting {
@@ -48,7 +49,7 @@ func (in *Inspector) explain(ctx context.Context, n *Node) *Cause {
 	return c
 }
 
-// reliesOnServices reports whether the condition that n repeats is about the services below it.
+// reliesOnServices reports whether n's reason comes from a condition about the InferenceServices below it.
 func (n *Node) reliesOnServices() bool {
 	return slices.ContainsFunc(kinds.Status(n.resource).Conditions, func(c serving.Condition) bool {
 		return (c.Type == v1alpha1.ServicesReady || c.Type == v1alpha1.InferenceServiceReady) && c.Status != metav1.ConditionTrue && c.Reason == n.reason
@@ -61,7 +62,7 @@ func (in *Inspector) managerDown(ctx context.Context, n *Node) *Cause {
 	all, err := in.cluster.Components(ctx, in.home)
 	switch manager := cluster.Responsible(all, name, n.Namespace); {
 	case err != nil || len(all) == 0 || (manager != nil && manager.Ready > 0):
-		return nil // With no component at all, the manager may well run from something other than a chart.
+		return nil // If no chart installed anything, the manager may have been started another way.
 	case manager == nil:
 		return &Cause{
 			Object: n.String(), Reason: reasonNoManager, Message: "no " + name + " works on this resource",
@@ -143,7 +144,7 @@ func (in *Inspector) log(ctx context.Context, pod *corev1.Pod, container string,
 	opts := &corev1.PodLogOptions{Container: container, Previous: previous, TailLines: &lines, LimitBytes: new(int64(maxLogBytes))}
 	text, err := in.cluster.Core.Pods(pod.Namespace).GetLogs(pod.Name, opts).Do(ctx).Raw()
 	if err != nil {
-		_ = in.excuse(err, "logs")
+		_ = in.noteIfForbidden(err, "logs")
 		return nil
 	}
 	for line := range strings.Lines(string(text)) {
@@ -158,7 +159,8 @@ func (in *Inspector) log(ctx context.Context, pod *corev1.Pod, container string,
 
 var alarming = regexp.MustCompile(`(?i)error|exception|fatal|panic:|killed`)
 
-// excerpt returns a log's end. If that names no error, as after a Go panic's stack, the last line that does comes first.
+// excerpt returns the last lines of a log. If they name no error, as at the end of a Go panic's stack, the
+// last earlier line that does is put before them.
 func excerpt(log []string) []string {
 	cut := max(len(log)-shownLines, 0)
 	for i, line := range slices.Backward(log) {
@@ -175,7 +177,7 @@ func excerpt(log []string) []string {
 // warnings returns a pod's newest Warning Events. Only those tell of a bad volume or a failing probe.
 func (in *Inspector) warnings(ctx context.Context, pod *corev1.Pod) (all []string) {
 	var events corev1.EventList
-	_ = in.excuse(in.cluster.List(ctx, &events, client.InNamespace(pod.Namespace),
+	_ = in.noteIfForbidden(in.cluster.List(ctx, &events, client.InNamespace(pod.Namespace),
 		client.MatchingFields{"involvedObject.uid": string(pod.UID), "type": corev1.EventTypeWarning}), "Event")
 	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
 	for _, e := range events.Items[max(len(events.Items)-shownEvents, 0):] {

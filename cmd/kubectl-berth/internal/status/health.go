@@ -21,7 +21,7 @@ const (
 	reasonNoManager  = "ManagerUnavailable"
 )
 
-// resourceNode judges one of Berth's resources by what it says itself.
+// resourceNode returns the node of one of Berth's resources, with the health that its own status shows.
 func resourceNode(obj cluster.Object) *Node {
 	n := &Node{Kind: obj.GetKind(), Namespace: obj.GetNamespace(), Name: obj.GetName(), resource: obj}
 	if cluster.KindOf(obj).Reports {
@@ -62,7 +62,7 @@ func judge(obj cluster.Object) (_ Health, reason, message string) {
 	return Ready, "", ""
 }
 
-// notes returns the conditions that matter to an owner, though they leave Ready alone.
+// notes returns the conditions that an owner should know of, although they do not affect Ready.
 func notes(obj cluster.Object) (all []string) {
 	for _, c := range kinds.Status(obj).Conditions {
 		switch isTrue := c.Status == metav1.ConditionTrue; {

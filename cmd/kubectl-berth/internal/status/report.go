@@ -14,7 +14,7 @@ import (
 // Health is an object's state in a word.
 type Health string
 
-// The healths. An object that reports nothing, such as a Service, has none.
+// The values of Health. An object without a status of its own, such as a Service, has none.
 const (
 	Ready       Health = "Ready"
 	Progressing Health = "Progressing"
@@ -26,7 +26,7 @@ const (
 type Report struct {
 	Resource *Node  `json:"resource"`
 	URL      string `json:"url,omitempty"`
-	// Cause is nil if the resource is ready and at rest.
+	// Cause is nil if the resource is ready and nothing is in progress.
 	Cause *Cause `json:"cause,omitempty"`
 	// Notes are conditions that have no bearing on Ready, and what the user may not read.
 	Notes []string `json:"notes,omitempty"`
@@ -59,7 +59,7 @@ type Node struct {
 	// resource is set for Berth's kinds, and pod for pods.
 	resource cluster.Object
 	pod      *corev1.Pod
-	// reason and message are a resource's own account of its Health.
+	// reason and message are the resource's own explanation of its Health.
 	reason, message string
 }
 

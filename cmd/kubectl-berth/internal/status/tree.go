@@ -36,7 +36,7 @@ type Inspector struct {
 	cluster *cluster.Cluster
 	// home is where to look for the managers, if the user may not look everywhere.
 	home string
-	// served spares each report the questions to discovery about absent kinds.
+	// served remembers which kinds the cluster has, so that each report need not ask discovery again.
 	served func() ([]childKind, error)
 
 	mu     sync.Mutex
@@ -62,7 +62,7 @@ func (in *Inspector) Inspect(ctx context.Context, obj cluster.Object) (*Report, 
 	in.unseen = sets.New[string]()
 	r := &Report{Resource: resourceNode(obj), Notes: notes(obj)}
 	r.URL, _, _ = unstructured.NestedString(obj.Object, "status", "url")
-	if err := in.grow(ctx, r.Resource); err != nil {
+	if err := in.addDescendants(ctx, r.Resource); err != nil {
 		return nil, err
 	}
 	if health := r.Resource.Health; health != "" && health != Ready {
@@ -74,8 +74,8 @@ func (in *Inspector) Inspect(ctx context.Context, obj cluster.Object) (*Report, 
 	return r, nil
 }
 
-// excuse notes a refusal, since the rest of a tree is still of use.
-func (in *Inspector) excuse(err error, what string) error {
+// noteIfForbidden turns a permission error into a note, because the rest of the tree is still useful.
+func (in *Inspector) noteIfForbidden(err error, what string) error {
 	if !apierrors.IsForbidden(err) {
 		return err
 	}
@@ -85,8 +85,8 @@ func (in *Inspector) excuse(err error, what string) error {
 	return nil
 }
 
-// grow adds the children of a resource's node.
-func (in *Inspector) grow(ctx context.Context, n *Node) error {
+// addDescendants adds the children of a resource's node.
+func (in *Inspector) addDescendants(ctx context.Context, n *Node) error {
 	switch obj := n.resource; cluster.KindOf(obj) {
 	case kinds.Service, kinds.LLMService:
 		return in.addChildren(ctx, n)
@@ -134,11 +134,11 @@ func (in *Inspector) addChildren(ctx context.Context, n *Node) error {
 					found[i] = append(found[i], kind.node(obj))
 				}
 			}
-			return in.excuse(err, kind.Kind)
+			return in.noteIfForbidden(err, kind.Kind)
 		})
 	}
 	pods, err := in.cluster.Pods(ctx, n.resource)
-	if err := cmp.Or(group.Wait(), in.excuse(err, "Pod")); err != nil {
+	if err := cmp.Or(group.Wait(), in.noteIfForbidden(err, "Pod")); err != nil {
 		return err
 	}
 	n.Children = slices.Concat(found...)
@@ -171,7 +171,7 @@ func (in *Inspector) addServices(ctx context.Context, n *Node, names ...string) 
 			related = append(related, resourceNode(obj))
 		case err == nil:
 			related = append(related, &Node{Kind: kinds.Service.Name, Namespace: n.Namespace, Name: name, Health: Failing, Summary: "does not exist"})
-		case in.excuse(err, kinds.Service.Name) != nil:
+		case in.noteIfForbidden(err, kinds.Service.Name) != nil:
 			return err
 		}
 	}
@@ -186,7 +186,7 @@ func (in *Inspector) addRelated(ctx context.Context, n *Node, namespace string, 
 			related = append(related, resourceNode(obj))
 		}
 	}
-	return cmp.Or(in.excuse(err, among[0].Name), in.branch(ctx, n, related))
+	return cmp.Or(in.noteIfForbidden(err, among[0].Name), in.branch(ctx, n, related))
 }
 
 var urgency = []Health{Failing, Progressing, Stopped, Ready}
@@ -198,7 +198,7 @@ func (in *Inspector) branch(ctx context.Context, n *Node, related []*Node) error
 			other.Summary = strings.TrimSuffix("in namespace "+other.Namespace+", "+other.Summary, ", ")
 		}
 		if i < maxBranches && other.resource != nil {
-			if err := in.grow(ctx, other); err != nil {
+			if err := in.addDescendants(ctx, other); err != nil {
 				return err
 			}
 		}
@@ -216,8 +216,8 @@ func (in *Inspector) addCopies(ctx context.Context, n *Node) error {
 	var jobs batchv1.JobList
 	var pods corev1.PodList
 	nodes, err := in.cluster.All(ctx, kinds.Node.GVK())
-	err = cmp.Or(in.excuse(err, kinds.Node.Name), in.excuse(in.cluster.List(ctx, &jobs, ofCache...), "Job"),
-		in.excuse(in.cluster.List(ctx, &pods, ofCache...), "Pod"))
+	err = cmp.Or(in.noteIfForbidden(err, kinds.Node.Name), in.noteIfForbidden(in.cluster.List(ctx, &jobs, ofCache...), "Job"),
+		in.noteIfForbidden(in.cluster.List(ctx, &pods, ofCache...), "Pod"))
 	copies := map[string]v1alpha1.LocalModelCopy{}
 	for _, node := range nodes {
 		copies[node.GetName()] = cluster.As[v1alpha1.LocalModelNode](node).Status.Copies[modelcache.StatusKey(n.Namespace, n.Name)]

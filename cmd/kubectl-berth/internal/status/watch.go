@@ -11,11 +11,12 @@ import (
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 )
 
-// interval is the time between two looks. A download's progress is only in a log, so nothing could be watched for it.
+// interval is the time between two reports. Polling is needed because a download's progress appears only in a log.
 const interval = time.Second
 
-// Watch shows each report that differs from the last, until the resource is at rest or ctx ends.
-// It outlasts a failure, which someone may be curing, and an API server that is away.
+// Watch shows each report that differs from the last, until the resource has settled or ctx ends. It keeps
+// going while the resource is failing, since someone may be fixing it, and while the API server is
+// unreachable.
 func (in *Inspector) Watch(ctx context.Context, obj cluster.Object, show func(*Report), warn func(error)) (last *Report, _ error) {
 	var shown, warned string
 	for {

@@ -1,4 +1,5 @@
-// Package terminal writes for people: colour where there is a terminal, and text that cannot steer one.
+// Package terminal prints text for people. It uses colour on a terminal, and removes control characters
+// that could take one over.
 package terminal
 
 import (

@@ -1,27 +1,33 @@
-// Package backend runs a planned service on a cluster. It has three seams, for workloads,
+// Package backend runs a resolved service on a cluster. It has three seams, for workloads,
 // in-cluster addresses and public routes, and a factory that fills them for a deployment mode.
 package backend
 
 import (
 	"cmp"
 	"context"
-	"time"
 
+	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
-	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/optionalkinds"
 	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/serving/engine"
 	"github.com/berth-serving/berth/internal/serving/podhealth"
+	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
 // A Scope is what one reconcile gives its back ends.
-type Scope = loop.Scope
+type Scope struct {
+	*loop.Scope
+	Engine *engine.Runner
+}
 
 // A WorkloadReconciler runs a component's pods, and whatever scales them.
 type WorkloadReconciler interface {
@@ -35,12 +41,13 @@ type ServiceReconciler interface {
 
 // An IngressReconciler gives the service as a whole its addresses.
 type IngressReconciler interface {
-	Reconcile(ctx context.Context, s Scope, plan *render.Plan, running Components) (Routing, error)
+	Reconcile(ctx context.Context, s Scope, resolved *render.Resolved, running Components) (Routing, error)
 }
 
 // A Workload is the observed state of a component's pods.
 type Workload struct {
-	Revision render.Revision
+	// Revision has no templates if the pods are ModelMesh's, or wait for it.
+	Revision revision.Choice
 	State    conditions.State
 	// Details are further conditions, which have no bearing on Ready.
 	Details map[serving.ConditionType]conditions.State
@@ -50,13 +57,21 @@ type Workload struct {
 	Pods podhealth.Summary
 	// Copies counts the ready pods of any revision.
 	Copies int32
-	// Recheck, if set, is when to look again although nothing has changed.
-	Recheck time.Time
 
-	// The rest is what the Service of a component in Standard mode needs to know.
-	front   *activation.Front
-	release *release
-	split   split
+	traffic engine.Traffic
+}
+
+// HasRevision reports whether Berth runs the pods.
+func (w Workload) HasRevision() bool { return len(w.Revision.Templates) > 0 }
+
+func (w *Workload) detail(t serving.ConditionType, state conditions.State) {
+	if state.Status == "" {
+		return
+	}
+	if w.Details == nil {
+		w.Details = map[serving.ConditionType]conditions.State{}
+	}
+	w.Details[t] = state
 }
 
 // An Endpoint is a component's address inside the cluster.
@@ -123,14 +138,6 @@ func For(mode v1beta1.DeploymentMode, cfg *settings.Settings) (Backend, error) {
 		"%q is not a deployment mode; set the annotation %s to Standard, Knative or ModelMesh", mode, serving.DeploymentModeAnnotation)
 }
 
-// With returns the back end with the activator at its disposal.
-func (b Backend) With(activator *activation.Link) Backend {
-	if _, standard := b.Workload.(standardWorkloads); standard {
-		b.Workload = standardWorkloads{activator}
-	}
-	return b
-}
-
 func standardIngress(cfg *settings.Settings) IngressReconciler {
 	switch {
 	case bool(cfg.Ingress.EnableGatewayAPI):
@@ -143,8 +150,8 @@ func standardIngress(cfg *settings.Settings) IngressReconciler {
 
 // Run takes one component through the first two seams.
 func (b Backend) Run(ctx context.Context, s Scope, c *render.Component) (running Component, err error) {
-	if sidecar := c.Sidecar(); !c.IsExternal() && sidecar.UsesStorage(c.Plan.Settings) {
-		if c.SidecarAccess, err = sidecar.Gather(ctx, s.References, c.Meta.Namespace, &c.Bare, c.Plan.Settings); err != nil {
+	if sidecar := c.Sidecar(); !c.IsExternal() && !c.Resolved.Incomplete && sidecar.UsesStorage(c.Resolved.Settings) {
+		if c.SidecarAccess, err = sidecar.Gather(ctx, s.References, c.Meta.Namespace, &c.BaseTemplate, c.Resolved.Settings); err != nil {
 			return running, err
 		}
 		c.Mounted.AccessError = cmp.Or(c.Mounted.AccessError, c.SidecarAccess.Fault)
@@ -156,4 +163,33 @@ func (b Backend) Run(ctx context.Context, s Scope, c *render.Component) (running
 		return running, err
 	}
 	return running, monitor(ctx, s, c, &running.Workload)
+}
+
+// monitor adds the component's PodMonitor. A model is ready whether or not it can be scraped.
+func monitor(ctx context.Context, s Scope, c *render.Component, w *Workload) error {
+	if !w.HasRevision() || !c.WantsPodMonitor(c.Resolved.Settings) {
+		return nil
+	}
+	err := s.Require(ctx, &monitoringv1.PodMonitor{})
+	if optionalkinds.IsMissing(err) {
+		w.detail(v1beta1.MonitoringReady, conditions.FromError(err))
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return apply.All(ctx, s.Writer, c.PodMonitor(w.Revision.Main()))
+}
+
+// Stop keeps the history of a component whose children are about to be pruned.
+func Stop(ctx context.Context, s Scope, c *render.Component) error {
+	spec := c.KnativeSpec(nil)
+	if c.Resolved.Mode == v1beta1.Standard {
+		spec = c.Spec()
+	}
+	spec.Stopped = true
+	_, err := s.Engine.Run(ctx, spec)
+	if reason, _ := failure.Describe(err); reason == engine.ReasonWaitingForRevision {
+		return nil // Nothing is to run, so nothing waits.
+	}
+	return err
 }

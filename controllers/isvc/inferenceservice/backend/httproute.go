@@ -16,23 +16,23 @@ import (
 // httpRoutes exposes a service through Gateway API.
 type httpRoutes struct{}
 
-func (httpRoutes) Reconcile(ctx context.Context, s Scope, plan *render.Plan, running Components) (Routing, error) {
-	hosts, routing, err := standardNames(plan, running)
-	if err != nil || !plan.IsPublic() {
+func (httpRoutes) Reconcile(ctx context.Context, s Scope, resolved *render.Resolved, running Components) (Routing, error) {
+	hosts, routing, err := standardNames(resolved, running)
+	if err != nil || !resolved.IsPublic() {
 		return routing, err
 	}
 	if err := s.Require(ctx, &gatewayv1.HTTPRoute{}); err != nil {
 		return routing, err
 	}
-	key := plan.Settings.Ingress.GatewayKey()
+	key := resolved.Settings.Ingress.GatewayKey()
 	if err := s.References.Get(ctx, key, &gatewayv1.Gateway{}); apierrors.IsNotFound(err) {
 		routing.State = conditions.False(routestatus.ReasonNotFound,
 			fmt.Sprintf("Gateway %s does not exist; create it, or correct the setting ingress.kserveIngressGateway", key))
 	} else if err != nil {
 		return routing, err
 	}
-	for _, desired := range plan.HTTPRoutes(hosts, running.services()) {
-		route, err := apply.Child(ctx, s.Pass, desired)
+	for _, desired := range resolved.HTTPRoutes(hosts, running.services()) {
+		route, err := apply.Child(ctx, s.Writer, desired)
 		if err != nil {
 			return routing, err
 		}

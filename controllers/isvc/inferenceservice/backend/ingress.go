@@ -22,16 +22,16 @@ import (
 // ingresses exposes a service through an Ingress.
 type ingresses struct{}
 
-func (ingresses) Reconcile(ctx context.Context, s Scope, plan *render.Plan, running Components) (Routing, error) {
-	hosts, routing, err := standardNames(plan, running)
-	if err != nil || !plan.IsPublic() {
+func (ingresses) Reconcile(ctx context.Context, s Scope, resolved *render.Resolved, running Components) (Routing, error) {
+	hosts, routing, err := standardNames(resolved, running)
+	if err != nil || !resolved.IsPublic() {
 		return routing, err
 	}
-	desired := plan.Ingress(hosts)
+	desired := resolved.Ingress(hosts)
 	if len(desired.Spec.Rules) == 0 {
 		return routing, nil
 	}
-	stored, err := apply.Child(ctx, s.Pass, desired)
+	stored, err := apply.Child(ctx, s.Writer, desired)
 	if err == nil {
 		routing.State, err = routestatus.IngressState(ctx, s.References, stored)
 	}
@@ -41,20 +41,20 @@ func (ingresses) Reconcile(ctx context.Context, s Scope, plan *render.Plan, runn
 // openShiftRoutes exposes a service through Routes, or through an Ingress in a cluster that has none.
 type openShiftRoutes struct{}
 
-func (openShiftRoutes) Reconcile(ctx context.Context, s Scope, plan *render.Plan, running Components) (Routing, error) {
-	hosts, routing, err := standardNames(plan, running)
-	if err != nil || !plan.IsPublic() {
+func (openShiftRoutes) Reconcile(ctx context.Context, s Scope, resolved *render.Resolved, running Components) (Routing, error) {
+	hosts, routing, err := standardNames(resolved, running)
+	if err != nil || !resolved.IsPublic() {
 		return routing, err
 	}
 	if missing := s.Require(ctx, &thirdparty.Route{}); optionalkinds.IsMissing(missing) {
-		routing, err = ingresses{}.Reconcile(ctx, s, plan, running)
+		routing, err = ingresses{}.Reconcile(ctx, s, resolved, running)
 		routing.State = conditions.True(optionalkinds.ReasonMissing, "an Ingress is used, since the cluster does not serve OpenShift's Route")
 		return routing, err
 	} else if missing != nil {
 		return routing, missing
 	}
-	for _, desired := range plan.Routes(hosts, running.services()) {
-		route, err := apply.Child(ctx, s.Pass, desired)
+	for _, desired := range resolved.Routes(hosts, running.services()) {
+		route, err := apply.Child(ctx, s.Writer, desired)
 		if err != nil {
 			return routing, err
 		}
@@ -80,20 +80,20 @@ func Admission(route *thirdparty.Route) conditions.State {
 }
 
 // standardNames returns a service's hosts, and the Routing for when its routes work.
-func standardNames(plan *render.Plan, running Components) (render.Hosts, Routing, error) {
-	routing := Routing{Address: running[plan.Entry().Type].Endpoint.URL, Components: map[v1beta1.ComponentType]string{}}
-	hosts, err := plan.Hosts()
+func standardNames(resolved *render.Resolved, running Components) (render.Hosts, Routing, error) {
+	routing := Routing{Address: running[resolved.Entry().Type].Endpoint.URL, Components: map[v1beta1.ComponentType]string{}}
+	hosts, err := resolved.Hosts()
 	if err != nil {
 		return hosts, routing, err
 	}
 	// What has no public host is reported under its address inside the cluster.
 	routing.State, routing.URL = conditions.True("", ""), routing.Address
 	if len(hosts.Service) > 0 {
-		routing.URL = plan.URL(hosts.Service[0])
+		routing.URL = resolved.URL(hosts.Service[0])
 	}
 	for t, component := range running {
 		if routing.Components[t] = component.Endpoint.URL; hosts.Components[t] != "" {
-			routing.Components[t] = plan.URL(hosts.Components[t])
+			routing.Components[t] = resolved.URL(hosts.Components[t])
 		}
 	}
 	return hosts, routing, nil
@@ -103,11 +103,11 @@ var routeKinds = []client.Object{&networkingv1.Ingress{}, &gatewayv1.HTTPRoute{}
 
 // KeepRoutes keeps a service's routes from being pruned in this pass. A cluster that is moving
 // from one kind of route to another needs the old ones until the new ones work.
-func KeepRoutes(pass *apply.Pass, plan *render.Plan) {
-	if plan.Mode != v1beta1.Standard {
+func KeepRoutes(pass apply.Writer, resolved *render.Resolved) {
+	if resolved.Mode != v1beta1.Standard {
 		pass.Keep(&thirdparty.VirtualService{})
 		pass.Keep(&corev1.Service{}) // the ExternalName
-	} else if plan.IsPublic() && plan.Taken.Len() == 0 { // An old route may have another service's host.
+	} else if resolved.IsPublic() && resolved.Taken.Len() == 0 { // An old route may have another service's host.
 		for _, kind := range routeKinds {
 			pass.Keep(kind)
 		}

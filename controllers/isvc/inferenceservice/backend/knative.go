@@ -3,11 +3,13 @@ package backend
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,6 +19,8 @@ import (
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/engine"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
 	"github.com/berth-serving/berth/internal/serving/podhealth"
 	"github.com/berth-serving/berth/internal/serving/workload"
@@ -35,46 +39,42 @@ var awaitingKnative = conditions.Pending(workload.ReasonStarting, "waiting for K
 type knativeWorkloads struct{}
 
 func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Component) (w Workload, err error) {
-	live := &thirdparty.KnativeService{}
-	if err := s.Require(ctx, live); err != nil {
+	if err := s.Require(ctx, &thirdparty.KnativeService{}); err != nil {
 		return w, err
 	}
-	all, err := listPods(ctx, s, c)
+	features, zeroInitialScale, err := knativeAllows(ctx, s, c)
 	if err != nil {
 		return w, err
 	}
-	var running *render.Running
-	if found, err := s.Pass.Existing(ctx, c.Meta.Name, live); err != nil {
-		return w, err
-	} else if found {
-		running = all.running(live)
-	}
-	var features map[string]string
-	if !c.Files().IsEmpty() {
-		if features, err = knativeSettings(ctx, s, c.Plan, "config-features"); err != nil {
-			return w, err
-		}
-	}
-	if w.Revision, err = c.KnativeRevision(running, features); err != nil {
-		return w, err
-	}
-	var autoscaler map[string]string
-	if c.Meta.Annotations[render.InitialScaleAnnotation] != "" {
-		if autoscaler, err = knativeSettings(ctx, s, c.Plan, "config-autoscaler"); err != nil {
-			return w, err
-		}
-	}
-	stored, err := apply.Child(ctx, s.Pass, c.KnativeService(w.Revision, strings.EqualFold(autoscaler["allow-zero-initial-scale"], "true")))
-	if err == nil {
-		err = s.Pass.ReleaseLabels(ctx, stored) // The Service now has the visibility that the spec asks for.
-	}
+	spec := c.KnativeSpec(features)
+	observed, err := s.Engine.Observe(ctx, spec)
 	if err != nil {
+		return w, err
+	}
+	live, _ := observed.Slots[0].Workload.(*thirdparty.KnativeService)
+	before := knownRevisions(live, c.Resolved.Service.Status.Components[c.Type])
+	stable := before.LatestRolledoutRevision
+	result, err := engine.PlanKnative(spec, &observed, engine.KnativeRollout{
+		HasStable: stable != "", LatestIsStable: stable != "" && stable == live.Status.LatestCreatedRevision,
+	}, s.Now)
+	if err != nil {
+		return w, err
+	}
+	w.Revision = result.Status.Revision
+	stored, err := apply.Child(ctx, s.Writer, c.KnativeService(&w.Revision.Revision, stable, zeroInitialScale))
+	if err != nil {
+		return w, err
+	}
+	// The Service now has the visibility that the spec asks for, so labels that were held on it can go.
+	if err := errors.Join(s.Engine.Commit(ctx, spec, result), s.Writer.ReleaseLabels(ctx, stored)); err != nil {
 		return w, err
 	}
 
-	w.Pods, w.Copies = all.with(modelpod.RevisionLabel, stored.Status.LatestCreatedRevision).summary(), all.summary().Ready
-	w.State = knativeState(stored, w.Pods)
-	w.Status = knativeStatus(stored, c.Plan.Service.Status.Components[c.Type])
+	pods := engine.Selected(observed.Pods, spec.Slots[0].Pods)
+	newest := engine.Selected(pods, labels.SelectorFromValidatedSet(labels.Set{modelpod.RevisionLabel: stored.Status.LatestCreatedRevision}))
+	w.Pods, w.Copies = podhealth.Summarize(newest, spec.Downloaders...), podhealth.Summarize(pods).Ready
+	w.State = modelcache.Explain(ctx, s.Scope, modelcache.MountOf(w.Revision.Main()), knativeState(stored, w.Pods))
+	w.Status = knativeStatus(stored, before)
 	repeat := func(from, own, sum serving.ConditionType) {
 		state := conditions.FromCondition(stored.Status.Condition(from), awaitingKnative)
 		w.detail(own, state)
@@ -85,10 +85,36 @@ func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compon
 	return w, nil
 }
 
+// knativeAllows reads those of Knative's settings that the component depends on.
+func knativeAllows(ctx context.Context, s Scope, c *render.Component) (features map[string]string, zeroInitialScale bool, err error) {
+	if !c.Files().IsEmpty() {
+		features, err = knativeSettings(ctx, s, c.Resolved, "config-features")
+	}
+	var autoscaler map[string]string
+	if err == nil && c.Meta.Annotations[render.InitialScaleAnnotation] != "" {
+		autoscaler, err = knativeSettings(ctx, s, c.Resolved, "config-autoscaler")
+	}
+	return features, strings.EqualFold(autoscaler["allow-zero-initial-scale"], "true"), err
+}
+
+// knownRevisions returns what status says of a Knative Service's revisions, as far as it still holds.
+// They go with their Service, which may be nil. After a restore it is the Service that names the stable one.
+func knownRevisions(live *thirdparty.KnativeService, status v1beta1.ComponentStatus) v1beta1.ComponentStatus {
+	if live == nil || live.Status.LatestReadyRevision == "" {
+		status.LatestRolledoutRevision, status.PreviousRolledoutRevision = "", ""
+	}
+	for _, target := range ptr.Deref(live, thirdparty.KnativeService{}).Spec.Traffic {
+		if target.Tag == render.StableTag {
+			status.LatestRolledoutRevision = cmp.Or(status.LatestRolledoutRevision, target.RevisionName)
+		}
+	}
+	return status
+}
+
 // knativeSettings returns the data of one of Knative's ConfigMaps, which may be absent.
-func knativeSettings(ctx context.Context, s Scope, plan *render.Plan, name string) (map[string]string, error) {
+func knativeSettings(ctx context.Context, s Scope, resolved *render.Resolved, name string) (map[string]string, error) {
 	var cm corev1.ConfigMap
-	err := s.References.Get(ctx, client.ObjectKey{Namespace: plan.Settings.Installation.KnativeNamespace, Name: name}, &cm)
+	err := s.References.Get(ctx, client.ObjectKey{Namespace: resolved.Settings.Installation.KnativeNamespace, Name: name}, &cm)
 	return cm.Data, client.IgnoreNotFound(err)
 }
 
@@ -148,19 +174,19 @@ func knativeStatus(k *thirdparty.KnativeService, before v1beta1.ComponentStatus)
 type knativeAddresses struct{}
 
 func (knativeAddresses) Reconcile(_ context.Context, _ Scope, c *render.Component, _ Workload) (Endpoint, error) {
-	return Endpoint{URL: "http://" + c.Plan.ClusterHost(c.Meta.Name)}, nil
+	return Endpoint{URL: "http://" + c.Resolved.ClusterHost(c.Meta.Name)}, nil
 }
 
 // meshWorkloads leaves the predictor to ModelMesh, and runs the other components on Knative.
 type meshWorkloads struct{}
 
 func (meshWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Component) (Workload, error) {
-	svc := c.Plan.Service
+	svc := c.Resolved.Service
 	switch {
 	case c.IsExternal():
 		return Workload{State: MeshState(svc), Status: svc.Status.Components[c.Type]}, nil
-	case c.Plan.AwaitsMesh():
-		s.Pass.Keep(&thirdparty.KnativeService{})
+	case c.Resolved.AwaitsMesh():
+		s.Writer.Keep(&thirdparty.KnativeService{})
 		return Workload{State: awaitingMesh}, nil
 	}
 	return knativeWorkloads{}.Reconcile(ctx, s, c)

@@ -18,14 +18,14 @@ import (
 // its entry component stand in.
 type virtualServices struct{}
 
-func (virtualServices) Reconcile(ctx context.Context, s Scope, plan *render.Plan, running Components) (Routing, error) {
-	entry := running[plan.Entry().Type]
+func (virtualServices) Reconcile(ctx context.Context, s Scope, resolved *render.Resolved, running Components) (Routing, error) {
+	entry := running[resolved.Entry().Type]
 	_, entryHost, published := strings.Cut(entry.Workload.Status.URL, "://")
 	if !published {
 		return Routing{State: conditions.Pending(workload.ReasonStarting, "waiting for Knative to publish an address")}, nil
 	}
-	routing := Routing{State: conditions.True("", ""), URL: plan.URL(entryHost), Address: entry.Endpoint.URL}
-	if plan.Settings.Ingress.DisableIstioVirtualHost {
+	routing := Routing{State: conditions.True("", ""), URL: resolved.URL(entryHost), Address: entry.Endpoint.URL}
+	if resolved.Settings.Ingress.DisableIstioVirtualHost {
 		return routing, nil
 	}
 	if err := s.Require(ctx, &thirdparty.VirtualService{}); optionalkinds.IsMissing(err) {
@@ -37,27 +37,27 @@ func (virtualServices) Reconcile(ctx context.Context, s Scope, plan *render.Plan
 
 	var domains map[string]string
 	var err error
-	if len(plan.Settings.Ingress.AdditionalDomains) > 0 {
-		if domains, err = knativeSettings(ctx, s, plan, "config-domain"); err != nil {
+	if len(resolved.Settings.Ingress.AdditionalDomains) > 0 {
+		if domains, err = knativeSettings(ctx, s, resolved, "config-domain"); err != nil {
 			return routing, err
 		}
 	}
-	hosts, err := plan.KnativeHosts(entryHost, slices.Collect(maps.Keys(domains)))
+	hosts, err := resolved.KnativeHosts(entryHost, slices.Collect(maps.Keys(domains)))
 	if err != nil {
 		return routing, err
 	}
-	if _, err := apply.Child(ctx, s.Pass, plan.ExternalName()); err != nil {
+	if _, err := apply.Child(ctx, s.Writer, resolved.ExternalName()); err != nil {
 		return routing, err
 	}
-	if _, err := apply.Child(ctx, s.Pass, plan.VirtualService(hosts)); err != nil {
+	if _, err := apply.Child(ctx, s.Writer, resolved.VirtualService(hosts)); err != nil {
 		return routing, err
 	}
 
-	switch routing.Address = "http://" + plan.ClusterHost(plan.Service.Name); {
+	switch routing.Address = "http://" + resolved.ClusterHost(resolved.Service.Name); {
 	case hosts.Path != "":
-		routing.URL = plan.URL(plan.Settings.Ingress.Domain + hosts.Path)
+		routing.URL = resolved.URL(resolved.Settings.Ingress.Domain + hosts.Path)
 	case len(hosts.Service) > 0:
-		routing.URL = plan.URL(hosts.Service[0])
+		routing.URL = resolved.URL(hosts.Service[0])
 	default:
 		routing.URL = routing.Address
 	}

@@ -11,12 +11,12 @@ import (
 )
 
 // Closing access must not wait for whatever else is wrong with a resource, so nothing in this file
-// needs a plan.
+// needs a resolved service.
 
 // RemoveRoutes takes a Standard service off the Ingress, the Gateway and OpenShift's router.
 func RemoveRoutes(ctx context.Context, s Scope) error {
 	for _, kind := range routeKinds {
-		if err := s.Pass.Remove(ctx, kind, ""); err != nil {
+		if err := s.Writer.Remove(ctx, kind, ""); err != nil {
 			return err
 		}
 	}
@@ -30,9 +30,9 @@ func HideKnativeServices(ctx context.Context, s Scope, names ...string) error {
 	}
 	for _, name := range names {
 		live := &thirdparty.KnativeService{}
-		found, err := s.Pass.Existing(ctx, name, live)
+		found, err := s.Writer.Existing(ctx, name, live)
 		if found {
-			err = s.Pass.HoldLabels(ctx, live, labels.Set{serving.KnativeVisibilityLabel: serving.ClusterLocal})
+			err = s.Writer.HoldLabels(ctx, live, labels.Set{serving.KnativeVisibilityLabel: serving.ClusterLocal})
 		}
 		if err != nil {
 			return err
@@ -47,9 +47,9 @@ func RemovePublicVirtualService(ctx context.Context, s Scope) error {
 	if !s.Kinds.Known(live) {
 		return nil
 	}
-	found, err := s.Pass.Existing(ctx, s.Owner.Name, live)
+	found, err := s.Writer.Existing(ctx, s.Owner.Name, live)
 	if !found || len(slices.DeleteFunc(slices.Clone(live.Spec.Gateways), func(g string) bool { return g == "mesh" })) <= 1 {
 		return err
 	}
-	return s.Pass.Remove(ctx, live, live.Name)
+	return s.Writer.Remove(ctx, live, live.Name)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/berth-serving/berth/internal/contract/activation"
 )
 
-// Wish returns what the part asks of the activator in Standard mode. Headless is whether its Service is.
-func (p Part) Wish(headless bool) (w activation.Wish) {
+// ActivatorRequest returns what the part asks of the activator in Standard mode. Headless is whether its Service is.
+func (p Part) ActivatorRequest(headless bool) (w activation.Request) {
 	class := p.Class()
 	if class == v1beta1.AutoscalerHPA || class == v1beta1.AutoscalerKEDA {
 		w.Min = ptr.Deref(p.MinReplicas, 1)
@@ -27,14 +27,14 @@ func (p Part) Wish(headless bool) (w activation.Wish) {
 	case p.standalone:
 		w.Obstacle = "the activator serves no graph"
 	case headless:
-		w.Obstacle = "the activator cannot stand behind a headless Service"
+		w.Obstacle = activation.Headless
 	}
 	return w.Annotated(p.Annotation)
 }
 
 // unmet says why the activator would not serve the part, or returns nothing.
 func (c *checker) unmet(p Part) string {
-	return p.Wish(bool(c.settings.Service.Headless)).Unmet(c.settings.Installation.Activator)
+	return p.ActivatorRequest(bool(c.settings.Service.Headless)).Unmet(c.settings.Installation.Activator)
 }
 
 func (c *checker) warnOfIdleActivator(p Part) {
@@ -48,7 +48,7 @@ func (c *checker) whyAwake(parts ...Part) string {
 	switch {
 	case c.mode != v1beta1.Standard:
 		return forStandard
-	case !slices.ContainsFunc(parts, func(p Part) bool { return p.Wish(false).Sleeps }):
+	case !slices.ContainsFunc(parts, func(p Part) bool { return p.ActivatorRequest(false).Sleeps }):
 		return "set minReplicas to 0"
 	}
 	return ""

@@ -140,7 +140,7 @@ func (c *checker) checkServer(p Part) {
 func (c *checker) checkAnnotations(p Part) {
 	c.refuse(metavalidation.ValidateLabels(p.Labels, p.Path().Child("labels"))...)
 	c.refuse(apivalidation.ValidateAnnotations(p.Annotations, p.Path().Child("annotations"))...)
-	check := func(key, cure string, valid func(value string) bool) {
+	check := func(key, remedy string, valid func(value string) bool) {
 		at := annotationsPath
 		if p.Annotations[key] != "" {
 			at = p.Path().Child("annotations")
@@ -148,7 +148,7 @@ func (c *checker) checkAnnotations(p Part) {
 			return // the service's own value is reported once
 		}
 		if value := p.Annotation(key); value != "" && !valid(value) {
-			c.refuse(field.Invalid(at.Key(key), value, cure))
+			c.refuse(field.Invalid(at.Key(key), value, remedy))
 		}
 	}
 	check(serving.AutoscalerClassAnnotation, "must be hpa, keda, external or none", func(string) bool { return slices.Contains(classes, p.Class()) })
@@ -158,13 +158,13 @@ func (c *checker) checkAnnotations(p Part) {
 		_, err := strconv.ParseBool(v)
 		return err == nil
 	})
-	check(v1beta1.CanaryDeadlineAnnotation, activation.TimeoutCure, func(v string) bool {
+	check(v1beta1.CanaryDeadlineAnnotation, activation.TimeoutRemedy, func(v string) bool {
 		_, ok := activation.ParseTimeout(v)
 		return ok
 	})
 	for _, key := range activation.Annotations {
-		cure := activation.CheckAnnotation(key, p.Annotation(key))
-		check(key, cure, func(string) bool { return cure == "" })
+		remedy := activation.CheckAnnotation(key, p.Annotation(key))
+		check(key, remedy, func(string) bool { return remedy == "" })
 	}
 	if _, err := p.RolloutSteps(); err != nil {
 		check(v1beta1.RolloutStepsAnnotation, err.Error(), func(string) bool { return false })
@@ -183,13 +183,19 @@ func (c *checker) checkStorage(p Part) {
 	if len(files.Many) > 0 && (files.URI != "" || hasPath) {
 		c.refuse(field.Forbidden(at, "excludes storageUri, storage.path and STORAGE_URI; move that source into the list"))
 	}
+	c.refuse(admit.URI(p.Path().Child("storageUri"), files.URI)...)
+	c.checkSources(files.Many, at)
+}
+
+func (c *checker) checkSources(sources []v1beta1.StorageURI, at *field.Path) {
 	var downloads []v1beta1.StorageURI
 	claimPaths := map[string]bool{}
-	for i, source := range files.Many {
+	for i, source := range sources {
 		source.MountPath = cmp.Or(source.MountPath, modelmount.DefaultPath)
 		if strings.TrimSpace(source.URI) == "" {
 			c.refuse(field.Required(at.Index(i).Child("uri"), "give a source such as s3://bucket/path"))
 		}
+		c.refuse(admit.URI(at.Index(i).Child("uri"), source.URI)...)
 		clean, mountPath := path.Clean(source.MountPath), at.Index(i).Child("mountPath")
 		isClaim := strings.HasPrefix(strings.TrimSpace(source.URI), "pvc://")
 		wasClaim, taken := claimPaths[clean]

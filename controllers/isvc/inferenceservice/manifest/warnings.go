@@ -50,7 +50,7 @@ func (c *checker) warnOfIdleFields(p Part) {
 
 func (c *checker) warnOfIdleRouting(p Part, idle idler) {
 	c.warnOfIdleCanary(p, idle)
-	isTarget := p.Wish(false).Metric == serving.Concurrency && p.ScaleTarget == nil && c.unmet(p) == ""
+	isTarget := p.ActivatorRequest(false).Metric == serving.Concurrency && p.ScaleTarget == nil && c.unmet(p) == ""
 	idle(p.ContainerConcurrency != nil && p.Type == v1beta1.PredictorComponent && !isTarget, "containerConcurrency", forKnative)
 	ingress := c.settings.Ingress
 	carried := (ingress.EnableGatewayAPI && !ingress.DisableHTTPRouteTimeout) || (!ingress.EnableGatewayAPI && c.settings.OpenShift.Route)
@@ -77,7 +77,7 @@ func (c *checker) warnOfIdleScaling(p Part, idle idler) {
 var knownAnnotations = []string{
 	v1beta1.ReleaseAnnotation, v1beta1.WorkloadAnnotation, v1beta1.RolloutStepsAnnotation, v1beta1.PodMonitorAnnotation,
 	v1beta1.CanaryDeadlineAnnotation, serving.IdleTimeoutAnnotation, serving.WakeTimeoutAnnotation, serving.UseActivatorAnnotation,
-	serving.DeploymentModeAnnotation, serving.AutoscalerClassAnnotation,
+	serving.DeploymentModeAnnotation, serving.AutoscalerClassAnnotation, serving.RestoreAnnotation,
 }
 
 // idleAnnotation says why an annotation of the service has no effect, or returns "".

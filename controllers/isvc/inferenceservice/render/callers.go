@@ -17,27 +17,27 @@ import (
 )
 
 // predictorHost is how a transformer or explainer finds the predictor.
-func (p *Plan) predictorHost() string {
-	if mesh := p.meshURL(); mesh != nil {
+func (res *Resolved) predictorHost() string {
+	if mesh := res.meshURL(); mesh != nil {
 		return mesh.Host
 	}
-	return Name(p.Service, v1beta1.PredictorComponent) + "." + p.Service.Namespace
+	return Name(res.Service, v1beta1.PredictorComponent) + "." + res.Service.Namespace
 }
 
 // meshURL returns where ModelMesh serves the predictor, or nil if it does not yet.
-func (p *Plan) meshURL() *url.URL {
-	parsed, err := url.Parse(p.Service.Status.Components[v1beta1.PredictorComponent].URL)
-	if p.Mode != v1beta1.ModelMesh || err != nil || parsed.Host == "" {
+func (res *Resolved) meshURL() *url.URL {
+	parsed, err := url.Parse(res.Service.Status.Components[v1beta1.PredictorComponent].URL)
+	if res.Mode != v1beta1.ModelMesh || err != nil || parsed.Host == "" {
 		return nil
 	}
 	return parsed
 }
 
 // AwaitsMesh reports whether the other components cannot be rendered yet, for want of the predictor's address.
-func (p *Plan) AwaitsMesh() bool { return p.Mode == v1beta1.ModelMesh && p.meshURL() == nil }
+func (res *Resolved) AwaitsMesh() bool { return res.Mode == v1beta1.ModelMesh && res.meshURL() == nil }
 
 func (c *Component) protocolFlag() flag {
-	switch mesh := c.Plan.meshURL(); {
+	switch mesh := c.Resolved.meshURL(); {
 	case mesh == nil || c.Type != v1beta1.TransformerComponent:
 		return flag{}
 	case mesh.Scheme == "grpc":
@@ -50,15 +50,15 @@ func (c *Component) protocolFlag() flag {
 func (c *Component) addCallerArgs(server *corev1.Container) {
 	server.Args = append(server.Args, unlessGiven(server.Args,
 		c.protocolFlag(),
-		flag{"--model_name", c.Plan.Service.Name},
-		flag{"--predictor_host", c.Plan.predictorHost()},
+		flag{"--model_name", c.Resolved.Service.Name},
+		flag{"--predictor_host", c.Resolved.predictorHost()},
 		flag{"--http_port", strconv.Itoa(defaultPort)},
 		c.workersFlag(),
 	)...)
 }
 
 func (c *Component) artContainer() corev1.Container {
-	art, cfg := c.Plan.Service.Spec.Explainer.ART, c.Plan.Settings.Explainers.ART
+	art, cfg := c.Resolved.Service.Spec.Explainer.ART, c.Resolved.Settings.Explainers.ART
 	server := *art.Container.DeepCopy()
 	if server.Image == "" && server.SecurityContext == nil {
 		server.SecurityContext = podspec.Unprivileged()
@@ -66,9 +66,9 @@ func (c *Component) artContainer() corev1.Container {
 	}
 	server.Image = cmp.Or(server.Image, cfg.Image+":"+ptr.Deref(art.RuntimeVersion, string(cfg.DefaultVersion)))
 	flags := []flag{
-		{"--model_name", c.Plan.Service.Name},
+		{"--model_name", c.Resolved.Service.Name},
 		{"--http_port", strconv.Itoa(defaultPort)},
-		{"--predictor_host", c.Plan.predictorHost()},
+		{"--predictor_host", c.Resolved.predictorHost()},
 		c.workersFlag(),
 	}
 	if !c.Files().IsEmpty() {

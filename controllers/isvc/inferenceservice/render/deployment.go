@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/berth-serving/berth/internal/serving/workload"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +15,8 @@ import (
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
 const (
@@ -41,20 +41,23 @@ func (c *Component) standardMeta() metav1.ObjectMeta {
 // metaOf is standardMeta for a child that belongs to one template.
 func (c *Component) metaOf(template *corev1.PodTemplateSpec) metav1.ObjectMeta {
 	meta := c.standardMeta()
-	if generation, multiNode := template.Labels[generationLabel]; multiNode {
-		meta.Labels[generationLabel] = generation
+	if generation, multiNode := template.Labels[revision.NumberLabel]; multiNode {
+		meta.Labels[revision.NumberLabel] = generation
 	}
 	return meta
 }
 
-// StandardRevision returns the pod template to run. With no workload yet, running is nil.
-func (c *Component) StandardRevision(running *Running) (Revision, error) {
+// standardTemplates returns the component's pod template, and that of its workers if it has any.
+func (c *Component) standardTemplates() []corev1.PodTemplateSpec {
 	template := c.standardTemplate(c.Template, c.App())
-	c.Sidecar().Inject(&template, c.Meta.Namespace, c.SidecarAccess, c.Plan.Settings)
-	if c.Worker == nil {
-		return c.labelled(template, running)
+	c.Sidecar().Inject(&template, c.Meta.Namespace, c.SidecarAccess, c.Resolved.Settings)
+	if !c.IsStandalone() { // A router serves until its requests have ceased.
+		podspec.DelayStop(&template.Spec, c.BaseTemplate.Spec.Containers)
 	}
-	return c.headRevision(template, running)
+	if c.Worker == nil {
+		return []corev1.PodTemplateSpec{template}
+	}
+	return c.withWorkers(template)
 }
 
 func (c *Component) standardTemplate(template corev1.PodTemplateSpec, app string) corev1.PodTemplateSpec {
@@ -66,14 +69,8 @@ func (c *Component) standardTemplate(template corev1.PodTemplateSpec, app string
 		container.ImagePullPolicy = cmp.Or(container.ImagePullPolicy, corev1.PullIfNotPresent)
 		completeProbes(container, slices.Contains(c.Files().Targets, container.Name))
 	}
-	modelpod.Decorate(&template, c.Plan.Settings)
+	modelpod.Decorate(&template, c.Resolved.Settings)
 	return template
-}
-
-// labelled is revise for a template that needs nothing from the pod webhook.
-func (c *Component) labelled(template corev1.PodTemplateSpec, running *Running) (Revision, error) {
-	revision, err := c.revise(template, running)
-	return revision.Labelled(), err
 }
 
 // completeProbes gives a server a readiness probe, and gives a port to any probe that lacks one,
@@ -99,35 +96,19 @@ func completeProbes(c *corev1.Container, isServer bool) {
 	}
 }
 
-// FixedReplicas returns the replica count if Berth owns it, and nil if an autoscaler does.
-func (c *Component) FixedReplicas() *int32 {
-	if c.Class() == v1beta1.AutoscalerNone {
-		return new(ptr.Deref(c.MinReplicas, 1))
-	}
-	return nil
-}
-
-// Deployment returns the component's Deployment. With nil replicas, the count is someone else's.
-func (c *Component) Deployment(revision Revision, replicas *int32) *appsv1.Deployment {
+// deployment leaves the count to someone else if replicas is nil.
+func (c *Component) deployment(template corev1.PodTemplateSpec, replicas *int32) *appsv1.Deployment {
 	d := &appsv1.Deployment{
-		ObjectMeta: c.metaOf(&revision.Template),
-		Spec: appsv1.DeploymentSpec{
-			Replicas: replicas,
-			Selector: &metav1.LabelSelector{MatchLabels: c.selector()},
-			Template: revision.Template,
-			Strategy: c.strategy(),
-		},
+		ObjectMeta: c.metaOf(&template),
+		Spec:       appsv1.DeploymentSpec{Replicas: replicas, Selector: &metav1.LabelSelector{MatchLabels: c.selector()}, Template: template, Strategy: c.strategy()},
 	}
-	d.Name, d.Annotations = c.WorkloadName(), merged(d.Annotations, revision.Record)
-	if replicas != nil {
-		d.Annotations[workload.FixedReplicasAnnotation] = "true"
-	}
+	d.Name = c.WorkloadName()
 	return d
 }
 
-// Rollout returns the Argo Rollout that stands in for the component's Deployment.
-func (c *Component) Rollout(revision Revision, replicas *int32) (*thirdparty.Rollout, error) {
-	d := c.Deployment(revision, replicas)
+// rollout returns the Argo Rollout that stands in for the component's Deployment.
+func (c *Component) rollout(template corev1.PodTemplateSpec, replicas *int32) (*thirdparty.Rollout, error) {
+	d := c.deployment(template, replicas)
 	r := &thirdparty.Rollout{ObjectMeta: d.ObjectMeta, Spec: thirdparty.RolloutSpec{Replicas: replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}}
 	r.Spec.Template.Namespace, r.Spec.Template.Name = "", "" // a Rollout's schema lacks them
 	// Argo has no Recreate; these limits also take the old pods away first.
@@ -150,7 +131,7 @@ func (c *Component) strategy() appsv1.DeploymentStrategy {
 	if cmp.Or(given.Type, appsv1.RollingUpdateDeploymentStrategyType) != appsv1.RollingUpdateDeploymentStrategyType {
 		return given
 	}
-	surge, unavailable := c.Plan.Settings.Deploy.RollingUpdate()
+	surge, unavailable := c.Resolved.Settings.Deploy.RollingUpdate()
 	if limits := given.RollingUpdate; limits != nil {
 		// A count in quotes is still a count.
 		surge = intstr.Parse(cmp.Or(limits.MaxSurge, &surge).String())

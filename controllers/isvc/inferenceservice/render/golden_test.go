@@ -2,15 +2,16 @@ package render_test
 
 import (
 	"flag"
+	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/berth-serving/berth/internal/serving/engine/enginetest"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"sigs.k8s.io/yaml"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
@@ -41,8 +42,6 @@ func TestGolden(t *testing.T) {
 		t.Run(filepath.Base(input), func(t *testing.T) {
 			got, err := yaml.Marshal(objects(t, load(t, input)))
 			require.NoError(t, err)
-			// The recorded template only repeats the one in the spec.
-			got = recordedTemplate.ReplaceAll(got, nil)
 			golden := strings.Replace(input, ".in.", ".out.", 1)
 			if *update {
 				require.NoError(t, os.WriteFile(golden, got, 0o644))
@@ -54,9 +53,7 @@ func TestGolden(t *testing.T) {
 	}
 }
 
-var recordedTemplate = regexp.MustCompile(`(?ms)^ *berth.serving.kserve.io/template: '\{.*?\}'\n`)
-
-func load(t *testing.T, path string) *render.Plan {
+func load(t *testing.T, path string) *render.Resolved {
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
 	var s sample
@@ -67,55 +64,43 @@ func load(t *testing.T, path string) *render.Plan {
 	require.Empty(t, manifest.Validate(nil, &s.Service, cfg).Errors)
 
 	runtime, _ := servingruntime.From(&s.Runtime)
-	plan, err := render.New(&s.Service, runtime, cfg)
+	resolved, err := render.New(&s.Service, runtime, cfg)
 	require.NoError(t, err)
-	for _, c := range plan.Components {
-		require.NoError(t, c.Mount(modelmount.Inputs{}))
+	for _, c := range resolved.Components {
+		_, err := c.Mount(modelmount.Inputs{})
+		require.NoError(t, err)
 	}
-	return plan
+	return resolved
 }
 
-func objects(t *testing.T, plan *render.Plan) map[string]any {
+func objects(t *testing.T, resolved *render.Resolved) map[string]any {
 	all, services := map[string]any{}, render.Services{}
-	if plan.Mode == v1beta1.Knative {
-		for _, c := range plan.Components {
-			revision, err := c.KnativeRevision(nil, nil)
+	if resolved.Mode == v1beta1.Knative {
+		for _, c := range resolved.Components {
+			desired, err := c.KnativeSpec(nil).Renderer.Desired(0)
 			require.NoError(t, err)
-			all["KnativeService "+c.Meta.Name] = c.KnativeService(revision, false)
+			all["KnativeService "+c.Meta.Name] = c.KnativeService(&desired.Revision, resolved.Service.Status.Components[c.Type].LatestRolledoutRevision, false)
 		}
-		hosts, err := plan.KnativeHosts(plan.Entry().Meta.Name+".ns.example.com", nil)
+		hosts, err := resolved.KnativeHosts(resolved.Entry().Meta.Name+".ns.example.com", nil)
 		require.NoError(t, err)
-		all["VirtualService"] = plan.VirtualService(hosts).Spec
+		all["VirtualService"] = resolved.VirtualService(hosts).Spec
 		return all
 	}
 
-	for _, c := range plan.Components {
-		revision, err := c.StandardRevision(nil)
-		require.NoError(t, err)
-		services[c.Type] = c.Service(&revision.Template)
-		all["Deployment "+c.Meta.Name], all["Service "+c.Meta.Name] = c.Deployment(revision, c.FixedReplicas()), services[c.Type].Spec
-		switch target := (autoscalingv2.CrossVersionObjectReference{Kind: "Deployment", Name: c.Meta.Name}); c.Class() {
-		case v1beta1.AutoscalerHPA:
-			all["HPA "+c.Meta.Name] = c.HPA(target).Spec
-		case v1beta1.AutoscalerKEDA:
-			all["ScaledObject "+c.Meta.Name], all["PodMonitor "+c.Meta.Name] = c.ScaledObject(target).Spec, c.PodMonitor().Spec
-		}
-		if c.Worker != nil {
-			workers, headless, err := c.Workers(revision, nil)
-			require.NoError(t, err)
-			all["Deployment "+workers.Name] = workers.Spec
-			for _, s := range headless {
-				all["Service "+s.Name] = s.Spec
-			}
+	for _, c := range resolved.Components {
+		result := enginetest.Start(t, c.Spec())
+		maps.Copy(all, enginetest.Applied(result))
+		if services[c.Type] = result.Traffic.Service; c.Class() == v1beta1.AutoscalerKEDA {
+			all["PodMonitor "+c.Meta.Name] = c.PodMonitor(result.Status.Revision.Main()).Spec
 		}
 	}
-	hosts, err := plan.Hosts()
+	hosts, err := resolved.Hosts()
 	require.NoError(t, err)
-	if !plan.Settings.Ingress.EnableGatewayAPI {
-		all["Ingress"] = plan.Ingress(hosts)
+	if !resolved.Settings.Ingress.EnableGatewayAPI {
+		all["Ingress"] = resolved.Ingress(hosts)
 		return all
 	}
-	for _, route := range plan.HTTPRoutes(hosts, services) {
+	for _, route := range resolved.HTTPRoutes(hosts, services) {
 		all["HTTPRoute "+route.Name] = route.Spec
 	}
 	return all

@@ -37,66 +37,66 @@ func (h Hosts) all(domains []string) []string {
 
 // PublicNames returns what the routes of a Standard service would answer to: each host, and each
 // domain with the service's path.
-func (p *Plan) PublicNames() ([]string, error) {
-	if p.Mode != v1beta1.Standard || !p.IsPublic() {
+func (res *Resolved) PublicNames() ([]string, error) {
+	if res.Mode != v1beta1.Standard || !res.IsPublic() {
 		return nil, nil
 	}
-	hosts, err := p.Hosts()
-	if !p.Settings.Ingress.EnableGatewayAPI {
+	hosts, err := res.Hosts()
+	if !res.Settings.Ingress.EnableGatewayAPI {
 		hosts.Path = "" // Only an HTTPRoute can strip it.
 	}
-	return hosts.all(p.domains()), err
+	return hosts.all(res.domains()), err
 }
 
 // Hosts renders the domain and path templates. It leaves out what is in Taken, and the hosts of
 // components that a public service keeps private.
-func (p *Plan) Hosts() (Hosts, error) {
-	cfg := &p.Settings.Ingress
+func (res *Resolved) Hosts() (Hosts, error) {
+	cfg := &res.Settings.Ingress
 	hosts := Hosts{Components: map[v1beta1.ComponentType]string{}}
 	var failed error
 	render := func(name, domain string) string {
-		host, err := cfg.Host(p.placeholderValues(name), domain)
+		host, err := cfg.Host(res.placeholderValues(name), domain)
 		if err != nil && failed == nil {
 			failed = failure.Stall(ReasonInvalidHost, "the setting ingress.domainTemplate does not work for this service: %v", err)
 		}
 		return host
 	}
-	for _, domain := range p.domains() {
-		if host := render(p.Service.Name, domain); !slices.Contains(hosts.Service, host) && !p.Taken.Has(host) {
+	for _, domain := range res.domains() {
+		if host := render(res.Service.Name, domain); !slices.Contains(hosts.Service, host) && !res.Taken.Has(host) {
 			hosts.Service = append(hosts.Service, host)
 		}
 	}
-	for _, c := range p.Components {
-		if host := render(c.Meta.Name, cfg.Domain); !p.Taken.Has(host) && (!c.isClusterLocal() || !p.IsPublic()) {
+	for _, c := range res.Components {
+		if host := render(c.Meta.Name, cfg.Domain); !res.Taken.Has(host) && (!c.isClusterLocal() || !res.IsPublic()) {
 			hosts.Components[c.Type] = host
 		}
 	}
-	path, err := p.path()
-	if !slices.ContainsFunc(p.domains(), func(domain string) bool { return p.Taken.Has(domain + path) }) {
+	path, err := res.path()
+	if !slices.ContainsFunc(res.domains(), func(domain string) bool { return res.Taken.Has(domain + path) }) {
 		hosts.Path = path
 	}
 	return hosts, cmp.Or(failed, err)
 }
 
-func (p *Plan) path() (string, error) {
-	path, err := p.Settings.Ingress.Path(p.placeholderValues(p.Service.Name))
+func (res *Resolved) path() (string, error) {
+	path, err := res.Settings.Ingress.Path(res.placeholderValues(res.Service.Name))
 	if err != nil {
 		return "", failure.Stall(ReasonInvalidHost, "the setting ingress.pathTemplate does not work for this service: %v", err)
 	}
 	return path, nil
 }
 
-func (p *Plan) domains() []string {
-	return append([]string{p.Settings.Ingress.Domain}, p.Settings.Ingress.AdditionalDomains...)
+func (res *Resolved) domains() []string {
+	return append([]string{res.Settings.Ingress.Domain}, res.Settings.Ingress.AdditionalDomains...)
 }
 
 // URL returns the public URL of a host.
-func (p *Plan) URL(host string) string { return p.Settings.Ingress.URLScheme + "://" + host }
+func (res *Resolved) URL(host string) string { return res.Settings.Ingress.URLScheme + "://" + host }
 
 // IsPublic reports whether the service gets a route from outside the cluster.
-func (p *Plan) IsPublic() bool {
-	cfg := p.Settings
-	if private := p.Entry().isClusterLocal(); private || p.Mode != v1beta1.Standard {
+func (res *Resolved) IsPublic() bool {
+	cfg := res.Settings
+	if private := res.Entry().isClusterLocal(); private || res.Mode != v1beta1.Standard {
 		return !private
 	}
 	return !bool(cfg.Ingress.DisableCreation) && cfg.Ingress.Domain != "svc.cluster.local" && cfg.Ingress.Domain != "svc."+cfg.Installation.ClusterDomain
@@ -104,14 +104,14 @@ func (p *Plan) IsPublic() bool {
 
 // isClusterLocal is true if the service or the component has a visibility label. A component cannot undo the service's.
 func (c *Component) isClusterLocal() bool {
-	return serving.IsClusterLocal(c.Plan.Service.Labels) || serving.IsClusterLocal(c.Meta.Labels)
+	return serving.IsClusterLocal(c.Resolved.Service.Labels) || serving.IsClusterLocal(c.Meta.Labels)
 }
 
-func (p *Plan) routeMeta(name string, labels, annotations map[string]string) metav1.ObjectMeta {
+func (res *Resolved) routeMeta(name string, labels, annotations map[string]string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name:        name,
-		Namespace:   p.Service.Namespace,
-		Labels:      merged(labels, map[string]string{v1beta1.ServiceLabel: p.Service.Name}),
+		Namespace:   res.Service.Namespace,
+		Labels:      merged(labels, map[string]string{v1beta1.ServiceLabel: res.Service.Name}),
 		Annotations: annotations,
 	}
 }

@@ -28,30 +28,30 @@ const (
 type Services = map[v1beta1.ComponentType]*corev1.Service
 
 // HTTPRoutes returns a route for each component, one for the service, and one for its path if it has one.
-func (p *Plan) HTTPRoutes(hosts Hosts, services Services) (routes []*gatewayv1.HTTPRoute) {
-	for _, c := range p.Components {
+func (res *Resolved) HTTPRoutes(hosts Hosts, services Services) (routes []*gatewayv1.HTTPRoute) {
+	for _, c := range res.Components {
 		if host := hosts.Components[c.Type]; host != "" {
-			routes = append(routes, p.httpRoute(c.Meta.Name, []string{host}, c.rules(services[c.Type])))
+			routes = append(routes, res.httpRoute(c.Meta.Name, []string{host}, c.rules(services[c.Type])))
 		}
 	}
-	entry, explainer := p.Entry(), p.Component(v1beta1.ExplainerComponent)
+	entry, explainer := res.Entry(), res.Component(v1beta1.ExplainerComponent)
 	var rules []gatewayv1.HTTPRouteRule
 	if explainer != nil {
 		rules = append(rules, explainer.rule(gatewayv1.PathMatchRegularExpression, explainPattern, servicePort))
 	}
 	if len(hosts.Service) > 0 { // A route without hosts would answer to all.
-		routes = append(routes, p.httpRoute(p.Service.Name, hosts.Service, append(rules, entry.rules(services[entry.Type])...)))
+		routes = append(routes, res.httpRoute(res.Service.Name, hosts.Service, append(rules, entry.rules(services[entry.Type])...)))
 	}
 	if hosts.Path != "" {
 		// All services share these hosts, so this route cannot have the other's catch-all rule.
-		routes = append(routes, p.httpRoute(names.Label(p.Service.Name, "-path"), p.domains(), p.pathRules(hosts.Path)))
+		routes = append(routes, res.httpRoute(names.Label(res.Service.Name, "-path"), res.domains(), res.pathRules(hosts.Path)))
 	}
 	return routes
 }
 
-func (p *Plan) httpRoute(name string, hosts []string, rules []gatewayv1.HTTPRouteRule) *gatewayv1.HTTPRoute {
-	gateway := p.Settings.Ingress.GatewayKey()
-	route := &gatewayv1.HTTPRoute{ObjectMeta: p.routeMeta(name, p.withhold(p.labels), p.propagated())}
+func (res *Resolved) httpRoute(name string, hosts []string, rules []gatewayv1.HTTPRouteRule) *gatewayv1.HTTPRoute {
+	gateway := res.Settings.Ingress.GatewayKey()
+	route := &gatewayv1.HTTPRoute{ObjectMeta: res.routeMeta(name, res.withhold(res.labels), res.propagated())}
 	route.Spec.Rules = rules
 	route.Spec.ParentRefs = []gatewayv1.ParentReference{{
 		Group:     new(gatewayv1.Group(gatewayv1.GroupName)),
@@ -81,25 +81,25 @@ func (c *Component) rules(s *corev1.Service) []gatewayv1.HTTPRouteRule {
 }
 
 // pathRules take the prefix off, since the server knows nothing of it.
-func (p *Plan) pathRules(prefix string) (rules []gatewayv1.HTTPRouteRule) {
+func (res *Resolved) pathRules(prefix string) (rules []gatewayv1.HTTPRouteRule) {
 	add := func(rule gatewayv1.HTTPRouteRule, path gatewayv1.HTTPPathModifier) {
 		rule.Filters = append(rule.Filters, gatewayv1.HTTPRouteFilter{
 			Type: gatewayv1.HTTPRouteFilterURLRewrite, URLRewrite: &gatewayv1.HTTPURLRewriteFilter{Path: &path},
 		})
 		rules = append(rules, rule)
 	}
-	if explainer := p.Component(v1beta1.ExplainerComponent); explainer != nil {
-		explain := "/v1/models/" + p.Service.Name + ":explain"
+	if explainer := res.Component(v1beta1.ExplainerComponent); explainer != nil {
+		explain := "/v1/models/" + res.Service.Name + ":explain"
 		add(explainer.rule(gatewayv1.PathMatchExact, prefix+explain, servicePort),
 			gatewayv1.HTTPPathModifier{Type: gatewayv1.FullPathHTTPPathModifier, ReplaceFullPath: &explain})
 	}
-	add(p.Entry().rule(gatewayv1.PathMatchPathPrefix, prefix, servicePort),
+	add(res.Entry().rule(gatewayv1.PathMatchPathPrefix, prefix, servicePort),
 		gatewayv1.HTTPPathModifier{Type: gatewayv1.PrefixMatchHTTPPathModifier, ReplacePrefixMatch: new("/")})
 	return rules
 }
 
 func (c *Component) rule(match gatewayv1.PathMatchType, path string, port int32) gatewayv1.HTTPRouteRule {
-	svc := c.Plan.Service
+	svc := c.Resolved.Service
 	rule := gatewayv1.HTTPRouteRule{
 		Matches: []gatewayv1.HTTPRouteMatch{{Path: &gatewayv1.HTTPPathMatch{Type: &match, Value: &path}}},
 		Filters: []gatewayv1.HTTPRouteFilter{{
@@ -110,7 +110,7 @@ func (c *Component) rule(match gatewayv1.PathMatchType, path string, port int32)
 		}},
 		BackendRefs: c.backends(port),
 	}
-	if !c.Plan.Settings.Ingress.DisableHTTPRouteTimeout {
+	if !c.Resolved.Settings.Ingress.DisableHTTPRouteTimeout {
 		rule.Timeouts = &gatewayv1.HTTPRouteTimeouts{Request: new(duration(c.routeTimeout()))}
 	}
 	return rule
@@ -125,7 +125,7 @@ func (c *Component) routeTimeout() int64 {
 // wakes first, and then calls the predictor.
 func (c *Component) wakeSeconds() int64 {
 	wait := c.WakeTimeout
-	if predictor := c.Plan.Component(v1beta1.PredictorComponent); predictor != nil && predictor != c {
+	if predictor := c.Resolved.Component(v1beta1.PredictorComponent); predictor != nil && predictor != c {
 		wait += predictor.WakeTimeout
 	}
 	return int64(math.Ceil(wait.Seconds()))
@@ -138,4 +138,18 @@ func duration(seconds int64) gatewayv1.Duration {
 		return gatewayv1.Duration(fmt.Sprintf("%dh%ds", min(seconds/3600, most), seconds%3600))
 	}
 	return gatewayv1.Duration(fmt.Sprintf("%ds", seconds))
+}
+
+// backends leads to the component's Service, or with a split to both of that one's.
+func (c *Component) backends(port int32) []gatewayv1.HTTPBackendRef {
+	to := func(service string, weight *int32) gatewayv1.HTTPBackendRef {
+		return gatewayv1.HTTPBackendRef{BackendRef: gatewayv1.BackendRef{Weight: weight, BackendObjectReference: gatewayv1.BackendObjectReference{
+			Name: gatewayv1.ObjectName(service), Namespace: new(gatewayv1.Namespace(c.Meta.Namespace)), Port: &port,
+		}}}
+	}
+	split := c.Split
+	if split == nil || !slices.ContainsFunc(split.Canary.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port }) {
+		return []gatewayv1.HTTPBackendRef{to(c.Meta.Name, nil)}
+	}
+	return []gatewayv1.HTTPBackendRef{to(split.Stable.Name, new(int32(100-split.Percent))), to(split.Canary.Name, new(int32(split.Percent)))}
 }

@@ -3,20 +3,25 @@ package render
 import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/berth-serving/berth/internal/contract/activation"
 )
 
 // Ingress returns the service's Ingress, which has no rules if there are no hosts. It gets even the annotations that pods do not, since
 // that is how an ingress controller is configured.
-func (p *Plan) Ingress(hosts Hosts) *networkingv1.Ingress {
-	annotations := without(p.Service.Annotations, []string{corev1.LastAppliedConfigAnnotation})
-	ingress := &networkingv1.Ingress{ObjectMeta: p.routeMeta(p.Service.Name, nil, annotations)}
-	if class := p.Settings.Ingress.ClassName; class != "" {
+func (res *Resolved) Ingress(hosts Hosts) *networkingv1.Ingress {
+	annotations := without(res.Service.Annotations, []string{corev1.LastAppliedConfigAnnotation})
+	if entry := res.Entry(); entry.wakeSeconds() > 0 {
+		annotations = merged(activation.IngressTimeouts(entry.routeTimeout()), annotations)
+	}
+	ingress := &networkingv1.Ingress{ObjectMeta: res.routeMeta(res.Service.Name, nil, annotations)}
+	if class := res.Settings.Ingress.ClassName; class != "" {
 		ingress.Spec.IngressClassName = &class
 	}
 	for _, host := range hosts.Service {
-		ingress.Spec.Rules = append(ingress.Spec.Rules, ingressRule(host, p.Entry()))
+		ingress.Spec.Rules = append(ingress.Spec.Rules, ingressRule(host, res.Entry()))
 	}
-	for _, c := range p.Components {
+	for _, c := range res.Components {
 		if host := hosts.Components[c.Type]; host != "" {
 			ingress.Spec.Rules = append(ingress.Spec.Rules, ingressRule(host, c))
 		}

@@ -1,12 +1,18 @@
 package render
 
 import (
+	"maps"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
+	"github.com/berth-serving/berth/internal/serving/credentials"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
 // ownerInputs is everything that a service's owner controls and that shapes a pod. Replica counts,
@@ -35,8 +41,53 @@ type runtimeInputs struct {
 	Download *corev1.Container               `json:"download,omitempty"`
 }
 
+// controlKeys are labels and annotations about scaling and routing. Pods carry them, but nothing
+// reads them there, so a change to one is not worth a restart.
+var controlKeys = []string{serving.AutoscalerClassAnnotation, serving.VisibilityLabel, serving.KnativeVisibilityLabel}
+
+// isStamp leaves out a key that the component has too, since only its owner can have put it there.
+func (c *Component) isStamp(key string) bool {
+	return revision.IsStamp(key) && c.Labels[key] == "" && c.Annotations[key] == ""
+}
+
+func (c *Component) isInert(key string) bool {
+	return slices.Contains(controlKeys, key) || c.isStamp(key)
+}
+
+func (c *Component) withoutInert(m map[string]string) map[string]string {
+	m = merged(m)
+	maps.DeleteFunc(m, func(key, _ string) bool { return c.isInert(key) })
+	return m
+}
+
+// desired returns the revision of freshly rendered templates.
+func (c *Component) desired(pods ...corev1.PodTemplateSpec) (*revision.Desired, error) {
+	svc, stamped := c.Resolved.Service, c.ownerInputs()
+	owner := stamped
+	owner.Labels, owner.Annotations = c.withoutInert(stamped.Labels), c.withoutInert(stamped.Annotations)
+	in := revision.Inputs{
+		Owner:       owner,
+		Runtime:     c.runtimeInputs(),
+		Credentials: append(credentials.Outlines(c.inputs.Credentials, c.Mounted.Access), c.SidecarAccess.Outlines...),
+		Generation:  svc.Generation,
+		Facts:       c.Facts,
+		Policy: revision.Policy{
+			Pinned:     manifest.Enabled(svc, v1beta1.DisableAutoUpdateAnnotation),
+			Automatic:  bool(c.Resolved.Settings.Rollout.Automatic),
+			Stateless:  c.IsStandalone(),
+			Incomplete: c.Mounted.AccessError != nil,
+			Replace:    c.CutOver,
+			Inert:      c.isInert,
+		},
+	}
+	if len(owner.Labels)+len(owner.Annotations) < len(stamped.Labels)+len(stamped.Annotations) {
+		in.StampedOwner = stamped
+	}
+	return revision.New(pods, in)
+}
+
 func (c *Component) ownerInputs() ownerInputs {
-	svc, sidecar := c.Plan.Service, c.Sidecar()
+	svc, sidecar := c.Resolved.Service, c.Sidecar()
 	in := ownerInputs{
 		Logger:      sidecar.Logger,
 		Batcher:     sidecar.Batcher,
@@ -53,7 +104,7 @@ func (c *Component) ownerInputs() ownerInputs {
 		in.ART = svc.Spec.Explainer.ART
 		fallthrough
 	default:
-		in.Workers, in.Predictor = c.workersFlag().value, c.protocolFlag().value+c.Plan.predictorHost()
+		in.Workers, in.Predictor = c.workersFlag().value, c.protocolFlag().value+c.Resolved.predictorHost()
 	}
 	return in
 }

@@ -46,7 +46,7 @@ func (c *Component) kedaBehavior() *autoscalingv2.HorizontalPodAutoscalerBehavio
 		completed.StabilizationWindowSeconds = cmp.Or(completed.StabilizationWindowSeconds, window)
 		return &completed
 	}
-	cfg := c.Plan.Settings.Autoscaler
+	cfg := c.Resolved.Settings.Autoscaler
 	return &autoscalingv2.HorizontalPodAutoscalerBehavior{
 		ScaleUp:   complete(given.ScaleUp, cfg.ScaleUpWindow.Count()),
 		ScaleDown: complete(given.ScaleDown, cfg.ScaleDownWindow.Count()),
@@ -85,7 +85,7 @@ func (c *Component) podTrigger(m *v1beta1.PodMetricSource) kedav1.ScaleTriggers 
 	return withoutBlanks(kedav1.ScaleTriggers{Type: "external", Metadata: map[string]string{
 		"metricQuery":       fmt.Sprintf("sum(%s{namespace=%q, deployment=%q})", m.Metric.Query, c.Meta.Namespace, c.WorkloadName()),
 		"targetValue":       string(ptr.Deref(m.Target.Value, "")),
-		"scalerAddress":     cmp.Or(m.Metric.ServerAddress, c.Plan.Settings.Collector.ScalerEndpoint),
+		"scalerAddress":     cmp.Or(m.Metric.ServerAddress, c.Resolved.Settings.Collector.ScalerEndpoint),
 		"operationOverTime": m.Metric.OperationOverTime,
 	}})
 }

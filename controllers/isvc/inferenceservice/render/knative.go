@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving"
@@ -15,13 +16,17 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/engine"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
 const (
 	// knativeContainer is what Knative calls a container that has no name.
 	knativeContainer = "user-container"
 	knativeScaling   = "autoscaling.knative.dev/"
+	// StableTag is on the traffic target of the revision that a canary is measured against.
+	StableTag = "prev"
 	// InitialScaleAnnotation is the number of pods that a new Knative revision starts with.
 	InitialScaleAnnotation = knativeScaling + "initial-scale"
 )
@@ -29,41 +34,65 @@ const (
 // serviceAnnotations go on the Knative Service, and all others on its revisions.
 var serviceAnnotations = []string{"serving.knative.dev/rollout-duration", "serving.knative.openshift.io/enablePassthrough"}
 
-// KnativeRevision returns the pod template to run. Features is Knative's ConfigMap of that name.
-// Unless they allow what a single source needs, that source is left to the pod webhook.
-func (c *Component) KnativeRevision(running *Running, features map[string]string) (Revision, error) {
+// KnativeSpec translates the component for engine.PlanKnative. Features is Knative's ConfigMap config-features.
+func (c *Component) KnativeSpec(features map[string]string) *engine.Spec {
+	spec := c.commonSpec(knative{c: c, features: features})
+	spec.Canary.Possible = !c.IsStandalone()
+	spec.Slots = []engine.Slot{{
+		Workload: &thirdparty.KnativeService{ObjectMeta: metav1.ObjectMeta{Name: c.Meta.Name}}, Pods: labels.SelectorFromValidatedSet(c.identity()),
+	}}
+	return spec
+}
+
+// knative is the renderer of a component in Knative mode. Knative makes the workload, the Service
+// and the autoscaler, so the engine asks only for the template.
+type knative struct {
+	engine.Renderer
+	c        *Component
+	features map[string]string
+}
+
+func (k knative) Desired(int) (*revision.Desired, error) {
+	if k.c.Resolved.Incomplete {
+		return nil, nil
+	}
+	return k.c.desired(k.c.knativeTemplate(k.features))
+}
+
+// knativeTemplate leaves a single source to the pod webhook, unless Knative's features allow what it needs.
+func (c *Component) knativeTemplate(features map[string]string) corev1.PodTemplateSpec {
 	files := c.Files()
 	template := *c.Template.DeepCopy()
 	if len(files.Many) == 0 && !c.knativeAllowsMount(features) {
-		template = *c.Bare.DeepCopy()
-		modelpod.Defer(&template, files, c.Plan.Settings)
+		template = *c.BaseTemplate.DeepCopy()
+		modelpod.Defer(&template, files, c.Resolved.Settings)
 	} else if len(files.Many) == 0 {
 		modelpod.MarkMounted(&template)
 	}
-	c.Sidecar().Defer(&template, c.Plan.Settings)
-	template.Labels = merged(c.Plan.withhold(template.Labels), c.identity())
+	c.Sidecar().Defer(&template, c.Resolved.Settings)
+	template.Labels = merged(c.Resolved.withhold(template.Labels), c.identity())
 	for _, key := range serviceAnnotations {
 		delete(template.Annotations, key)
 	}
-	return c.revise(template, running)
+	return template
 }
 
 // knativeAllowsMount reports whether the component has a model, and Knative admits all that Mount added for it.
 func (c *Component) knativeAllowsMount(features map[string]string) bool {
-	bare, mounted := &c.Bare.Spec, &c.Template.Spec
-	added := mounted.Volumes[min(len(bare.Volumes), len(mounted.Volumes)):]
+	base, mounted := &c.BaseTemplate.Spec, &c.Template.Spec
+	added := mounted.Volumes[min(len(base.Volumes), len(mounted.Volumes)):]
 	claims := slices.ContainsFunc(added, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
 	for _, feature := range []struct {
 		name, byDefault string
 		needed          bool
 	}{
-		{"kubernetes.podspec-init-containers", "disabled", len(mounted.InitContainers) > len(bare.InitContainers)},
+		{"kubernetes.podspec-init-containers", "disabled", len(mounted.InitContainers) > len(base.InitContainers)},
 		{"kubernetes.podspec-volumes-emptydir", "enabled", slices.ContainsFunc(added, func(v corev1.Volume) bool { return v.EmptyDir != nil })},
 		{"kubernetes.podspec-persistent-volume-claim", "disabled", claims},
 		{"kubernetes.podspec-persistent-volume-write", "disabled", claims},
-		{"kubernetes.podspec-nodeselector", "disabled", len(mounted.NodeSelector) > len(bare.NodeSelector)},
-		{"kubernetes.podspec-shareprocessnamespace", "disabled", !ptr.Equal(mounted.ShareProcessNamespace, bare.ShareProcessNamespace)},
-		{"multi-container", "enabled", len(mounted.Containers) > len(bare.Containers)},
+		{"kubernetes.podspec-nodeselector", "disabled", len(mounted.NodeSelector) > len(base.NodeSelector)},
+		{"kubernetes.podspec-shareprocessnamespace", "disabled", !ptr.Equal(mounted.ShareProcessNamespace, base.ShareProcessNamespace)},
+		{"multi-container", "enabled", len(mounted.Containers) > len(base.Containers)},
 	} {
 		if feature.needed && !strings.EqualFold(cmp.Or(features[feature.name], feature.byDefault), "enabled") {
 			return false
@@ -72,10 +101,12 @@ func (c *Component) knativeAllowsMount(features map[string]string) bool {
 	return !c.Files().IsEmpty()
 }
 
-// KnativeService returns the component's Knative Service. ZeroInitialScale is whether Knative allows that.
-func (c *Component) KnativeService(revision Revision, zeroInitialScale bool) *thirdparty.KnativeService {
+// KnativeService returns the component's Knative Service. Stable names the last of its revisions that
+// had all the traffic, if there is one. ZeroInitialScale is whether Knative allows that.
+func (c *Component) KnativeService(r *revision.Revision, stable string, zeroInitialScale bool) *thirdparty.KnativeService {
 	s := &thirdparty.KnativeService{ObjectMeta: *c.Meta.DeepCopy()}
-	s.Annotations = merged(revision.Record)
+	s.Annotations = nil
+	r.Mark(s)
 	if c.isClusterLocal() {
 		s.Labels[serving.KnativeVisibilityLabel] = serving.ClusterLocal
 	}
@@ -84,11 +115,11 @@ func (c *Component) KnativeService(revision Revision, zeroInitialScale bool) *th
 			s.Annotations[key] = value
 		}
 	}
-	s.Spec.Traffic = c.traffic()
+	s.Spec.Traffic = c.traffic(stable)
 	s.Spec.Template = thirdparty.RevisionTemplate{
-		ObjectMeta: metav1.ObjectMeta{Labels: revision.Template.Labels, Annotations: c.knativeAnnotations(&revision.Template, zeroInitialScale)},
+		ObjectMeta: metav1.ObjectMeta{Labels: r.Main().Labels, Annotations: c.knativeAnnotations(r.Main(), zeroInitialScale)},
 		Spec: thirdparty.RevisionSpec{
-			PodSpec:                     revision.Template.Spec,
+			PodSpec:                     r.Main().Spec,
 			ContainerConcurrency:        c.ContainerConcurrency,
 			TimeoutSeconds:              c.TimeoutSeconds,
 			ResponseStartTimeoutSeconds: c.TimeoutSeconds,
@@ -119,15 +150,15 @@ func (c *Component) knativeAnnotations(template *corev1.PodTemplateSpec, zeroIni
 }
 
 // traffic gives the canary's share to the latest revision, and the rest to the last one that had it all.
-func (c *Component) traffic() []v1beta1.TrafficTarget {
+func (c *Component) traffic(stable string) []v1beta1.TrafficTarget {
 	latest := v1beta1.TrafficTarget{LatestRevision: new(true), Percent: new(int64(100))}
-	if manifest.Enabled(c.Plan.Service, "serving.kserve.io/enable-tag-routing") {
+	if manifest.Enabled(c.Resolved.Service, "serving.kserve.io/enable-tag-routing") {
 		latest.Tag = "latest"
 	}
-	stable, share := c.Plan.Service.Status.Components[c.Type].LatestRolledoutRevision, ptr.Deref(c.CanaryTrafficPercent, 100)
+	share := ptr.Deref(c.CanaryTrafficPercent, 100)
 	if stable == "" || share >= 100 {
 		return []v1beta1.TrafficTarget{latest}
 	}
 	latest.Percent = &share
-	return []v1beta1.TrafficTarget{latest, {RevisionName: stable, LatestRevision: new(false), Percent: new(100 - share), Tag: "prev"}}
+	return []v1beta1.TrafficTarget{latest, {RevisionName: stable, LatestRevision: new(false), Percent: new(100 - share), Tag: StableTag}}
 }

@@ -28,22 +28,22 @@ var withheldAnnotations = []string{
 var signature = regexp.MustCompile(`^(https?://)[^/]*@|\?.*`)
 
 // propagated returns the service's annotations that its children get.
-func (p *Plan) propagated() map[string]string { return p.allowed(p.Service.Annotations) }
+func (res *Resolved) propagated() map[string]string { return res.allowed(res.Service.Annotations) }
 
 // allowed returns those of a tenant's annotations that may go on a child.
-func (p *Plan) allowed(annotations map[string]string) map[string]string {
-	return without(annotations, withheldAnnotations, p.Settings.InferenceService.WithheldAnnotations)
+func (res *Resolved) allowed(annotations map[string]string) map[string]string {
+	return without(annotations, withheldAnnotations, res.Settings.InferenceService.WithheldAnnotations)
 }
 
 // metadata merges the runtime's, the service's and the component's own, the last winning.
 func (c *Component) metadata() metav1.ObjectMeta {
-	svc := c.Plan.Service
+	svc := c.Resolved.Service
 	meta := metav1.ObjectMeta{Name: Name(svc, c.Type), Namespace: svc.Namespace}
 	if c.runtime.Spec != nil {
 		meta.Labels, meta.Annotations = c.runtime.Spec.Labels, c.runtime.Spec.Annotations
 	}
-	meta.Labels = merged(without(merged(meta.Labels, c.Plan.labels, c.Labels)), c.identity())
-	meta.Annotations = c.Plan.allowed(merged(meta.Annotations, svc.Annotations, c.Annotations))
+	meta.Labels = merged(without(merged(meta.Labels, c.Resolved.labels, c.Labels)), c.identity())
+	meta.Annotations = c.Resolved.allowed(merged(meta.Annotations, svc.Annotations, c.Annotations))
 	if uri := strings.TrimSpace(c.Files().URI); uri != "" {
 		meta.Annotations[modelpod.SourceAnnotation] = signature.ReplaceAllString(uri, "$1")
 	}
@@ -51,8 +51,8 @@ func (c *Component) metadata() metav1.ObjectMeta {
 }
 
 // withhold returns the labels that may go on a route or a Knative revision.
-func (p *Plan) withhold(labels map[string]string) map[string]string {
-	return without(labels, []string{serving.KnativeVisibilityLabel}, p.Settings.InferenceService.WithheldLabels)
+func (res *Resolved) withhold(labels map[string]string) map[string]string {
+	return without(labels, []string{serving.KnativeVisibilityLabel}, res.Settings.InferenceService.WithheldLabels)
 }
 
 // merged returns a new map, in which later layers win.

@@ -20,10 +20,10 @@ import (
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
-// gpuTagged are the runtimes whose images have a twin with -gpu after the tag.
+// gpuTagged are the runtimes whose images have a variant with -gpu after the tag.
 var gpuTagged = []string{"kserve-tensorflow-serving", "kserve-torchserve", "kserve-huggingfaceserver"}
 
-func (c *Component) model() *v1beta1.ModelSpec { return c.Plan.Service.Spec.Predictor.Model }
+func (c *Component) model() *v1beta1.ModelSpec { return c.Resolved.Service.Spec.Predictor.Model }
 
 // modelPod lays the predictor over its runtime.
 func (c *Component) modelPod() (corev1.PodSpec, error) {
@@ -93,13 +93,13 @@ func (c *Component) mergeContainer(base, over corev1.Container) (_ corev1.Contai
 }
 
 func (c *Component) placeholderValues() placeholder.Values {
-	values := c.Plan.placeholderValues(c.Plan.Service.Name)
+	values := c.Resolved.placeholderValues(c.Resolved.Service.Name)
 	values.Annotations = merged(map[string]string{manifest.FormatAnnotation: c.model().ModelFormat.Name}, values.Annotations)
 	return values
 }
 
-func (p *Plan) placeholderValues(name string) placeholder.Values {
-	return placeholder.Values{Name: name, Namespace: p.Service.Namespace, Labels: p.labels, Annotations: p.Service.Annotations}
+func (res *Resolved) placeholderValues(name string) placeholder.Values {
+	return placeholder.Values{Name: name, Namespace: res.Service.Namespace, Labels: res.labels, Annotations: res.Service.Annotations}
 }
 
 // serverLabels are those that the built-in runtimes' placeholders read.
@@ -127,7 +127,7 @@ func (c *Component) serverOverrides() corev1.Container {
 	switch hasModel := !c.Files().IsEmpty(); c.runtime.ServerType() {
 	case "mlserver":
 		if hasModel {
-			podspec.DefaultEnv(over, "MLSERVER_MODEL_NAME", c.Plan.Service.Name)
+			podspec.DefaultEnv(over, "MLSERVER_MODEL_NAME", c.Resolved.Service.Name)
 			podspec.DefaultEnv(over, "MLSERVER_MODEL_URI", modelmount.DefaultPath)
 		} else {
 			podspec.DefaultEnv(over, "MLSERVER_LOAD_MODELS_AT_STARTUP", "false")

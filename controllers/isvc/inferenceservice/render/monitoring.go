@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -33,10 +34,10 @@ func (c *Component) CollectedMetrics() (names []string) {
 	return names
 }
 
-// Collector returns the OpenTelemetry sidecar that forwards CollectedMetrics.
-func (c *Component) Collector() *thirdparty.Collector {
-	cfg := c.Plan.Settings.Collector
-	port, path := modelpod.MetricsEndpoint(c.Meta.Annotations)
+// Collector returns the OpenTelemetry sidecar that forwards CollectedMetrics from the pods of a template.
+func (c *Component) Collector(template *corev1.PodTemplateSpec) *thirdparty.Collector {
+	cfg := c.Resolved.Settings.Collector
+	port, path := modelpod.MetricsEndpoint(template.Annotations)
 	workload := `resource.attributes["k8s.deployment.name"]`
 	if c.UsesRollout() {
 		workload = strconv.Quote(c.WorkloadName()) // the operator looks up only a Deployment's name
@@ -59,10 +60,10 @@ func (c *Component) Collector() *thirdparty.Collector {
 	}}
 }
 
-// PodMonitor returns the monitor of the component's server. Runtimes declare no container ports,
+// PodMonitor returns the monitor of the server in a template's pods. Runtimes declare no container ports,
 // so the address is built from the pod's IP.
-func (c *Component) PodMonitor() *monitoringv1.PodMonitor {
-	port, path := modelpod.MetricsEndpoint(c.Meta.Annotations)
+func (c *Component) PodMonitor(template *corev1.PodTemplateSpec) *monitoringv1.PodMonitor {
+	port, path := modelpod.MetricsEndpoint(template.Annotations)
 	address := func(regex, host string) monitoringv1.RelabelConfig {
 		return monitoringv1.RelabelConfig{
 			Action: "replace", SourceLabels: []monitoringv1.LabelName{"__meta_kubernetes_pod_ip"}, Regex: regex,

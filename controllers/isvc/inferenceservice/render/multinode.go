@@ -17,26 +17,25 @@ import (
 	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/serving/engine"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
 const (
 	// ReasonInvalidGPUs is the reason of the error for GPU requests that do not add up to the model's parallelism.
 	ReasonInvalidGPUs = "InvalidGPUAllocation"
 
-	// generationLabel keeps the head and workers of one template from joining those of another.
-	generationLabel = "isvc.generation"
 	// workerAnnotation makes the head's template change whenever the workers' does.
 	workerAnnotation = berthPrefix + "worker-template"
 	nodesVariable    = "RAY_NODE_COUNT"
 )
 
-// Worker describes the further pods of a multi-node predictor.
-type Worker struct {
-	Name, App string
-	Template  corev1.PodTemplateSpec
+func (c *Component) workerName() string {
+	return names.Label(c.Resolved.Service.Name, "-predictor-worker")
 }
+func (c *Component) workerApp() string { return names.Label("isvc."+c.workerName(), "") }
 
 // A layout is how a model's GPUs are spread: nodes counts the head too.
 type layout struct{ nodes, headGPUs, workerGPUs int64 }
@@ -65,8 +64,8 @@ func spread(pipeline, tensor, head, worker int64, perStage bool) (layout, error)
 }
 
 func (c *Component) buildWorker() error {
-	svc := c.Plan.Service
-	if c.runtime.Spec == nil || c.runtime.Spec.WorkerSpec == nil || c.Plan.Mode != v1beta1.Standard || c.UsesRollout() {
+	svc := c.Resolved.Service
+	if c.runtime.Spec == nil || c.runtime.Spec.WorkerSpec == nil || c.Resolved.Mode != v1beta1.Standard || c.UsesRollout() {
 		return failure.Stall(ReasonInvalidSpec,
 			"spec.predictor.workerSpec needs Standard mode with Deployments, and a model whose runtime has a workerSpec")
 	}
@@ -90,22 +89,21 @@ func (c *Component) buildWorker() error {
 	}
 	pipeline := ptr.Deref(cmp.Or(own.PipelineParallelSize, base.PipelineParallelSize), 1)
 	tensor := ptr.Deref(cmp.Or(own.TensorParallelSize, base.TensorParallelSize), 1)
-	if err := c.allocate(&c.Bare.Spec.Containers[0], &server, int64(pipeline), int64(tensor)); err != nil {
+	if err := c.allocate(&c.BaseTemplate.Spec.Containers[0], &server, int64(pipeline), int64(tensor)); err != nil {
 		return err
 	}
 	pod.Containers, pod.EphemeralContainers = []corev1.Container{server}, nil
 
-	c.Worker = &Worker{Name: names.Label(svc.Name, "-predictor-worker"), Template: corev1.PodTemplateSpec{Spec: pod}}
-	c.Worker.App = names.Label("isvc."+c.Worker.Name, "")
-	c.Worker.Template.Labels = merged(without(base.Labels), c.Meta.Labels)
-	c.Worker.Template.Annotations = merged(c.Plan.allowed(base.Annotations), c.Meta.Annotations)
+	c.Worker = &corev1.PodTemplateSpec{Spec: pod}
+	c.Worker.Labels = merged(without(base.Labels), c.Meta.Labels)
+	c.Worker.Annotations = merged(c.Resolved.allowed(base.Annotations), c.Meta.Annotations)
 	return nil
 }
 
 // allocate sets both servers' GPUs, and tells them of the layout.
 func (c *Component) allocate(head, worker *corev1.Container, pipeline, tensor int64) error {
-	svc := c.Plan.Service
-	types, _ := servingruntime.GPUTypes(c.Plan.Settings, c.Meta.Annotations, nil)
+	svc := c.Resolved.Service
+	types, _ := servingruntime.GPUTypes(c.Resolved.Settings, c.Meta.Annotations, nil)
 	headType, headAsks := gpusOf(head, types)
 	workerType, workerAsks := gpusOf(worker, types)
 	l, err := spread(pipeline, tensor, headAsks, workerAsks, c.runtime.Spec.Annotations["multinode/executor-backend"] == "mp")
@@ -141,72 +139,60 @@ func gpusOf(c *corev1.Container, types []string) (corev1.ResourceName, int64) {
 	return "", 0
 }
 
-// headRevision keeps the running generation for as long as the template stays, so an edit that
-// changes no pod restarts none.
-func (c *Component) headRevision(template corev1.PodTemplateSpec, running *Running) (Revision, error) {
-	workers, err := digest.JSON(c.Worker.Template)
-	if err != nil {
-		return Revision{}, err
-	}
-	template.Annotations[workerAnnotation] = workers
-	revision, err := c.labelled(template, running)
-	if revision.IsInherited() {
-		return revision, err
-	}
-	generation := c.Plan.Service.Generation
-	if running != nil {
-		previous, _ := strconv.ParseInt(running.Labels[generationLabel], 10, 64)
-		if generation = max(generation, previous+1); revision.Runs(running) {
-			generation = previous
-		}
-	}
-	revision.Template.Labels[generationLabel] = strconv.FormatInt(generation, 10)
-	return revision, err
+// withWorkers returns the head's template and the workers'.
+func (c *Component) withWorkers(head corev1.PodTemplateSpec) []corev1.PodTemplateSpec {
+	workers := c.standardTemplate(*c.Worker, c.workerApp())
+	podspec.DelayStop(&workers.Spec, []corev1.Container{{Name: v1beta1.WorkerContainer}})
+	// API types always marshal.
+	head.Annotations[workerAnnotation], _ = digest.JSON([]any{c.withoutInert(workers.Labels), c.withoutInert(workers.Annotations), workers.Spec})
+	return []corev1.PodTemplateSpec{head, workers}
 }
 
-// Workers returns the Deployment of the workers that go with a head, and the two headless Services
-// through which they find each other.
-func (c *Component) Workers(head Revision, running *Running) (*appsv1.Deployment, []*corev1.Service, error) {
-	generation := head.Template.Labels[generationLabel]
-	if running != nil && !head.Held {
-		running = nil // the head has moved on, and the workers follow it
+// number labels pods with their revision's number, which keeps the head and the workers of one
+// revision from joining those of another. KServe's templates have theirs already.
+func number(r *revision.Revision, pods ...*corev1.PodTemplateSpec) {
+	for _, pod := range pods {
+		if !r.IsInherited() {
+			pod.Labels[revision.NumberLabel] = strconv.FormatInt(r.Number, 10)
+		}
 	}
-	revision, err := c.labelled(c.standardTemplate(c.Worker.Template, c.Worker.App), running)
-	if err != nil {
-		return nil, nil, err
-	}
-	headService, workerService := c.headless("head", "-head-", c.App(), &head.Template), c.headless("worker", "-workers-", c.Worker.App, &head.Template)
-	server := podspec.Container(revision.Template.Spec.Containers, v1beta1.WorkerContainer)
+}
+
+// addWorkers adds the Deployment of the workers, and the two headless Services through which they and their head find each other.
+func (c *Component) addWorkers(o *engine.Objects, r *revision.Revision, head, workers *corev1.PodTemplateSpec) error {
+	number(r, head, workers)
+	headService, workerService := c.headless("head", "-head-", c.App(), head), c.headless("worker", "-workers-", c.workerApp(), head)
+	server := podspec.Container(workers.Spec.Containers, v1beta1.WorkerContainer)
 	if server == nil || podspec.EnvVar(server, nodesVariable) == nil {
-		return nil, nil, failure.Stall(ReasonInvalidSpec, "Deployment %s has no %s with the variable %s; give the annotation %s a new value to replace its pods",
-			c.Worker.Name, v1beta1.WorkerContainer, nodesVariable, v1beta1.ReleaseAnnotation)
+		return failure.Stall(ReasonInvalidSpec, "Deployment %s has no %s with the variable %s; give the annotation %s a new value to replace its pods",
+			c.workerName(), v1beta1.WorkerContainer, nodesVariable, v1beta1.ReleaseAnnotation)
 	}
-	if !revision.IsInherited() {
-		revision.Template.Labels[generationLabel] = generation
+	if !r.IsInherited() {
 		podspec.SetEnv(server, corev1.EnvVar{Name: "HEAD_SVC", Value: headService.Name}, corev1.EnvVar{Name: "WORKER_SVC", Value: workerService.Name})
 	}
 
 	// The count is read back from the template, since that may be a held one.
 	var nodes int32
 	if _, err := fmt.Sscan(podspec.EnvVar(server, nodesVariable).Value, &nodes); err != nil {
-		return nil, nil, err
+		return err
 	}
-	d := c.Deployment(revision, new(nodes-1))
-	d.Name, d.Labels[AppLabel], d.Spec.Selector.MatchLabels[AppLabel] = c.Worker.Name, c.Worker.App, c.Worker.App
+	d := c.deployment(*workers, new(nodes-1))
+	d.Name, d.Labels[AppLabel], d.Spec.Selector.MatchLabels[AppLabel] = c.workerName(), c.workerApp(), c.workerApp()
 	if d.Spec.Strategy.RollingUpdate != nil {
 		// A new head serves only once all of its workers are up.
 		d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString("100%")), MaxUnavailable: new(intstr.FromString("0%"))}
 	}
-	return d, []*corev1.Service{headService, workerService}, nil
+	o.First, o.Workers = append(o.First, headService, workerService), d
+	return nil
 }
 
 func (c *Component) headless(role, infix, app string, head *corev1.PodTemplateSpec) *corev1.Service {
-	generation := head.Labels[generationLabel]
+	generation := head.Labels[revision.NumberLabel]
 	s := &corev1.Service{ObjectMeta: c.metaOf(head), Spec: corev1.ServiceSpec{
 		ClusterIP:                corev1.ClusterIPNone,
 		PublishNotReadyAddresses: true,
-		Selector:                 map[string]string{AppLabel: app, generationLabel: generation},
+		Selector:                 map[string]string{AppLabel: app, revision.NumberLabel: generation},
 	}}
-	s.Name, s.Labels["multinode/role"] = names.Label(c.Plan.Service.Name, infix+generation), role
+	s.Name, s.Labels["multinode/role"] = names.Label(c.Resolved.Service.Name, infix+generation), role
 	return s
 }

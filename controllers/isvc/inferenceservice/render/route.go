@@ -14,14 +14,14 @@ import (
 const routeTimeoutAnnotation = "haproxy.router.openshift.io/timeout"
 
 // Routes returns an OpenShift Route for each of the service's hosts and each component.
-func (p *Plan) Routes(hosts Hosts, services Services) (routes []*thirdparty.Route) {
+func (res *Resolved) Routes(hosts Hosts, services Services) (routes []*thirdparty.Route) {
 	add := func(name, host string, to *Component) {
-		route := &thirdparty.Route{ObjectMeta: p.routeMeta(name, p.withhold(p.labels), p.propagated()), Spec: thirdparty.RouteSpec{
+		route := &thirdparty.Route{ObjectMeta: res.routeMeta(name, res.withhold(res.labels), res.propagated()), Spec: thirdparty.RouteSpec{
 			Host: host,
 			To:   thirdparty.RouteTarget{Kind: "Service", Name: to.Meta.Name},
 			Port: routePort(services[to.Type]),
 		}}
-		if p.Settings.Ingress.URLScheme == "https" {
+		if res.Settings.Ingress.URLScheme == "https" {
 			route.Spec.TLS = &thirdparty.RouteTLS{Termination: "edge", Insecure: "Redirect"}
 		}
 		if to.TimeoutSeconds != nil || (to.wakeSeconds() > 0 && route.Annotations[routeTimeoutAnnotation] == "") {
@@ -30,13 +30,13 @@ func (p *Plan) Routes(hosts Hosts, services Services) (routes []*thirdparty.Rout
 		routes = append(routes, route)
 	}
 	for i, host := range hosts.Service {
-		name := p.Service.Name
+		name := res.Service.Name
 		if i > 0 {
 			name = names.Label(name, fmt.Sprintf("-domain-%d", i))
 		}
-		add(name, host, p.Entry())
+		add(name, host, res.Entry())
 	}
-	for _, c := range p.Components {
+	for _, c := range res.Components {
 		if host := hosts.Components[c.Type]; host != "" {
 			add(c.Meta.Name, host, c)
 		}

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/berth-serving/berth/internal/contract/sidecarapi"
-	"github.com/berth-serving/berth/internal/serving/modelpod"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 const (
@@ -18,11 +19,8 @@ const (
 	h2c         = "kubernetes.io/h2c"
 )
 
-// SidecarPort is the target of a Service whose requests are logged or batched.
-var SidecarPort = intstr.FromInt32(sidecarapi.Port)
-
-// Service returns the Service in front of the pods of the given template.
-func (c *Component) Service(template *corev1.PodTemplateSpec) *corev1.Service {
+// service returns the Service in front of the pods of the given template.
+func (c *Component) service(template *corev1.PodTemplateSpec) *corev1.Service {
 	s := &corev1.Service{
 		ObjectMeta: c.metaOf(template),
 		Spec:       corev1.ServiceSpec{Selector: c.selector(), Ports: c.servicePorts(template.Spec.Containers)},
@@ -31,11 +29,9 @@ func (c *Component) Service(template *corev1.PodTemplateSpec) *corev1.Service {
 		// A Service with no ready pod would fall back on those that are terminating.
 		s.Spec.Selector[modelpod.TemplateLabel] = template.Labels[modelpod.TemplateLabel]
 	}
-	if c.Sidecar().Proxies() {
-		s.Spec.Ports[0].TargetPort = SidecarPort
-	}
-	if c.Plan.Settings.Service.Headless {
-		s.Spec.ClusterIP = corev1.ClusterIPNone
+	// A container of the owner's that has the sidecar's name must do its work.
+	if modelpod.IsProxied(template) || (c.Sidecar().Proxies() && podspec.Container(c.Pod.Containers, sidecarapi.Container) != nil) {
+		s.Spec.Ports[0].TargetPort = intstr.FromInt32(sidecarapi.Port)
 	}
 	return s
 }
@@ -72,7 +68,7 @@ func (c *Component) servicePorts(containers []corev1.Container) (ports []corev1.
 func (c *Component) ClusterURL(s *corev1.Service) string {
 	if s.Spec.ClusterIP == corev1.ClusterIPNone {
 		// A headless Service maps no ports.
-		return fmt.Sprintf("http://%s:%s", c.Plan.ClusterHost(s.Name), &s.Spec.Ports[0].TargetPort)
+		return fmt.Sprintf("http://%s:%s", c.Resolved.ClusterHost(s.Name), &s.Spec.Ports[0].TargetPort)
 	}
-	return "http://" + c.Plan.ClusterHost(s.Name)
+	return "http://" + c.Resolved.ClusterHost(s.Name)
 }

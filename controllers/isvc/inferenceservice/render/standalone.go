@@ -15,15 +15,15 @@ import (
 // and have that in the label ownerLabel. It holds no model, so new defaults roll out at once.
 func Standalone(part manifest.Part, ownerLabel string, mode v1beta1.DeploymentMode, cfg *settings.Settings) *Component {
 	svc := part.Service()
-	c := &Component{Part: part, Plan: &Plan{Service: svc, Settings: cfg, Mode: mode}, ownerLabel: ownerLabel}
-	c.Plan.labels = without(svc.Labels, []string{v1beta1.ServiceLabel})
-	c.Plan.Components = []*Component{c}
-	c.Meta = metav1.ObjectMeta{Name: svc.Name, Namespace: svc.Namespace, Labels: merged(c.Plan.labels, c.identity()), Annotations: c.Plan.propagated()}
-	c.Bare = corev1.PodTemplateSpec{
+	c := &Component{Part: part, Resolved: &Resolved{Service: svc, Settings: cfg, Mode: mode}, ownerLabel: ownerLabel}
+	c.Resolved.labels = without(svc.Labels, []string{v1beta1.ServiceLabel})
+	c.Resolved.Components = []*Component{c}
+	c.Meta = metav1.ObjectMeta{Name: svc.Name, Namespace: svc.Namespace, Labels: merged(c.Resolved.labels, c.identity()), Annotations: c.Resolved.propagated()}
+	c.BaseTemplate = corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: merged(c.Meta.Labels, part.Labels), Annotations: maps.Clone(c.Meta.Annotations)},
 		Spec:       *part.Pod,
 	}
-	c.Template = c.Bare
+	c.Template = c.BaseTemplate
 	return c
 }
 
@@ -37,7 +37,7 @@ func (c *Component) identityKeys() []string {
 
 func (c *Component) identity() map[string]string {
 	if c.ownerLabel != "" {
-		return map[string]string{c.ownerLabel: c.Plan.Service.Name}
+		return map[string]string{c.ownerLabel: c.Resolved.Service.Name}
 	}
-	return map[string]string{v1beta1.ServiceLabel: c.Plan.Service.Name, v1beta1.ComponentLabel: string(c.Type)}
+	return map[string]string{v1beta1.ServiceLabel: c.Resolved.Service.Name, v1beta1.ComponentLabel: string(c.Type)}
 }

@@ -1,149 +1,11 @@
-HTTPRoute:
-  metadata:
-    labels:
-      app.kubernetes.io/component: llminferenceservice-router
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-    name: m-kserve-route
-    namespace: ns
-  spec:
-    parentRefs:
-    - group: gateway.networking.k8s.io
-      kind: Gateway
-      name: own
-      namespace: ns
-      sectionName: https
-    rules:
-    - backendRefs:
-      - group: ""
-        kind: Service
-        name: m-kserve-workload-svc
-        port: 8000
-        weight: 1
-      filters:
-      - type: URLRewrite
-        urlRewrite:
-          path:
-            replacePrefixMatch: /v1/completions
-            type: ReplacePrefixMatch
-      matches:
-      - path:
-          type: PathPrefix
-          value: /ns/m/v1/completions
-      timeouts:
-        backendRequest: 0s
-        request: 0s
-    - backendRefs:
-      - group: ""
-        kind: Service
-        name: m-kserve-workload-svc
-        port: 8000
-        weight: 1
-      filters:
-      - type: URLRewrite
-        urlRewrite:
-          path:
-            replacePrefixMatch: /v1/chat/completions
-            type: ReplacePrefixMatch
-      matches:
-      - path:
-          type: PathPrefix
-          value: /ns/m/v1/chat/completions
-      timeouts:
-        backendRequest: 0s
-        request: 0s
-    - backendRefs:
-      - group: ""
-        kind: Service
-        name: m-kserve-workload-svc
-        port: 8000
-        weight: 1
-      filters:
-      - type: URLRewrite
-        urlRewrite:
-          path:
-            replacePrefixMatch: /v1/responses
-            type: ReplacePrefixMatch
-      matches:
-      - path:
-          type: PathPrefix
-          value: /ns/m/v1/responses
-      timeouts:
-        backendRequest: 0s
-        request: 0s
-    - backendRefs:
-      - group: ""
-        kind: Service
-        name: m-kserve-workload-svc
-        port: 8000
-        weight: 1
-      filters:
-      - type: URLRewrite
-        urlRewrite:
-          path:
-            replacePrefixMatch: /
-            type: ReplacePrefixMatch
-      matches:
-      - path:
-          type: PathPrefix
-          value: /ns/m
-      timeouts:
-        backendRequest: 0s
-        request: 0s
-  status:
-    parents: null
-PodMonitor:
-  podMetricsEndpoints:
-  - path: /metrics
-    relabelings:
-    - action: keep
-      regex: "8000"
-      sourceLabels:
-      - __meta_kubernetes_pod_container_port_number
-    - sourceLabels:
-      - __meta_kubernetes_pod_label_llm_d_ai_role
-      targetLabel: llm_isvc_role
-    - replacement: m
-      targetLabel: llm_isvc_name
-    scheme: http
-  selector:
-    matchLabels:
-      app.kubernetes.io/part-of: llminferenceservice
-      berth.serving.kserve.io/llminferenceservice: m
-      kserve.io/component: workload
-Service:
-  metadata:
-    labels:
-      app.kubernetes.io/component: llminferenceservice-workload
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-      inference.optimization/acceleratorName: H100
-    name: m-kserve-workload-svc
-    namespace: ns
-  spec:
-    ports:
-    - appProtocol: https
-      name: https
-      port: 8000
-      protocol: TCP
-      targetPort: 8000
-    - appProtocol: http
-      name: http
-      port: 80
-      protocol: TCP
-      targetPort: 8000
-    selector:
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-      kserve.io/component: workload
-  status:
-    loadBalancer: {}
-m-kserve:
+Deployment m-kserve:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/owner-hash: 1:e486012a522eb942
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: 2a6fe8f35245e454
+      berth.serving.kserve.io/template-namespace: ns
     labels:
       app.kubernetes.io/component: llminferenceservice-workload
       app.kubernetes.io/name: m
@@ -167,7 +29,7 @@ m-kserve:
           app.kubernetes.io/name: m
           app.kubernetes.io/part-of: llminferenceservice
           berth.serving.kserve.io/llminferenceservice: m
-          berth.serving.kserve.io/template: ac0e6cc00c12e2fa
+          berth.serving.kserve.io/template: 2a6fe8f35245e454
           inference.optimization/acceleratorName: H100
           kserve.io/component: workload
           llm-d.ai/role: both
@@ -205,6 +67,10 @@ m-kserve:
             value: /models
           image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           livenessProbe:
             failureThreshold: 3
             httpGet:
@@ -344,24 +210,102 @@ m-kserve:
           persistentVolumeClaim:
             claimName: adapters
   status: {}
-m-kserve grants: null
-m-kserve scaling:
-- metadata:
+HTTPRoute:
+  metadata:
     labels:
-      app.kubernetes.io/component: llminferenceservice-workload
+      app.kubernetes.io/component: llminferenceservice-router
       app.kubernetes.io/name: m
       app.kubernetes.io/part-of: llminferenceservice
-      inference.optimization/acceleratorName: H100
-    name: m-kserve-va
+    name: m-kserve-route
     namespace: ns
   spec:
-    maxReplicas: 4
-    minReplicas: 1
-    modelID: acme/tiny
-    scaleTargetRef:
-      kind: ""
-      name: m-kserve
-- metadata:
+    parentRefs:
+    - group: gateway.networking.k8s.io
+      kind: Gateway
+      name: own
+      namespace: ns
+      sectionName: https
+    rules:
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/completions
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m/v1/completions
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/chat/completions
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m/v1/chat/completions
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/responses
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m/v1/responses
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+  status:
+    parents: null
+HorizontalPodAutoscaler m-kserve-hpa:
+  metadata:
     labels:
       app.kubernetes.io/component: llminferenceservice-workload
       app.kubernetes.io/name: m
@@ -384,8 +328,73 @@ m-kserve scaling:
       type: External
     minReplicas: 1
     scaleTargetRef:
-      kind: ""
+      apiVersion: apps/v1
+      kind: Deployment
       name: m-kserve
   status:
     currentMetrics: null
     desiredReplicas: 0
+PodMonitor:
+  namespaceSelector: {}
+  podMetricsEndpoints:
+  - path: /metrics
+    relabelings:
+    - action: keep
+      regex: "8000"
+      sourceLabels:
+      - __meta_kubernetes_pod_container_port_number
+    - sourceLabels:
+      - __meta_kubernetes_pod_label_llm_d_ai_role
+      targetLabel: llm_isvc_role
+    - replacement: m
+      targetLabel: llm_isvc_name
+    scheme: http
+  selector:
+    matchLabels:
+      app.kubernetes.io/part-of: llminferenceservice
+      berth.serving.kserve.io/llminferenceservice: m
+      kserve.io/component: workload
+Service m-kserve-workload-svc:
+  metadata:
+    labels:
+      app.kubernetes.io/component: llminferenceservice-workload
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+      inference.optimization/acceleratorName: H100
+    name: m-kserve-workload-svc
+    namespace: ns
+  spec:
+    ports:
+    - appProtocol: https
+      name: https
+      port: 8000
+      protocol: TCP
+      targetPort: 8000
+    - appProtocol: http
+      name: http
+      port: 80
+      protocol: TCP
+      targetPort: 8000
+    selector:
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+      kserve.io/component: workload
+  status:
+    loadBalancer: {}
+VariantAutoscaling m-kserve-va:
+  metadata:
+    labels:
+      app.kubernetes.io/component: llminferenceservice-workload
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+      inference.optimization/acceleratorName: H100
+    name: m-kserve-va
+    namespace: ns
+  spec:
+    maxReplicas: 4
+    minReplicas: 1
+    modelID: acme/tiny
+    scaleTargetRef:
+      apiVersion: apps/v1
+      kind: Deployment
+      name: m-kserve

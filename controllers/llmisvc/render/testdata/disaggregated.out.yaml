@@ -1,148 +1,12 @@
-HTTPRoute:
-  metadata:
-    labels:
-      app.kubernetes.io/component: llminferenceservice-router
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-    name: m-kserve-route
-    namespace: ns
-  spec:
-    parentRefs:
-    - group: gateway.networking.k8s.io
-      kind: Gateway
-      name: kserve-ingress-gateway
-      namespace: kserve
-    rules:
-    - backendRefs:
-      - group: inference.networking.x-k8s.io
-        kind: InferencePool
-        name: m-inference-pool
-        port: 8000
-        weight: 1
-      filters:
-      - type: URLRewrite
-        urlRewrite:
-          path:
-            replacePrefixMatch: /v1/completions
-            type: ReplacePrefixMatch
-      matches:
-      - path:
-          type: PathPrefix
-          value: /ns/m/v1/completions
-      timeouts:
-        backendRequest: 0s
-        request: 0s
-    - backendRefs:
-      - group: inference.networking.x-k8s.io
-        kind: InferencePool
-        name: m-inference-pool
-        port: 8000
-        weight: 1
-      filters:
-      - type: URLRewrite
-        urlRewrite:
-          path:
-            replacePrefixMatch: /v1/chat/completions
-            type: ReplacePrefixMatch
-      matches:
-      - path:
-          type: PathPrefix
-          value: /ns/m/v1/chat/completions
-      timeouts:
-        backendRequest: 0s
-        request: 0s
-    - backendRefs:
-      - group: inference.networking.x-k8s.io
-        kind: InferencePool
-        name: m-inference-pool
-        port: 8000
-        weight: 1
-      filters:
-      - type: URLRewrite
-        urlRewrite:
-          path:
-            replacePrefixMatch: /v1/responses
-            type: ReplacePrefixMatch
-      matches:
-      - path:
-          type: PathPrefix
-          value: /ns/m/v1/responses
-      timeouts:
-        backendRequest: 0s
-        request: 0s
-    - backendRefs:
-      - group: ""
-        kind: Service
-        name: m-kserve-workload-svc
-        port: 8000
-        weight: 1
-      filters:
-      - type: URLRewrite
-        urlRewrite:
-          path:
-            replacePrefixMatch: /
-            type: ReplacePrefixMatch
-      matches:
-      - path:
-          type: PathPrefix
-          value: /ns/m
-      timeouts:
-        backendRequest: 0s
-        request: 0s
-  status:
-    parents: null
-PodMonitor:
-  podMetricsEndpoints:
-  - path: /metrics
-    relabelings:
-    - action: keep
-      regex: "8000"
-      sourceLabels:
-      - __meta_kubernetes_pod_container_port_number
-    - sourceLabels:
-      - __meta_kubernetes_pod_label_llm_d_ai_role
-      targetLabel: llm_isvc_role
-    - replacement: m
-      targetLabel: llm_isvc_name
-    scheme: http
-  selector:
-    matchLabels:
-      app.kubernetes.io/part-of: llminferenceservice
-      berth.serving.kserve.io/llminferenceservice: m
-      kserve.io/component: workload
-Service:
-  metadata:
-    labels:
-      app.kubernetes.io/component: llminferenceservice-workload
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-    name: m-kserve-workload-svc
-    namespace: ns
-  spec:
-    ports:
-    - appProtocol: https
-      name: https
-      port: 8000
-      protocol: TCP
-      targetPort: 8000
-    - appProtocol: http
-      name: http
-      port: 80
-      protocol: TCP
-      targetPort: 8000
-    selector:
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-      kserve.io/component: workload
-  status:
-    loadBalancer: {}
-m-kserve:
+Deployment m-kserve:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/fixed-replicas: "true"
       berth.serving.kserve.io/owner-hash: 1:42c942c226c7c0ac
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: 9692eec2c8e596a7
+      berth.serving.kserve.io/template-namespace: ns
     labels:
       app.kubernetes.io/component: llminferenceservice-workload
       app.kubernetes.io/name: m
@@ -166,7 +30,7 @@ m-kserve:
           app.kubernetes.io/name: m
           app.kubernetes.io/part-of: llminferenceservice
           berth.serving.kserve.io/llminferenceservice: m
-          berth.serving.kserve.io/template: 03eb918b7b3640a1
+          berth.serving.kserve.io/template: 9692eec2c8e596a7
           kserve.io/component: workload
           llm-d.ai/role: decode
       spec:
@@ -196,6 +60,10 @@ m-kserve:
             value: /models
           image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           livenessProbe:
             failureThreshold: 3
             httpGet:
@@ -355,337 +223,15 @@ m-kserve:
         - emptyDir: {}
           name: kserve-provision-location
   status: {}
-m-kserve grants:
-- metadata:
-    labels:
-      app.kubernetes.io/component: llminferenceservice-workload
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-    name: m-kserve-role
-    namespace: ns
-  rules:
-  - apiGroups:
-    - ""
-    resources:
-    - pods
-    verbs:
-    - get
-    - list
-    - watch
-  - apiGroups:
-    - inference.networking.x-k8s.io
-    resources:
-    - inferencepools
-    verbs:
-    - get
-    - list
-    - watch
-- metadata:
-    labels:
-      app.kubernetes.io/component: llminferenceservice-workload
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-    name: m-kserve-rb
-    namespace: ns
-  roleRef:
-    apiGroup: rbac.authorization.k8s.io
-    kind: Role
-    name: m-kserve-role
-  subjects:
-  - kind: ServiceAccount
-    name: m-kserve
-    namespace: ns
-m-kserve-mn-prefill:
-  metadata:
-    annotations:
-      berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
-      berth.serving.kserve.io/owner-hash: 1:a12f51819f2f8a75
-      berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
-    labels:
-      app.kubernetes.io/component: llminferenceservice-workload-worker-prefill
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-    name: m-kserve-mn-prefill
-    namespace: ns
-  spec:
-    leaderWorkerTemplate:
-      leaderTemplate:
-        metadata:
-          labels:
-            app.kubernetes.io/component: llminferenceservice-workload-leader-prefill
-            app.kubernetes.io/name: m
-            app.kubernetes.io/part-of: llminferenceservice
-            berth.serving.kserve.io/llminferenceservice: m
-            berth.serving.kserve.io/template: ae09cf901639b604
-            kserve.io/component: workload
-            llm-d.ai/role: prefill
-        spec:
-          containers:
-          - command:
-            - /bin/bash
-            - -c
-            - <the launcher, which has tests of its own>
-            - --
-            - --served-model-name
-            - m
-            - --port
-            - "8000"
-            - ""
-            - ""
-            - ""
-            - --data-parallel-size
-            - "4"
-            - --data-parallel-size-local
-            - "2"
-            - --data-parallel-rpc-port
-            - "5555"
-            - --disable-uvicorn-access-log
-            - ""
-            - ""
-            - ""
-            - ""
-            - ""
-            - --end-of-preset
-            env:
-            - name: HOME
-              value: /home
-            - name: VLLM_LOGGING_LEVEL
-              value: INFO
-            - name: HF_HUB_CACHE
-              value: /models
-            image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
-            imagePullPolicy: IfNotPresent
-            livenessProbe:
-              failureThreshold: 3
-              httpGet:
-                path: /health
-                port: 8000
-                scheme: HTTP
-              periodSeconds: 10
-              timeoutSeconds: 10
-            name: main
-            ports:
-            - containerPort: 8000
-              protocol: TCP
-            readinessProbe:
-              failureThreshold: 60
-              httpGet:
-                path: /health
-                port: 8000
-                scheme: HTTP
-              periodSeconds: 30
-              timeoutSeconds: 5
-            resources: {}
-            securityContext:
-              allowPrivilegeEscalation: false
-              capabilities:
-                drop:
-                - ALL
-              readOnlyRootFilesystem: true
-              runAsNonRoot: true
-              seccompProfile:
-                type: RuntimeDefault
-            startupProbe:
-              failureThreshold: 60
-              httpGet:
-                path: /health
-                port: 8000
-                scheme: HTTP
-              periodSeconds: 10
-            terminationMessagePath: /dev/termination-log
-            terminationMessagePolicy: FallbackToLogsOnError
-            volumeMounts:
-            - mountPath: /home
-              name: home
-            - mountPath: /tmp
-              name: tmp-dir
-            - mountPath: /dev/shm
-              name: dshm
-            - mountPath: /models
-              name: model-cache
-            - mountPath: /var/run/kserve/tls
-              name: tls-certs
-              readOnly: true
-            - mountPath: /mnt/models
-              name: kserve-provision-location
-              readOnly: true
-          initContainers:
-          - args:
-            - hf://acme/tiny
-            - /mnt/models
-            image: initializer:1
-            name: storage-initializer
-            resources:
-              limits:
-                cpu: "1"
-                memory: 1Gi
-              requests:
-                cpu: 100m
-                memory: 100Mi
-            securityContext:
-              allowPrivilegeEscalation: false
-              capabilities:
-                drop:
-                - ALL
-              runAsNonRoot: true
-              seccompProfile:
-                type: RuntimeDefault
-            terminationMessagePolicy: FallbackToLogsOnError
-            volumeMounts:
-            - mountPath: /mnt/models
-              name: kserve-provision-location
-          serviceAccountName: m-kserve-mn-prefill
-          terminationGracePeriodSeconds: 30
-          volumes:
-          - emptyDir: {}
-            name: home
-          - emptyDir: {}
-            name: tmp-dir
-          - emptyDir:
-              medium: Memory
-              sizeLimit: 8Gi
-            name: dshm
-          - emptyDir: {}
-            name: model-cache
-          - name: tls-certs
-            secret:
-              secretName: m-kserve-self-signed-certs
-          - emptyDir: {}
-            name: kserve-provision-location
-      restartPolicy: RecreateGroupOnPodRestart
-      size: 2
-      subGroupPolicy:
-        subGroupSize: 2
-      workerTemplate:
-        metadata:
-          labels:
-            app.kubernetes.io/component: llminferenceservice-workload-worker-prefill
-            app.kubernetes.io/name: m
-            app.kubernetes.io/part-of: llminferenceservice
-            berth.serving.kserve.io/llminferenceservice: m
-            berth.serving.kserve.io/template: ec1276c9df1b3e41
-        spec:
-          containers:
-          - command:
-            - /bin/bash
-            - -c
-            - <the launcher, which has tests of its own>
-            - --
-            - --served-model-name
-            - m
-            - --port
-            - "8000"
-            - ""
-            - ""
-            - ""
-            - --data-parallel-size
-            - "4"
-            - --data-parallel-size-local
-            - "2"
-            - --data-parallel-rpc-port
-            - "5555"
-            - --headless
-            - --disable-uvicorn-access-log
-            - ""
-            - ""
-            - ""
-            - ""
-            - ""
-            - --end-of-preset
-            env:
-            - name: HOME
-              value: /home
-            - name: VLLM_LOGGING_LEVEL
-              value: INFO
-            - name: HF_HUB_CACHE
-              value: /models
-            image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
-            imagePullPolicy: IfNotPresent
-            name: main
-            ports:
-            - containerPort: 8000
-              protocol: TCP
-            resources: {}
-            securityContext:
-              allowPrivilegeEscalation: false
-              capabilities:
-                drop:
-                - ALL
-              readOnlyRootFilesystem: true
-              runAsNonRoot: true
-              seccompProfile:
-                type: RuntimeDefault
-            terminationMessagePath: /dev/termination-log
-            terminationMessagePolicy: FallbackToLogsOnError
-            volumeMounts:
-            - mountPath: /home
-              name: home
-            - mountPath: /tmp
-              name: tmp-dir
-            - mountPath: /dev/shm
-              name: dshm
-            - mountPath: /models
-              name: model-cache
-            - mountPath: /var/run/kserve/tls
-              name: tls-certs
-              readOnly: true
-            - mountPath: /mnt/models
-              name: kserve-provision-location
-              readOnly: true
-          initContainers:
-          - args:
-            - hf://acme/tiny
-            - /mnt/models
-            image: initializer:1
-            name: storage-initializer
-            resources:
-              limits:
-                cpu: "1"
-                memory: 1Gi
-              requests:
-                cpu: 100m
-                memory: 100Mi
-            securityContext:
-              allowPrivilegeEscalation: false
-              capabilities:
-                drop:
-                - ALL
-              runAsNonRoot: true
-              seccompProfile:
-                type: RuntimeDefault
-            terminationMessagePolicy: FallbackToLogsOnError
-            volumeMounts:
-            - mountPath: /mnt/models
-              name: kserve-provision-location
-          serviceAccountName: m-kserve-mn-prefill
-          terminationGracePeriodSeconds: 30
-          volumes:
-          - emptyDir: {}
-            name: home
-          - emptyDir: {}
-            name: tmp-dir
-          - emptyDir:
-              medium: Memory
-              sizeLimit: 8Gi
-            name: dshm
-          - emptyDir: {}
-            name: model-cache
-          - name: tls-certs
-            secret:
-              secretName: m-kserve-self-signed-certs
-          - emptyDir: {}
-            name: kserve-provision-location
-    rolloutStrategy:
-      type: RollingUpdate
-    startupPolicy: LeaderCreated
-m-kserve-mn-prefill grants: null
-m-kserve-router-scheduler:
+Deployment m-kserve-router-scheduler:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 2:e10808d43975dc40
       berth.serving.kserve.io/fixed-replicas: "true"
       berth.serving.kserve.io/owner-hash: 2:2cdc59a8f5624f41
       berth.serving.kserve.io/runtime-hash: 2:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: 2efaaab25923d603
+      berth.serving.kserve.io/template-namespace: ns
     labels:
       app.kubernetes.io/component: llminferenceservice-router-scheduler
       app.kubernetes.io/name: m
@@ -914,8 +460,415 @@ m-kserve-router-scheduler:
         - emptyDir: {}
           name: kserve-provision-location
   status: {}
-m-kserve-router-scheduler grants:
-- metadata:
+HTTPRoute:
+  metadata:
+    labels:
+      app.kubernetes.io/component: llminferenceservice-router
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+    name: m-kserve-route
+    namespace: ns
+  spec:
+    parentRefs:
+    - group: gateway.networking.k8s.io
+      kind: Gateway
+      name: kserve-ingress-gateway
+      namespace: kserve
+    rules:
+    - backendRefs:
+      - group: inference.networking.x-k8s.io
+        kind: InferencePool
+        name: m-inference-pool
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/completions
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m/v1/completions
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: inference.networking.x-k8s.io
+        kind: InferencePool
+        name: m-inference-pool
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/chat/completions
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m/v1/chat/completions
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: inference.networking.x-k8s.io
+        kind: InferencePool
+        name: m-inference-pool
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/responses
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m/v1/responses
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+  status:
+    parents: null
+LeaderWorkerSet m-kserve-mn-prefill:
+  metadata:
+    annotations:
+      berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
+      berth.serving.kserve.io/owner-hash: 1:a12f51819f2f8a75
+      berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: a01529eb731e5b79,cb46e2965579656a
+      berth.serving.kserve.io/template-namespace: ns
+    labels:
+      app.kubernetes.io/component: llminferenceservice-workload-worker-prefill
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+    name: m-kserve-mn-prefill
+    namespace: ns
+  spec:
+    leaderWorkerTemplate:
+      leaderTemplate:
+        metadata:
+          labels:
+            app.kubernetes.io/component: llminferenceservice-workload-leader-prefill
+            app.kubernetes.io/name: m
+            app.kubernetes.io/part-of: llminferenceservice
+            berth.serving.kserve.io/llminferenceservice: m
+            berth.serving.kserve.io/template: a01529eb731e5b79
+            kserve.io/component: workload
+            llm-d.ai/role: prefill
+        spec:
+          containers:
+          - command:
+            - /bin/bash
+            - -c
+            - <the launcher, which has tests of its own>
+            - --
+            - --served-model-name
+            - m
+            - --port
+            - "8000"
+            - ""
+            - ""
+            - ""
+            - --data-parallel-size
+            - "4"
+            - --data-parallel-size-local
+            - "2"
+            - --data-parallel-rpc-port
+            - "5555"
+            - --disable-uvicorn-access-log
+            - ""
+            - ""
+            - ""
+            - ""
+            - ""
+            - --end-of-preset
+            env:
+            - name: HOME
+              value: /home
+            - name: VLLM_LOGGING_LEVEL
+              value: INFO
+            - name: HF_HUB_CACHE
+              value: /models
+            image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+            imagePullPolicy: IfNotPresent
+            lifecycle:
+              preStop:
+                sleep:
+                  seconds: 5
+            livenessProbe:
+              failureThreshold: 3
+              httpGet:
+                path: /health
+                port: 8000
+                scheme: HTTP
+              periodSeconds: 10
+              timeoutSeconds: 10
+            name: main
+            ports:
+            - containerPort: 8000
+              protocol: TCP
+            readinessProbe:
+              failureThreshold: 60
+              httpGet:
+                path: /health
+                port: 8000
+                scheme: HTTP
+              periodSeconds: 30
+              timeoutSeconds: 5
+            resources: {}
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+              readOnlyRootFilesystem: true
+              runAsNonRoot: true
+              seccompProfile:
+                type: RuntimeDefault
+            startupProbe:
+              failureThreshold: 60
+              httpGet:
+                path: /health
+                port: 8000
+                scheme: HTTP
+              periodSeconds: 10
+            terminationMessagePath: /dev/termination-log
+            terminationMessagePolicy: FallbackToLogsOnError
+            volumeMounts:
+            - mountPath: /home
+              name: home
+            - mountPath: /tmp
+              name: tmp-dir
+            - mountPath: /dev/shm
+              name: dshm
+            - mountPath: /models
+              name: model-cache
+            - mountPath: /var/run/kserve/tls
+              name: tls-certs
+              readOnly: true
+            - mountPath: /mnt/models
+              name: kserve-provision-location
+              readOnly: true
+          initContainers:
+          - args:
+            - hf://acme/tiny
+            - /mnt/models
+            image: initializer:1
+            name: storage-initializer
+            resources:
+              limits:
+                cpu: "1"
+                memory: 1Gi
+              requests:
+                cpu: 100m
+                memory: 100Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+              runAsNonRoot: true
+              seccompProfile:
+                type: RuntimeDefault
+            terminationMessagePolicy: FallbackToLogsOnError
+            volumeMounts:
+            - mountPath: /mnt/models
+              name: kserve-provision-location
+          serviceAccountName: m-kserve-mn-prefill
+          terminationGracePeriodSeconds: 30
+          volumes:
+          - emptyDir: {}
+            name: home
+          - emptyDir: {}
+            name: tmp-dir
+          - emptyDir:
+              medium: Memory
+              sizeLimit: 8Gi
+            name: dshm
+          - emptyDir: {}
+            name: model-cache
+          - name: tls-certs
+            secret:
+              secretName: m-kserve-self-signed-certs
+          - emptyDir: {}
+            name: kserve-provision-location
+      restartPolicy: RecreateGroupOnPodRestart
+      size: 2
+      subGroupPolicy:
+        subGroupSize: 2
+      workerTemplate:
+        metadata:
+          labels:
+            app.kubernetes.io/component: llminferenceservice-workload-worker-prefill
+            app.kubernetes.io/name: m
+            app.kubernetes.io/part-of: llminferenceservice
+            berth.serving.kserve.io/llminferenceservice: m
+            berth.serving.kserve.io/template: cb46e2965579656a
+        spec:
+          containers:
+          - command:
+            - /bin/bash
+            - -c
+            - <the launcher, which has tests of its own>
+            - --
+            - --served-model-name
+            - m
+            - --port
+            - "8000"
+            - ""
+            - ""
+            - ""
+            - --data-parallel-size
+            - "4"
+            - --data-parallel-size-local
+            - "2"
+            - --data-parallel-rpc-port
+            - "5555"
+            - --headless
+            - --disable-uvicorn-access-log
+            - ""
+            - ""
+            - ""
+            - ""
+            - ""
+            - --end-of-preset
+            env:
+            - name: HOME
+              value: /home
+            - name: VLLM_LOGGING_LEVEL
+              value: INFO
+            - name: HF_HUB_CACHE
+              value: /models
+            image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+            imagePullPolicy: IfNotPresent
+            lifecycle:
+              preStop:
+                sleep:
+                  seconds: 5
+            name: main
+            ports:
+            - containerPort: 8000
+              protocol: TCP
+            resources: {}
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+              readOnlyRootFilesystem: true
+              runAsNonRoot: true
+              seccompProfile:
+                type: RuntimeDefault
+            terminationMessagePath: /dev/termination-log
+            terminationMessagePolicy: FallbackToLogsOnError
+            volumeMounts:
+            - mountPath: /home
+              name: home
+            - mountPath: /tmp
+              name: tmp-dir
+            - mountPath: /dev/shm
+              name: dshm
+            - mountPath: /models
+              name: model-cache
+            - mountPath: /var/run/kserve/tls
+              name: tls-certs
+              readOnly: true
+            - mountPath: /mnt/models
+              name: kserve-provision-location
+              readOnly: true
+          initContainers:
+          - args:
+            - hf://acme/tiny
+            - /mnt/models
+            image: initializer:1
+            name: storage-initializer
+            resources:
+              limits:
+                cpu: "1"
+                memory: 1Gi
+              requests:
+                cpu: 100m
+                memory: 100Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+              runAsNonRoot: true
+              seccompProfile:
+                type: RuntimeDefault
+            terminationMessagePolicy: FallbackToLogsOnError
+            volumeMounts:
+            - mountPath: /mnt/models
+              name: kserve-provision-location
+          serviceAccountName: m-kserve-mn-prefill
+          terminationGracePeriodSeconds: 30
+          volumes:
+          - emptyDir: {}
+            name: home
+          - emptyDir: {}
+            name: tmp-dir
+          - emptyDir:
+              medium: Memory
+              sizeLimit: 8Gi
+            name: dshm
+          - emptyDir: {}
+            name: model-cache
+          - name: tls-certs
+            secret:
+              secretName: m-kserve-self-signed-certs
+          - emptyDir: {}
+            name: kserve-provision-location
+    rolloutStrategy:
+      type: RollingUpdate
+    startupPolicy: LeaderCreated
+  status: {}
+PodMonitor:
+  namespaceSelector: {}
+  podMetricsEndpoints:
+  - path: /metrics
+    relabelings:
+    - action: keep
+      regex: "8000"
+      sourceLabels:
+      - __meta_kubernetes_pod_container_port_number
+    - sourceLabels:
+      - __meta_kubernetes_pod_label_llm_d_ai_role
+      targetLabel: llm_isvc_role
+    - replacement: m
+      targetLabel: llm_isvc_name
+    scheme: http
+  selector:
+    matchLabels:
+      app.kubernetes.io/part-of: llminferenceservice
+      berth.serving.kserve.io/llminferenceservice: m
+      kserve.io/component: workload
+Role m-epp-role:
+  metadata:
     labels:
       app.kubernetes.io/component: llminferenceservice-router-scheduler
       app.kubernetes.io/name: m
@@ -974,7 +927,33 @@ m-kserve-router-scheduler grants:
     verbs:
     - get
     - update
-- metadata:
+Role m-kserve-role:
+  metadata:
+    labels:
+      app.kubernetes.io/component: llminferenceservice-workload
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+    name: m-kserve-role
+    namespace: ns
+  rules:
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - inference.networking.x-k8s.io
+    resources:
+    - inferencepools
+    verbs:
+    - get
+    - list
+    - watch
+RoleBinding m-epp-rb:
+  metadata:
     labels:
       app.kubernetes.io/component: llminferenceservice-router-scheduler
       app.kubernetes.io/name: m
@@ -989,29 +968,83 @@ m-kserve-router-scheduler grants:
   - kind: ServiceAccount
     name: m-epp-sa
     namespace: ns
+RoleBinding m-kserve-rb:
+  metadata:
+    labels:
+      app.kubernetes.io/component: llminferenceservice-workload
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+    name: m-kserve-rb
+    namespace: ns
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: Role
+    name: m-kserve-role
+  subjects:
+  - kind: ServiceAccount
+    name: m-kserve
+    namespace: ns
+Service m-epp-service:
+  metadata:
+    labels:
+      app.kubernetes.io/component: llminferenceservice-router-scheduler
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+    name: m-epp-service
+    namespace: ns
+  spec:
+    ports:
+    - name: grpc
+      port: 9002
+      protocol: TCP
+      targetPort: grpc
+    - name: grpc-health
+      port: 9003
+      protocol: TCP
+      targetPort: grpc-health
+    - name: metrics
+      port: 9090
+      protocol: TCP
+      targetPort: metrics
+    - name: zmq
+      port: 5557
+      protocol: TCP
+      targetPort: zmq
+    selector:
+      app.kubernetes.io/component: llminferenceservice-router-scheduler
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+  status:
+    loadBalancer: {}
+Service m-kserve-workload-svc:
+  metadata:
+    labels:
+      app.kubernetes.io/component: llminferenceservice-workload
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+    name: m-kserve-workload-svc
+    namespace: ns
+  spec:
+    ports:
+    - appProtocol: https
+      name: https
+      port: 8000
+      protocol: TCP
+      targetPort: 8000
+    - appProtocol: http
+      name: http
+      port: 80
+      protocol: TCP
+      targetPort: 8000
+    selector:
+      app.kubernetes.io/name: m
+      app.kubernetes.io/part-of: llminferenceservice
+      kserve.io/component: workload
+      llm-d.ai/role: decode
+  status:
+    loadBalancer: {}
 picker:
-- ports:
-  - name: grpc
-    port: 9002
-    protocol: TCP
-    targetPort: grpc
-  - name: grpc-health
-    port: 9003
-    protocol: TCP
-    targetPort: grpc-health
-  - name: metrics
-    port: 9090
-    protocol: TCP
-    targetPort: metrics
-  - name: zmq
-    port: 5557
-    protocol: TCP
-    targetPort: zmq
-  selector:
-    app.kubernetes.io/component: llminferenceservice-router-scheduler
-    app.kubernetes.io/name: m
-    app.kubernetes.io/part-of: llminferenceservice
-- metadata:
+  metadata:
     labels:
       app.kubernetes.io/component: llminferenceservice-router-scheduler
       app.kubernetes.io/name: m

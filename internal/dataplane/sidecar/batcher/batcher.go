@@ -43,8 +43,8 @@ type Batcher struct {
 	open map[key]*batch
 }
 
-// A key holds what requests must share to be one request: the model, the caller's credentials, and
-// the fields beside the instances.
+// A key holds what requests must have in common to be batched: the model, the caller's credentials, and
+// all fields other than the instances.
 type key struct {
 	uri, authorization, cookie string
 	fields                     [sha256.Size]byte
@@ -130,7 +130,7 @@ func (b *Batcher) join(k key, c *call) {
 		b.open[k] = open
 	}
 	open.calls, open.rows, open.bytes = append(open.calls, c), open.rows+c.rows, open.bytes+c.bytes
-	// A batch that took most of the budget would wait for requests that cannot come in.
+	// Send a batch before it takes most of the budget, since the requests that it waits for would then find no memory.
 	if open.rows >= b.cfg.MaxSize || open.bytes >= min(b.cfg.MaxBody, b.cfg.Budget.Size()/4) {
 		b.dispatch(k, open)
 	}

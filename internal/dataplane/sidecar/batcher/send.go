@@ -60,7 +60,7 @@ func concatenate(pieces []string) (text io.Reader, length int64) {
 	return struct{ io.Reader }{io.MultiReader(readers...)}, length
 }
 
-// mayBeOneCall are the statuses with which servers refuse one bad instance, or a batch too large for them.
+// mayBeOneCall are the statuses that may be the fault of one call in a batch, or of the batch's size.
 var mayBeOneCall = []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusInternalServerError}
 
 // send gives each call its result, and keeps the reply's memory until all have written theirs.
@@ -77,7 +77,7 @@ func (b *Batcher) send(calls []*call) {
 			writing.Add(1)
 			c.result <- result{status: http.StatusOK, batchID: id, predictions: parts[i], written: writing.Done}
 		case len(calls) > 1 && slices.Contains(mayBeOneCall, failure.status):
-			// Alone, nobody fails for another's input, or reads it in the error.
+			// Retry each call on its own, so that no caller fails because of another's input, or sees that input in the error.
 			go b.send([]*call{c})
 		default:
 			c.result <- failure

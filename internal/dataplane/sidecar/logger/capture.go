@@ -127,7 +127,7 @@ type capture struct {
 
 	mu   sync.Mutex
 	data []byte
-	// dropped, if not empty, is the outcome that ended the keeping.
+	// dropped, if not empty, is the reason why the body is no longer being kept.
 	dropped string
 }
 

@@ -59,7 +59,7 @@ func post(ctx context.Context, client *http.Client, address string, header http.
 	var last error
 	err = retry.Do(ctx, func() error {
 		req := &http.Request{Method: http.MethodPost, URL: u, Header: header}
-		resp, last = remote.Do(client, remote.WithBody(req.WithContext(ctx), body), blameTheEvent) //nolint:bodyclose // The caller closes it.
+		resp, last = remote.Do(client, remote.WithBody(req.WithContext(ctx), body), noRetryOn500) //nolint:bodyclose // The caller closes it.
 		return last
 	})
 	if err != nil {
@@ -68,8 +68,8 @@ func post(ctx context.Context, client *http.Client, address string, header http.
 	return resp, nil
 }
 
-// blameTheEvent gives up at a 500. If the event is the cause, its retries would hold up all others.
-func blameTheEvent(r *remote.Refusal) {
+// noRetryOn500 gives up after a 500. The event itself may be the cause, and retrying it would hold up all others.
+func noRetryOn500(r *remote.Refusal) {
 	if r.Status == http.StatusInternalServerError {
 		r.Kind = fault.Unknown
 	}

@@ -26,7 +26,7 @@ const (
 	// eventOverhead is what an event costs the queue beyond its text.
 	eventOverhead = 512
 	sendTimeout   = 30 * time.Second
-	// QueueShare is how many times its queue the budget must be. A smaller budget shortens the queue.
+	// QueueShare is the least ratio of the memory budget to the queue's size. The queue is shortened to keep to it.
 	QueueShare = 6
 )
 
@@ -217,22 +217,22 @@ func (l *Logger) deliver(ctx context.Context, batch []*event) {
 	l.outcomes.WithLabelValues(outcome).Add(float64(len(batch)))
 }
 
-// Hurry sends the open batch, and each later event without waiting for others.
-func (l *Logger) Hurry() {
+// StopBatching sends the open batch now, and from then on each event at once.
+func (l *Logger) StopBatching() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.batchSize = 1
 	l.closeBatch()
 }
 
-// Close delivers what is queued, for at most patience.
-func (l *Logger) Close(patience time.Duration) {
+// Close delivers what is queued, for at most timeout.
+func (l *Logger) Close(timeout time.Duration) {
 	l.mu.Lock()
 	l.closeBatch()
 	l.closed = true
 	close(l.batches)
 	l.mu.Unlock()
-	defer time.AfterFunc(patience, l.abandon).Stop()
+	defer time.AfterFunc(timeout, l.abandon).Stop()
 	l.workers.Wait()
 	l.abandon()
 }

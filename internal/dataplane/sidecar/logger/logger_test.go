@@ -190,7 +190,7 @@ func TestABatchIsWrittenWhenItIsOldOrThePodStops(t *testing.T) {
 	assert.Regexp(t, named("request.json"), (<-byAge).path)
 
 	l, objects := startStore(t, StoreConfig{Format: "json", BatchSize: 9})
-	l.Hurry()
+	l.StopBatching()
 	var records []struct{ Bytes []byte }
 	require.NoError(t, json.Unmarshal((<-objects).body, &records))
 	assert.Equal(t, []struct{ Bytes []byte }{{[]byte("ask")}, {[]byte("ASK")}}, records)

@@ -19,7 +19,7 @@ import (
 const (
 	// maxExtension keeps a name within what every store accepts.
 	maxExtension = 200
-	// marshalCopies is about how many times its events' size the making of an object takes.
+	// marshalCopies is roughly the memory that encoding an object takes, as a multiple of its events' size.
 	marshalCopies = 8
 )
 
@@ -30,7 +30,8 @@ type storeSink struct {
 	// common is the same in every record.
 	common  record
 	marshal func(context.Context, []record) (object []byte, extension string, err error)
-	// memory bounds the objects that are being made or written, to room bytes. A larger one has it alone.
+	// memory limits the objects that are being encoded or written to room bytes in all. A larger object waits
+	// until it is the only one.
 	memory *semaphore.Weighted
 	room   int64
 }
@@ -89,7 +90,7 @@ func (s *storeSink) send(ctx context.Context, events []*event) error {
 	return s.folder.Put(ctx, path.Join(s.dir, objectName(events[0], extension)), object)
 }
 
-// objectName never holds a caller's id, with which one batch could overwrite another.
+// objectName contains no id that a caller chose, because a caller could use that to overwrite another batch.
 func objectName(first *event, extension string) string {
 	id := first.id
 	if first.chosen {

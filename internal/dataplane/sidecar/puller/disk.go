@@ -61,7 +61,7 @@ func (d disk) spec(name string) (spec sidecarapi.Spec, whole bool) {
 }
 
 func (d disk) mark(name string, spec sidecarapi.Spec) error {
-	// A model that was copied from another server's folder brings that one's marker.
+	// A model that was copied from another server's folder may contain that server's marker.
 	if err := d.unmark(name); err != nil {
 		return err
 	}
@@ -84,8 +84,8 @@ func (d disk) remove(name string) error {
 		return err
 	}
 	if whole && !tree.HasRecord(d.dir(name)) {
-		// A puller that kept no record had the folder to itself.
+		// A folder without a record is from a puller that wrote none, and everything in it was downloaded.
 		return os.RemoveAll(d.dir(name))
 	}
-	return tree.Withdraw(d.dir(name))
+	return tree.RemoveDownloads(d.dir(name))
 }

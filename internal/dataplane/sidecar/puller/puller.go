@@ -53,14 +53,14 @@ type Puller struct {
 	starting map[string]bool
 }
 
-// A model is one that is wanted, or was and has not been removed yet. The Puller's lock guards it.
+// A model is one that is in the list, or has left it and is not yet removed. The Puller's lock guards it.
 type model struct {
 	// want is nil for a model to remove.
 	want     *sidecarapi.Spec
 	progress sidecarapi.Progress
-	// interrupt, if not nil, ends the work on an earlier want.
+	// interrupt, if not nil, cancels the work in progress when the model's spec changes.
 	interrupt context.CancelFunc
-	// visible is set if the server has confirmed the model, which not every server can.
+	// visible is set if the server has confirmed that it has the model. Not every server can be asked.
 	visible bool
 }
 
@@ -83,7 +83,7 @@ func New(cfg Config, address string, transport http.RoundTripper, metrics promet
 	}
 	p.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](cfg.Backoff, maxBackoff))
 	for _, name := range left {
-		p.models[name] = &model{want: &sidecarapi.Spec{}} // which no list has, so the first one queues it
+		p.models[name] = &model{want: &sidecarapi.Spec{}} // No list has this spec, so reading the first list queues the model.
 	}
 	p.reread()
 	for name, m := range p.models {
@@ -206,7 +206,7 @@ func (p *Puller) Started() bool {
 	return len(p.starting) == 0
 }
 
-// Verify asks for a look at whether the server still has its models. It does not wait.
+// Verify starts a check of whether the server still has its models. It does not wait for the result.
 func (p *Puller) Verify() {
 	select {
 	case p.verify <- struct{}{}:

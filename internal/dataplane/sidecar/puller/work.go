@@ -10,7 +10,7 @@ import (
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 )
 
-// work makes one attempt to bring a model to what is wanted of it.
+// work makes one attempt to load or remove a model, as the list asks.
 func (p *Puller) work(ctx context.Context, name string) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -33,7 +33,7 @@ func (p *Puller) work(ctx context.Context, name string) {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if ctx.Err() != nil { // It is wanted otherwise by now, and queued again.
+	if ctx.Err() != nil { // Its spec has changed meanwhile, and it is queued again.
 		return
 	}
 	m.interrupt, m.visible = nil, visible
@@ -43,7 +43,7 @@ func (p *Puller) work(ctx context.Context, name string) {
 // record is called with the lock held.
 func (p *Puller) record(name string, m *model, phase sidecarapi.Phase, err error) {
 	if errors.Is(err, errServerDown) {
-		// That is no fault of the model's, and it should load as soon as the server is up.
+		// A server that is down is not the model's fault, so do not back off: it should load as soon as the server is up.
 		if m.want != nil {
 			m.progress.Phase, m.progress.Message = sidecarapi.Loading, errServerDown.Error()
 		}

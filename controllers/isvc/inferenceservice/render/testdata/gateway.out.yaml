@@ -4,6 +4,8 @@ Deployment m-explainer:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/owner-hash: 1:414a361eeeb91ace
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: 6412c03d04d003f2
+      berth.serving.kserve.io/template-namespace: ns
       serving.kserve.io/deploymentMode: Standard
     labels:
       app: isvc.m-explainer
@@ -28,7 +30,7 @@ Deployment m-explainer:
           serving.kserve.io/enable-prometheus-scraping: "false"
         labels:
           app: isvc.m-explainer
-          berth.serving.kserve.io/template: 224a7ab0d5ecc10b
+          berth.serving.kserve.io/template: 6412c03d04d003f2
           component: explainer
           serving.kserve.io/inferenceservice: m
         namespace: ns
@@ -48,6 +50,10 @@ Deployment m-explainer:
           - --verbose
           image: kserve/art-explainer:latest
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           name: kserve-container
           readinessProbe:
             failureThreshold: 3
@@ -78,6 +84,8 @@ Deployment m-predictor:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/owner-hash: 1:291da7a73d1432bf
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: 5c6054392c11fbc9
+      berth.serving.kserve.io/template-namespace: ns
       internal.serving.kserve.io/storage-initializer-sourceuri: pvc://claim/m
       serving.kserve.io/deploymentMode: Standard
     labels:
@@ -104,7 +112,7 @@ Deployment m-predictor:
           serving.kserve.io/enable-prometheus-scraping: "false"
         labels:
           app: isvc.m-predictor
-          berth.serving.kserve.io/template: d1663d9e0d24a4a1
+          berth.serving.kserve.io/template: 5c6054392c11fbc9
           component: predictor
           serving.kserve.io/inferenceservice: m
         namespace: ns
@@ -117,6 +125,10 @@ Deployment m-predictor:
             value: m
           image: own:1
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           name: kserve-container
           ports:
           - containerPort: 9000
@@ -152,6 +164,8 @@ Deployment m-transformer:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/owner-hash: 1:e9d6f8660c7fcb00
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: 7d8c565c8f9adbac
+      berth.serving.kserve.io/template-namespace: ns
       serving.kserve.io/deploymentMode: Standard
     labels:
       app: isvc.m-transformer
@@ -176,7 +190,7 @@ Deployment m-transformer:
           serving.kserve.io/enable-prometheus-scraping: "false"
         labels:
           app: isvc.m-transformer
-          berth.serving.kserve.io/template: 4509d697c4112d97
+          berth.serving.kserve.io/template: 7d8c565c8f9adbac
           component: transformer
           serving.kserve.io/inferenceservice: m
         namespace: ns
@@ -195,6 +209,10 @@ Deployment m-transformer:
             value: m
           image: pre:1
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           name: kserve-container
           readinessProbe:
             failureThreshold: 3
@@ -211,45 +229,6 @@ Deployment m-transformer:
               cpu: "1"
               memory: 2Gi
   status: {}
-HPA m-explainer:
-  maxReplicas: 1
-  metrics:
-  - resource:
-      name: cpu
-      target:
-        averageUtilization: 80
-        type: Utilization
-    type: Resource
-  minReplicas: 1
-  scaleTargetRef:
-    kind: Deployment
-    name: m-explainer
-HPA m-predictor:
-  maxReplicas: 1
-  metrics:
-  - resource:
-      name: cpu
-      target:
-        averageUtilization: 80
-        type: Utilization
-    type: Resource
-  minReplicas: 1
-  scaleTargetRef:
-    kind: Deployment
-    name: m-predictor
-HPA m-transformer:
-  maxReplicas: 1
-  metrics:
-  - resource:
-      name: cpu
-      target:
-        averageUtilization: 80
-        type: Utilization
-    type: Resource
-  minReplicas: 1
-  scaleTargetRef:
-    kind: Deployment
-    name: m-transformer
 HTTPRoute m:
   hostnames:
   - m-ns.example.com
@@ -455,32 +434,151 @@ HTTPRoute m-transformer:
         value: ^/.*$
     timeouts:
       request: 60s
+HorizontalPodAutoscaler m-explainer:
+  metadata:
+    annotations:
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-explainer
+      component: explainer
+      serving.kserve.io/inferenceservice: m
+    name: m-explainer
+    namespace: ns
+  spec:
+    maxReplicas: 1
+    metrics:
+    - resource:
+        name: cpu
+        target:
+          averageUtilization: 80
+          type: Utilization
+      type: Resource
+    minReplicas: 1
+    scaleTargetRef:
+      apiVersion: apps/v1
+      kind: Deployment
+      name: m-explainer
+  status:
+    currentMetrics: null
+    desiredReplicas: 0
+HorizontalPodAutoscaler m-predictor:
+  metadata:
+    annotations:
+      internal.serving.kserve.io/storage-initializer-sourceuri: pvc://claim/m
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-predictor
+      component: predictor
+      serving.kserve.io/inferenceservice: m
+    name: m-predictor
+    namespace: ns
+  spec:
+    maxReplicas: 1
+    metrics:
+    - resource:
+        name: cpu
+        target:
+          averageUtilization: 80
+          type: Utilization
+      type: Resource
+    minReplicas: 1
+    scaleTargetRef:
+      apiVersion: apps/v1
+      kind: Deployment
+      name: m-predictor
+  status:
+    currentMetrics: null
+    desiredReplicas: 0
+HorizontalPodAutoscaler m-transformer:
+  metadata:
+    annotations:
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-transformer
+      component: transformer
+      serving.kserve.io/inferenceservice: m
+    name: m-transformer
+    namespace: ns
+  spec:
+    maxReplicas: 1
+    metrics:
+    - resource:
+        name: cpu
+        target:
+          averageUtilization: 80
+          type: Utilization
+      type: Resource
+    minReplicas: 1
+    scaleTargetRef:
+      apiVersion: apps/v1
+      kind: Deployment
+      name: m-transformer
+  status:
+    currentMetrics: null
+    desiredReplicas: 0
 Service m-explainer:
-  ports:
-  - name: m-explainer
-    port: 80
-    protocol: TCP
-    targetPort: 8080
-  selector:
-    app: isvc.m-explainer
+  metadata:
+    annotations:
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-explainer
+      component: explainer
+      serving.kserve.io/inferenceservice: m
+    name: m-explainer
+    namespace: ns
+  spec:
+    ports:
+    - name: m-explainer
+      port: 80
+      protocol: TCP
+      targetPort: 8080
+    selector:
+      app: isvc.m-explainer
+  status:
+    loadBalancer: {}
 Service m-predictor:
-  ports:
-  - appProtocol: kubernetes.io/h2c
-    name: grpc
-    port: 80
-    protocol: TCP
-    targetPort: 9000
-  - name: tcp-8081
-    port: 8081
-    protocol: TCP
-    targetPort: 8081
-  selector:
-    app: isvc.m-predictor
+  metadata:
+    annotations:
+      internal.serving.kserve.io/storage-initializer-sourceuri: pvc://claim/m
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-predictor
+      component: predictor
+      serving.kserve.io/inferenceservice: m
+    name: m-predictor
+    namespace: ns
+  spec:
+    ports:
+    - appProtocol: kubernetes.io/h2c
+      name: grpc
+      port: 80
+      protocol: TCP
+      targetPort: 9000
+    - name: tcp-8081
+      port: 8081
+      protocol: TCP
+      targetPort: 8081
+    selector:
+      app: isvc.m-predictor
+  status:
+    loadBalancer: {}
 Service m-transformer:
-  ports:
-  - name: m-transformer
-    port: 80
-    protocol: TCP
-    targetPort: 8080
-  selector:
-    app: isvc.m-transformer
+  metadata:
+    annotations:
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-transformer
+      component: transformer
+      serving.kserve.io/inferenceservice: m
+    name: m-transformer
+    namespace: ns
+  spec:
+    ports:
+    - name: m-transformer
+      port: 80
+      protocol: TCP
+      targetPort: 8080
+    selector:
+      app: isvc.m-transformer
+  status:
+    loadBalancer: {}

@@ -4,6 +4,8 @@ Deployment m-predictor:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/owner-hash: 1:da8a2d313ddc337d
       berth.serving.kserve.io/runtime-hash: 1:4c1f94d67c77038e
+      berth.serving.kserve.io/template-ids: e0f711df110b04f7
+      berth.serving.kserve.io/template-namespace: ns
       serving.kserve.io/autoscalerClass: keda
       serving.kserve.io/deploymentMode: Standard
     labels:
@@ -31,7 +33,7 @@ Deployment m-predictor:
           serving.kserve.io/enable-prometheus-scraping: "false"
         labels:
           app: isvc.m-predictor
-          berth.serving.kserve.io/template: 8fdb7cf3e414ce62
+          berth.serving.kserve.io/template: e0f711df110b04f7
           component: predictor
           modelClass: mlserver_xgboost.XGBoostModel
           serving.kserve.io/inferenceservice: m
@@ -47,6 +49,10 @@ Deployment m-predictor:
             value: m
           image: mlserver:1
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           name: kserve-container
           readinessProbe:
             failureThreshold: 3
@@ -131,6 +137,7 @@ Ingress:
   status:
     loadBalancer: {}
 PodMonitor m-predictor:
+  namespaceSelector: {}
   podMetricsEndpoints:
   - path: /metrics
     relabelings:
@@ -158,41 +165,70 @@ PodMonitor m-predictor:
       component: predictor
       serving.kserve.io/inferenceservice: m
 ScaledObject m-predictor:
-  advanced:
-    horizontalPodAutoscalerConfig:
-      behavior:
-        scaleDown:
-          selectPolicy: Min
-          stabilizationWindowSeconds: 300
-        scaleUp:
-          stabilizationWindowSeconds: 0
-  maxReplicaCount: 4
-  minReplicaCount: 0
-  scaleTargetRef:
-    kind: Deployment
+  metadata:
+    annotations:
+      serving.kserve.io/autoscalerClass: keda
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-predictor
+      component: predictor
+      modelClass: mlserver_xgboost.XGBoostModel
+      serving.kserve.io/inferenceservice: m
     name: m-predictor
-  triggers:
-  - metadata:
-      value: "60"
-    metricType: Utilization
-    type: cpu
-  - metadata:
-      query: q
-      queryTime: -1minutes
-      serverAddress: http://g
-      threshold: "0.5"
-    type: graphite
-  - metadata:
-      metricQuery: sum(running{namespace="ns", deployment="m-predictor"})
-      operationOverTime: avg
-      scalerAddress: keda-otel-scaler.keda.svc:4318
-      targetValue: "4"
-    type: external
+    namespace: ns
+  spec:
+    advanced:
+      horizontalPodAutoscalerConfig:
+        behavior:
+          scaleDown:
+            selectPolicy: Min
+            stabilizationWindowSeconds: 300
+          scaleUp:
+            stabilizationWindowSeconds: 0
+      scalingModifiers: {}
+    maxReplicaCount: 4
+    minReplicaCount: 0
+    scaleTargetRef:
+      apiVersion: apps/v1
+      kind: Deployment
+      name: m-predictor
+    triggers:
+    - metadata:
+        value: "60"
+      metricType: Utilization
+      type: cpu
+    - metadata:
+        query: q
+        queryTime: -1minutes
+        serverAddress: http://g
+        threshold: "0.5"
+      type: graphite
+    - metadata:
+        metricQuery: sum(running{namespace="ns", deployment="m-predictor"})
+        operationOverTime: avg
+        scalerAddress: keda-otel-scaler.keda.svc:4318
+        targetValue: "4"
+      type: external
+  status: {}
 Service m-predictor:
-  ports:
-  - name: m-predictor
-    port: 80
-    protocol: TCP
-    targetPort: 8080
-  selector:
-    app: isvc.m-predictor
+  metadata:
+    annotations:
+      serving.kserve.io/autoscalerClass: keda
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-predictor
+      component: predictor
+      modelClass: mlserver_xgboost.XGBoostModel
+      serving.kserve.io/inferenceservice: m
+    name: m-predictor
+    namespace: ns
+  spec:
+    ports:
+    - name: m-predictor
+      port: 80
+      protocol: TCP
+      targetPort: 8080
+    selector:
+      app: isvc.m-predictor
+  status:
+    loadBalancer: {}

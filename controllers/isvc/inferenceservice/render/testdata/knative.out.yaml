@@ -4,6 +4,8 @@ KnativeService my-predictor-v2-explainer:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/owner-hash: 1:85729eedcf80369b
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: 3d40c1a7d5cf3bc7
+      berth.serving.kserve.io/template-namespace: ns
       serving.knative.dev/rollout-duration: 60s
     labels:
       component: explainer
@@ -47,6 +49,8 @@ KnativeService my-predictor-v2-predictor:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/owner-hash: 1:ac741ea63ad25c1b
       berth.serving.kserve.io/runtime-hash: 1:ffe13d789338e16d
+      berth.serving.kserve.io/template-ids: 1dbbc71d88f7adc8
+      berth.serving.kserve.io/template-namespace: ns
       serving.knative.dev/rollout-duration: 60s
     labels:
       component: predictor

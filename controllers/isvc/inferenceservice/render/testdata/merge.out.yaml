@@ -2,8 +2,11 @@ Deployment m-predictor:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
+      berth.serving.kserve.io/fixed-replicas: "true"
       berth.serving.kserve.io/owner-hash: 1:9f065372610dfdee
       berth.serving.kserve.io/runtime-hash: 1:7ee85e3b8895baa0
+      berth.serving.kserve.io/template-ids: a9c54add71219763
+      berth.serving.kserve.io/template-namespace: ns
       internal.serving.kserve.io/storage-initializer-sourceuri: https://example.com/$(HOME)/m.zip
       note: <a> & {{.Namespace}}
       prometheus.kserve.io/port: "8082"
@@ -20,6 +23,7 @@ Deployment m-predictor:
     name: m-predictor
     namespace: ns
   spec:
+    replicas: 2
     selector:
       matchLabels:
         app: isvc.m-predictor
@@ -42,7 +46,7 @@ Deployment m-predictor:
           serving.kserve.io/gke-accelerator: t4
         labels:
           app: isvc.m-predictor
-          berth.serving.kserve.io/template: d3a23de2d998b524
+          berth.serving.kserve.io/template: a9c54add71219763
           component: predictor
           from: service
           only: runtime
@@ -65,6 +69,10 @@ Deployment m-predictor:
             value: m
           image: registry.example:5000/torch:1-gpu
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           livenessProbe:
             httpGet:
               path: /live
@@ -92,6 +100,10 @@ Deployment m-predictor:
             value: m
           image: pre:1
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           name: transformer-container
           ports:
           - containerPort: 8000
@@ -112,6 +124,10 @@ Deployment m-predictor:
             value: m
           image: shipper:1
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           name: log-shipper
           resources: {}
         initContainers:
@@ -143,19 +159,41 @@ Deployment m-predictor:
         - emptyDir: {}
           name: kserve-provision-location
   status: {}
-HPA m-predictor:
-  maxReplicas: 2
-  metrics:
-  - resource:
-      name: memory
-      target:
-        averageUtilization: 80
-        type: Utilization
-    type: Resource
-  minReplicas: 2
-  scaleTargetRef:
-    kind: Deployment
+HorizontalPodAutoscaler m-predictor:
+  metadata:
+    annotations:
+      internal.serving.kserve.io/storage-initializer-sourceuri: https://example.com/$(HOME)/m.zip
+      note: <a> & {{.Namespace}}
+      prometheus.kserve.io/port: "8082"
+      serving.kserve.io/deploymentMode: Standard
+      serving.kserve.io/enable-prometheus-scraping: "true"
+      serving.kserve.io/gke-accelerator: t4
+    labels:
+      app: isvc.m-predictor
+      component: predictor
+      from: service
+      only: runtime
+      serviceEnvelope: kservev2
+      serving.kserve.io/inferenceservice: m
     name: m-predictor
+    namespace: ns
+  spec:
+    maxReplicas: 2
+    metrics:
+    - resource:
+        name: memory
+        target:
+          averageUtilization: 80
+          type: Utilization
+      type: Resource
+    minReplicas: 2
+    scaleTargetRef:
+      apiVersion: apps/v1
+      kind: Deployment
+      name: m-predictor
+  status:
+    currentMetrics: null
+    desiredReplicas: 0
 Ingress:
   metadata:
     annotations:
@@ -194,9 +232,29 @@ Ingress:
   status:
     loadBalancer: {}
 Service m-predictor:
-  ports:
-  - port: 80
-    protocol: TCP
-    targetPort: 8000
-  selector:
-    app: isvc.m-predictor
+  metadata:
+    annotations:
+      internal.serving.kserve.io/storage-initializer-sourceuri: https://example.com/$(HOME)/m.zip
+      note: <a> & {{.Namespace}}
+      prometheus.kserve.io/port: "8082"
+      serving.kserve.io/deploymentMode: Standard
+      serving.kserve.io/enable-prometheus-scraping: "true"
+      serving.kserve.io/gke-accelerator: t4
+    labels:
+      app: isvc.m-predictor
+      component: predictor
+      from: service
+      only: runtime
+      serviceEnvelope: kservev2
+      serving.kserve.io/inferenceservice: m
+    name: m-predictor
+    namespace: ns
+  spec:
+    ports:
+    - port: 80
+      protocol: TCP
+      targetPort: 8000
+    selector:
+      app: isvc.m-predictor
+  status:
+    loadBalancer: {}

@@ -5,6 +5,8 @@ Deployment m-predictor:
       berth.serving.kserve.io/fixed-replicas: "true"
       berth.serving.kserve.io/owner-hash: 1:5c2244290577c269
       berth.serving.kserve.io/runtime-hash: 1:fd9fc5b824866990
+      berth.serving.kserve.io/template-ids: f43632282cf8bb18,4ec2a63e9bd044b2
+      berth.serving.kserve.io/template-namespace: ns
       internal.serving.kserve.io/storage-initializer-sourceuri: oci://registry.example/m:1
       serving.kserve.io/autoscalerClass: none
       serving.kserve.io/deploymentMode: Standard
@@ -28,7 +30,7 @@ Deployment m-predictor:
     template:
       metadata:
         annotations:
-          berth.serving.kserve.io/worker-template: 02a95b7f145bf131
+          berth.serving.kserve.io/worker-template: 2225e12af3dbb7b6
           internal.serving.kserve.io/storage-initializer-sourceuri: oci://registry.example/m:1
           serving.kserve.io/autoscalerClass: none
           serving.kserve.io/deploymentMode: Standard
@@ -36,7 +38,7 @@ Deployment m-predictor:
           serving.kserve.io/enable-prometheus-scraping: "false"
         labels:
           app: isvc.m-predictor
-          berth.serving.kserve.io/template: 856fc262cba84fbe
+          berth.serving.kserve.io/template: f43632282cf8bb18
           component: predictor
           isvc.generation: "1"
           serving.kserve.io/inferenceservice: m
@@ -62,6 +64,10 @@ Deployment m-predictor:
             value: async
           image: ray:1
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           name: kserve-container
           readinessProbe:
             failureThreshold: 3
@@ -138,118 +144,142 @@ Deployment m-predictor:
           name: kserve-provision-location
   status: {}
 Deployment m-predictor-worker:
-  replicas: 1
-  selector:
-    matchLabels:
+  metadata:
+    annotations:
+      berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
+      berth.serving.kserve.io/fixed-replicas: "true"
+      berth.serving.kserve.io/owner-hash: 1:5c2244290577c269
+      berth.serving.kserve.io/runtime-hash: 1:fd9fc5b824866990
+      berth.serving.kserve.io/template-ids: f43632282cf8bb18,4ec2a63e9bd044b2
+      berth.serving.kserve.io/template-namespace: ns
+      internal.serving.kserve.io/storage-initializer-sourceuri: oci://registry.example/m:1
+      serving.kserve.io/autoscalerClass: none
+      serving.kserve.io/deploymentMode: Standard
+    labels:
       app: isvc.m-predictor-worker
-  strategy:
-    rollingUpdate:
-      maxSurge: 100%
-      maxUnavailable: 0%
-    type: RollingUpdate
-  template:
-    metadata:
-      annotations:
-        internal.serving.kserve.io/storage-initializer-sourceuri: oci://registry.example/m:1
-        serving.kserve.io/autoscalerClass: none
-        serving.kserve.io/deploymentMode: Standard
-        serving.kserve.io/enable-metric-aggregation: "false"
-        serving.kserve.io/enable-prometheus-scraping: "false"
-      labels:
+      component: predictor
+      isvc.generation: "1"
+      serving.kserve.io/inferenceservice: m
+    name: m-predictor-worker
+    namespace: ns
+  spec:
+    replicas: 1
+    selector:
+      matchLabels:
         app: isvc.m-predictor-worker
-        berth.serving.kserve.io/template: c1cad668f1c3d6a1
-        component: predictor
-        isvc.generation: "1"
-        serving.kserve.io/inferenceservice: m
-      namespace: ns
-    spec:
-      containers:
-      - env:
-        - name: PIPELINE_PARALLEL_SIZE
-          value: "2"
-        - name: TENSOR_PARALLEL_SIZE
-          value: "4"
-        - name: RAY_NODE_COUNT
-          value: "2"
-        - name: REQUEST_GPU_COUNT
-          value: "4"
-        - name: ISVC_NAME
-          value: m
-        - name: MODEL_INIT_MODE
-          value: async
-        - name: HEAD_SVC
-          value: m-head-1
-        - name: WORKER_SVC
-          value: m-workers-1
-        image: ray:1
-        imagePullPolicy: IfNotPresent
-        name: worker-container
-        resources:
-          limits:
-            amd.com/gpu: "4"
-          requests:
-            amd.com/gpu: "4"
-        securityContext:
-          runAsUser: 1010
-        volumeMounts:
-        - mountPath: /mnt
+    strategy:
+      rollingUpdate:
+        maxSurge: 100%
+        maxUnavailable: 0%
+      type: RollingUpdate
+    template:
+      metadata:
+        annotations:
+          internal.serving.kserve.io/storage-initializer-sourceuri: oci://registry.example/m:1
+          serving.kserve.io/autoscalerClass: none
+          serving.kserve.io/deploymentMode: Standard
+          serving.kserve.io/enable-metric-aggregation: "false"
+          serving.kserve.io/enable-prometheus-scraping: "false"
+        labels:
+          app: isvc.m-predictor-worker
+          berth.serving.kserve.io/template: 4ec2a63e9bd044b2
+          component: predictor
+          isvc.generation: "1"
+          serving.kserve.io/inferenceservice: m
+        namespace: ns
+      spec:
+        containers:
+        - env:
+          - name: PIPELINE_PARALLEL_SIZE
+            value: "2"
+          - name: TENSOR_PARALLEL_SIZE
+            value: "4"
+          - name: RAY_NODE_COUNT
+            value: "2"
+          - name: REQUEST_GPU_COUNT
+            value: "4"
+          - name: ISVC_NAME
+            value: m
+          - name: MODEL_INIT_MODE
+            value: async
+          - name: HEAD_SVC
+            value: m-head-1
+          - name: WORKER_SVC
+            value: m-workers-1
+          image: ray:1
+          imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
+          name: worker-container
+          resources:
+            limits:
+              amd.com/gpu: "4"
+            requests:
+              amd.com/gpu: "4"
+          securityContext:
+            runAsUser: 1010
+          volumeMounts:
+          - mountPath: /mnt
+            name: kserve-provision-location
+        - args:
+          - sh
+          - -c
+          - ln -sfn "/proc/$$$$/root/models" "$1" || exit; trap 'exit 0' TERM; while
+            :; do sleep 86400 & wait $!; done
+          - modelcar
+          - /mnt/models
+          image: registry.example/m:1
+          imagePullPolicy: IfNotPresent
+          name: modelcar
+          resources:
+            limits:
+              cpu: 10m
+              memory: 15Mi
+            requests:
+              cpu: 10m
+              memory: 15Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            runAsUser: 1010
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+          - mountPath: /mnt
+            name: kserve-provision-location
+        initContainers:
+        - args:
+          - sh
+          - -c
+          - '[ -n "$$(ls -A /models 2>/dev/null)" ] || { echo "image $1 has no files
+            in /models" >&2; exit 1; }'
+          - modelcar-init
+          - registry.example/m:1
+          image: registry.example/m:1
+          imagePullPolicy: IfNotPresent
+          name: modelcar-init
+          resources:
+            limits:
+              cpu: 10m
+              memory: 15Mi
+            requests:
+              cpu: 10m
+              memory: 15Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            runAsUser: 1010
+          terminationMessagePolicy: FallbackToLogsOnError
+        shareProcessNamespace: true
+        volumes:
+        - emptyDir: {}
           name: kserve-provision-location
-      - args:
-        - sh
-        - -c
-        - ln -sfn "/proc/$$$$/root/models" "$1" || exit; trap 'exit 0' TERM; while
-          :; do sleep 86400 & wait $!; done
-        - modelcar
-        - /mnt/models
-        image: registry.example/m:1
-        imagePullPolicy: IfNotPresent
-        name: modelcar
-        resources:
-          limits:
-            cpu: 10m
-            memory: 15Mi
-          requests:
-            cpu: 10m
-            memory: 15Mi
-        securityContext:
-          allowPrivilegeEscalation: false
-          capabilities:
-            drop:
-            - ALL
-          runAsUser: 1010
-        terminationMessagePolicy: FallbackToLogsOnError
-        volumeMounts:
-        - mountPath: /mnt
-          name: kserve-provision-location
-      initContainers:
-      - args:
-        - sh
-        - -c
-        - '[ -n "$$(ls -A /models 2>/dev/null)" ] || { echo "image $1 has no files
-          in /models" >&2; exit 1; }'
-        - modelcar-init
-        - registry.example/m:1
-        image: registry.example/m:1
-        imagePullPolicy: IfNotPresent
-        name: modelcar-init
-        resources:
-          limits:
-            cpu: 10m
-            memory: 15Mi
-          requests:
-            cpu: 10m
-            memory: 15Mi
-        securityContext:
-          allowPrivilegeEscalation: false
-          capabilities:
-            drop:
-            - ALL
-          runAsUser: 1010
-        terminationMessagePolicy: FallbackToLogsOnError
-      shareProcessNamespace: true
-      volumes:
-      - emptyDir: {}
-        name: kserve-provision-location
+  status: {}
 Ingress:
   metadata:
     annotations:
@@ -286,22 +316,69 @@ Ingress:
   status:
     loadBalancer: {}
 Service m-head-1:
-  clusterIP: None
-  publishNotReadyAddresses: true
-  selector:
-    app: isvc.m-predictor
-    isvc.generation: "1"
+  metadata:
+    annotations:
+      internal.serving.kserve.io/storage-initializer-sourceuri: oci://registry.example/m:1
+      serving.kserve.io/autoscalerClass: none
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-predictor
+      component: predictor
+      isvc.generation: "1"
+      multinode/role: head
+      serving.kserve.io/inferenceservice: m
+    name: m-head-1
+    namespace: ns
+  spec:
+    clusterIP: None
+    publishNotReadyAddresses: true
+    selector:
+      app: isvc.m-predictor
+      isvc.generation: "1"
+  status:
+    loadBalancer: {}
 Service m-predictor:
-  ports:
-  - name: m-predictor
-    port: 80
-    protocol: TCP
-    targetPort: 8080
-  selector:
-    app: isvc.m-predictor
+  metadata:
+    annotations:
+      internal.serving.kserve.io/storage-initializer-sourceuri: oci://registry.example/m:1
+      serving.kserve.io/autoscalerClass: none
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-predictor
+      component: predictor
+      isvc.generation: "1"
+      serving.kserve.io/inferenceservice: m
+    name: m-predictor
+    namespace: ns
+  spec:
+    ports:
+    - name: m-predictor
+      port: 80
+      protocol: TCP
+      targetPort: 8080
+    selector:
+      app: isvc.m-predictor
+  status:
+    loadBalancer: {}
 Service m-workers-1:
-  clusterIP: None
-  publishNotReadyAddresses: true
-  selector:
-    app: isvc.m-predictor-worker
-    isvc.generation: "1"
+  metadata:
+    annotations:
+      internal.serving.kserve.io/storage-initializer-sourceuri: oci://registry.example/m:1
+      serving.kserve.io/autoscalerClass: none
+      serving.kserve.io/deploymentMode: Standard
+    labels:
+      app: isvc.m-predictor
+      component: predictor
+      isvc.generation: "1"
+      multinode/role: worker
+      serving.kserve.io/inferenceservice: m
+    name: m-workers-1
+    namespace: ns
+  spec:
+    clusterIP: None
+    publishNotReadyAddresses: true
+    selector:
+      app: isvc.m-predictor-worker
+      isvc.generation: "1"
+  status:
+    loadBalancer: {}

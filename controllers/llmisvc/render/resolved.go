@@ -1,0 +1,162 @@
+// Package render turns a composed LLMInferenceService into Kubernetes objects. Every function in
+// it is pure, so it needs no cluster.
+package render
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
+
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/controllers/llmisvc/compose"
+	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
+)
+
+// Labels of the children.
+const (
+	NameLabel      = "app.kubernetes.io/name"
+	PartOfLabel    = "app.kubernetes.io/part-of"
+	ComponentLabel = "app.kubernetes.io/component"
+	RoleLabel      = "llm-d.ai/role"
+	servingLabel   = "kserve.io/component"
+	// ServiceLabel names a pod's service. NameLabel may name another, whose pool the pod then joins.
+	ServiceLabel = "berth.serving.kserve.io/llminferenceservice"
+
+	// PartOf is the value of PartOfLabel.
+	PartOf = "llminferenceservice"
+)
+
+const (
+	mainContainer = "main"
+	// serverPort is where every serving pod takes requests.
+	serverPort = 8000
+)
+
+// Facts are what New needs to know beside the service and the settings.
+type Facts struct {
+	// TLS is whether this service's pods speak HTTPS.
+	TLS bool
+	// PickerConfig is the text that router.scheduler.config.ref refers to.
+	PickerConfig string
+	// Pools and AlphaPools say in which API groups the cluster serves InferencePool.
+	Pools, AlphaPools bool
+}
+
+// Resolved is a service with all that it depends on, divided into workloads.
+type Resolved struct {
+	Service *v1alpha2.LLMInferenceService
+	*compose.Result
+	Facts
+	Settings *settings.Settings
+
+	// Engines are the main workload and, if there is one, the prefill workload.
+	Engines []*Workload
+	// Scheduler is the endpoint picker, or nil.
+	Scheduler *Workload
+}
+
+// New resolves a service.
+func New(svc *v1alpha2.LLMInferenceService, composed *compose.Result, cfg *settings.Settings, facts Facts) (*Resolved, error) {
+	p := &Resolved{Service: svc, Result: composed, Facts: facts, Settings: cfg}
+	p.attachRoute()
+	if errs := append(rules.Name(svc.Name), rules.Service(p.Spec, false)...); len(errs) > 0 {
+		return nil, failure.Stall(compose.ReasonInvalid, "the service is invalid with its configs: %v", errs.ToAggregate())
+	}
+	if p.Spec.Prefill == nil {
+		p.Engines = []*Workload{p.engine(both)}
+	} else {
+		p.Engines = []*Workload{p.engine(decode), p.engine(prefill)}
+	}
+	if compose.Scheduler(p.Spec) != nil && compose.PoolRef(p.Spec) == "" {
+		p.Scheduler = p.scheduler()
+	}
+	for _, w := range p.Workloads() {
+		if len(w.Pods) == 0 || slices.ContainsFunc(w.Pods, func(pod *Pod) bool { return len(pod.Template.Spec.Containers) == 0 }) {
+			return nil, failure.Stall(compose.ReasonInvalid, "the %s has a pod without containers; check its preset and the annotation %s",
+				w.Title(), v1alpha2.WithoutContainersAnnotation)
+		}
+	}
+	return p, nil
+}
+
+// Workloads returns the engines and the scheduler.
+func (res *Resolved) Workloads() []*Workload {
+	if res.Scheduler == nil {
+		return res.Engines
+	}
+	return append(slices.Clip(res.Engines), res.Scheduler)
+}
+
+func (res *Resolved) name(suffix string) string { return names.Child(res.Service.Name, suffix) }
+
+// labels returns those of every child of a component, or with no component those of all children.
+func (res *Resolved) labels(component string) map[string]string {
+	set := map[string]string{NameLabel: res.Service.Name, PartOfLabel: PartOf}
+	if component != "" {
+		set[ComponentLabel] = PartOf + "-" + component
+	}
+	return set
+}
+
+// withOwn adds a component's labels to the owner's, which may replace only NameLabel.
+func (res *Resolved) withOwn(given map[string]string, component string) map[string]string {
+	return merged(withoutOurs(given), res.labels(component), map[string]string{NameLabel: cmp.Or(given[NameLabel], res.Service.Name)})
+}
+
+func (res *Resolved) meta(name, component string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: res.Service.Namespace, Name: name, Labels: res.labels(component)}
+}
+
+// servingPods selects the pods that take requests.
+func (res *Resolved) servingPods() map[string]string {
+	return labels.Merge(res.labels(""), labels.Set{servingLabel: "workload"})
+}
+
+// PoolName is the name of the pool that the service makes or uses.
+func (res *Resolved) PoolName() string {
+	return cmp.Or(compose.PoolRef(res.Spec), res.name("-inference-pool"))
+}
+
+// poolGroup is the API group in which that pool is first looked for.
+func (res *Resolved) poolGroup() string {
+	if res.AlphaPools && compose.PoolRef(res.Spec) == "" {
+		return thirdparty.AlphaPoolGroup
+	}
+	return inferencev1.GroupName
+}
+
+// withPrefix returns the entries of m whose keys have one of the prefixes.
+func withPrefix(m map[string]string, prefixes ...string) map[string]string {
+	kept := labels.Merge(m, nil)
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return prefix != "" && strings.HasPrefix(key, prefix) })
+	})
+	return kept
+}
+
+// merged returns a new map, in which later layers win.
+func merged(layers ...map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(all, layer)
+	}
+	return all
+}
+
+// asUpstream converts a type that Berth's API repeats from another project into that project's own,
+// which has the same JSON.
+func asUpstream[T any](ours any) (theirs T) {
+	data, _ := json.Marshal(ours) // It came from JSON.
+	_ = json.Unmarshal(data, &theirs)
+	return theirs
+}

@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/podhealth"
+	"github.com/berth-serving/berth/internal/serving/restore"
+	"github.com/berth-serving/berth/internal/serving/revision"
+)
+
+// A Result is what Plan has decided.
+type Result struct {
+	// Steps bring the workloads and their history in line, in this order. They come before those of Traffic.
+	Steps   []Step
+	Traffic Traffic
+	Status  Status
+	// Events are raised once Steps are done.
+	Events []Event
+	// Noted is what the resource's annotation should say of this workload.
+	Noted restore.Rollout
+	// RecheckAt is when the plan changes although nothing else has, or zero.
+	RecheckAt time.Time
+}
+
+// An Action is what a step does with its object.
+type Action int
+
+// The actions.
+const (
+	// Apply writes a child.
+	Apply Action = iota
+	// HandOver sets a stored workload's count, and leaves it to an autoscaler from then on.
+	HandOver
+	// Create stores a record of the history.
+	Create
+	// Delete removes a stored object.
+	Delete
+	// KeepKind exempts all children of the object's kind from pruning.
+	KeepKind
+)
+
+// A Step is one change to the cluster.
+type Step struct {
+	Action Action
+	Object client.Object
+	// Replicas is the count of a HandOver.
+	Replicas int32
+	// ForCanary is true if only the canary needs the step, so that a refusal does not concern the stable revision.
+	ForCanary bool
+}
+
+func steps(action Action, objects ...client.Object) (all []Step) {
+	for _, obj := range objects {
+		if obj != nil {
+			all = append(all, Step{Action: action, Object: obj})
+		}
+	}
+	return all
+}
+
+// Traffic is how requests reach the pods.
+type Traffic struct {
+	Steps []Step
+	// Service is the one that callers use, or nil.
+	Service *corev1.Service
+	// Split, if set, has routes go past that Service.
+	Split *Split
+	// WakeTimeout is how long the activator may hold a request while the workload wakes.
+	WakeTimeout time.Duration
+}
+
+// A Split divides requests between two Services.
+type Split struct {
+	Stable, Canary *corev1.Service
+	// Percent is the canary's.
+	Percent int64
+}
+
+// Status describes a workload as it is once the steps are done.
+type Status struct {
+	// Revision is the stable one, and Slot is where it runs.
+	Revision revision.Choice
+	Slot     int
+	State    conditions.State
+	// Pods describes those of Revision, and Copies counts the ready pods of any revision.
+	Pods   podhealth.Summary
+	Copies int32
+	// RolledOut is true once all wanted pods of Revision serve.
+	RolledOut bool
+	// Replacing is true while pods of a workload of another kind still serve.
+	Replacing bool
+	// Promoted is true in the pass that makes a canary the stable revision.
+	Promoted bool
+	// Canary is set while the stable revision is older than the spec.
+	Canary *CanaryStatus
+	// Sleeping and Autoscaler have no Status unless there is something to say.
+	Sleeping, Autoscaler conditions.State
+	// Unscaled says why the autoscaler cannot be set up, or is nil. State then repeats it.
+	Unscaled error
+}
+
+// CanaryStatus describes the revision that is newer than the stable one.
+type CanaryStatus struct {
+	Revision string
+	State    conditions.State
+	Ready    bool
+	// Percent is its share of what comes through the Service. Traffic.Split may give it another.
+	Percent int64
+}
+
+// An Event tells the owner of a step in a rollout.
+type Event struct{ Type, Reason, Note string }

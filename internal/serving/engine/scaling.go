@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"fmt"
+	"math"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/workload"
+)
+
+// A count is what becomes of a workload's replicas.
+type count struct {
+	// wanted is the number that it will have.
+	wanted int32
+	// applied is nil if the number is left to an autoscaler.
+	applied *int32
+	// handOver is true if wanted must be set once, before it is left to an autoscaler.
+	handOver bool
+}
+
+// count keeps the present number when the scaler or the kind of workload changes.
+func (p *planner) count(slot int) count {
+	scaling, stored := p.spec.Scaling, p.observed.Slots[slot]
+	live, wanted := workload.From(stored.Workload), max(scaling.Min, 1)
+	switch {
+	case scaling.By == Fixed:
+		return count{wanted: scaling.Min, applied: new(scaling.Min)}
+	case live != nil:
+		wanted = max(live.Wanted, p.leastReplicas())
+		return count{wanted: wanted, handOver: wanted != live.Wanted || stored.Workload.GetAnnotations()[workload.FixedReplicasAnnotation] != ""}
+	case stored.Replaces != nil:
+		wanted = workload.From(stored.Replaces).Wanted
+	case scaling.By == External || wanted == 1:
+		return count{wanted: 1} // This is the API server's default.
+	}
+	return count{wanted: wanted, applied: &wanted} // The next pass hands it over.
+}
+
+// leastReplicas is the count that the manager itself raises a workload to, where no autoscaler would.
+func (p *planner) leastReplicas() int32 {
+	switch scaling := p.spec.Scaling; {
+	case p.activator.scales() || scaling.By == KEDA:
+		return 0
+	case scaling.By == ActivatorOnly:
+		return max(scaling.Min, 1)
+	case p.activator.stoppedScaling(), scaling.By == HPA && p.observed.HPA.UID == "":
+		return 1 // An HPA does not act on a workload with no replicas.
+	}
+	return 0
+}
+
+// autoscale returns the steps that point the autoscaler at the stable workload. The autoscaler of
+// the other kind goes first, so that two never act at once. KEDA also refuses a workload that has an HPA.
+func (p *planner) autoscale(target autoscalingv2.CrossVersionObjectReference) (all []Step) {
+	by, hpa, scaled := p.spec.Scaling.By, &p.observed.HPA, &p.observed.ScaledObject
+	var wanted []client.Object
+	if p.activator.ownsCount() {
+		by = ActivatorOnly
+	} else if by == HPA || by == KEDA {
+		if wanted, p.Status.Unscaled = p.spec.Renderer.Autoscaler(p.record.Slot, target); p.Status.Unscaled != nil {
+			// The pods run, and keep the autoscaler that they had, but this is not what the owner asked for.
+			p.Status.State = conditions.FromError(p.Status.Unscaled)
+			return steps(KeepKind, hpa, scaled)
+		}
+	}
+	if by != HPA && hpa.UID != "" {
+		all = steps(Delete, hpa)
+	}
+	if by != KEDA && scaled.UID != "" {
+		all = append(all, Step{Action: Delete, Object: scaled})
+	}
+	reported := scaled.Status.Conditions
+	if ready := reported.GetReadyCondition(); by == KEDA && ready.Status == metav1.ConditionFalse {
+		p.Status.Autoscaler = conditions.False(ready.Reason, fmt.Sprintf("KEDA reports for ScaledObject %s: %s", scaled.Name, ready.Message))
+	}
+	return append(all, steps(Apply, wanted...)...)
+}
+
+// canaryReplicas returns the number of pods that gives each the load of a stable one. With all the
+// requests ahead of it, the canary needs as many as the stable revision has.
+func canaryReplicas(stable, most int32, percent int64) int32 {
+	if stable = max(stable, 1); percent >= 100 {
+		return stable
+	}
+	even := math.Round(float64(stable) * float64(percent) / float64(100-percent))
+	return int32(min(max(even, 1), float64(max(stable, most))))
+}

@@ -1,0 +1,136 @@
+// Package engine runs the workloads of every kind of resource: predictors, transformers, graphs'
+// routers and language models. It holds a revision, sets replicas, points the autoscaler, lets a
+// workload sleep, and takes a canary to its promotion or back.
+//
+// A controller translates its API into one Spec for each workload. Observe reads the cluster, Plan
+// decides without touching it, and Execute carries out the steps. Runner.Run does all three.
+package engine
+
+import (
+	"time"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/serving/restore"
+	"github.com/berth-serving/berth/internal/serving/revision"
+)
+
+// A Spec is what a resource wants of one workload.
+type Spec struct {
+	Owner Owner
+	// Name is unique among the owner's workloads, and starts the names of this one's revisions.
+	Name string
+	// Title is what messages call the workload.
+	Title string
+	// Slots has one entry, or two if the workload can have a canary.
+	Slots []Slot
+	// Service names the Service in front of the pods, or is empty. Headless applies to a new one.
+	Service  string
+	Headless bool
+	Renderer Renderer
+
+	Stopped bool
+	// Frozen keeps the revisions that the workload has, whatever the spec says. A new workload still starts.
+	Frozen bool
+	// Noted is what the resource's annotation says of this workload.
+	Noted   restore.Rollout
+	Scaling Scaling
+	Canary  Canary
+
+	// Downloaders name the init containers that fetch the model.
+	Downloaders []string
+	// Elects is true if the pods choose a leader, which alone is ready.
+	Elects bool
+	// Remedy tells the owner how to make old pods give their resources to new ones.
+	Remedy string
+}
+
+// Owner is the resource that a workload belongs to.
+type Owner struct {
+	Kind string
+	client.ObjectKey
+	UID types.UID
+}
+
+// A Slot is a place where one revision runs. A Deployment cannot be renamed, so a promoted canary
+// stays in its slot, and the two slots take turns as the stable one. Its objects have only a type and a name.
+type Slot struct {
+	Workload client.Object
+	// Replaces, if set, is the workload of another kind that the slot may have had. It serves until Workload does.
+	Replaces client.Object
+	Pods     labels.Selector
+	// Workers, if set, is a separate Deployment for a revision's second template.
+	Workers    client.Object
+	WorkerPods labels.Selector
+}
+
+// A Renderer makes the objects of one kind of resource. Its methods are pure, and take the index of a slot.
+type Renderer interface {
+	// Desired returns the spec's revision, or nil while that cannot be resolved.
+	Desired(slot int) (*revision.Desired, error)
+	// Workload returns what runs a revision. With nil replicas, the count is someone else's. Live may be nil.
+	Workload(slot int, r *revision.Revision, replicas *int32, live client.Object) (Objects, error)
+	// Service returns one that selects the slot's pods. Live is the stored one, and may be empty.
+	Service(slot int, r *revision.Revision, live *corev1.Service, pods []corev1.Pod) *corev1.Service
+	// Autoscaler returns the objects that scale a workload as Scaling.By says.
+	Autoscaler(slot int, target autoscalingv2.CrossVersionObjectReference) ([]client.Object, error)
+}
+
+// Objects are what runs one revision.
+type Objects struct {
+	// First must exist before the pods do, as their ServiceAccount must.
+	First    []client.Object
+	Workload client.Object
+	// Workers may be nil.
+	Workers client.Object
+}
+
+// A Scaler is what sets a workload's replica count.
+type Scaler int
+
+// The scalers.
+const (
+	// External leaves the count to the owner.
+	External Scaler = iota
+	// Fixed keeps Scaling.Min replicas.
+	Fixed
+	HPA
+	KEDA
+	// ActivatorOnly keeps at least Scaling.Min replicas while no activator scales the workload.
+	ActivatorOnly
+)
+
+// Scaling says how a workload's replica count is set.
+type Scaling struct {
+	By       Scaler
+	Min, Max int32
+	// HPAName and ScaledObjectName are empty for a workload that never has these.
+	HPAName, ScaledObjectName string
+	// Activator is nil for a workload that the activator never serves. While that scales on
+	// requests, it takes the place of By.
+	Activator *activation.Request
+}
+
+// Canary says how a new revision takes over from the stable one.
+type Canary struct {
+	// Possible is false for a workload that cannot run two revisions.
+	Possible bool
+	// Percent is the new revision's share of requests. Unset or 100, it replaces the stable one.
+	Percent *int64
+	// Deadline is how long it may take to become ready.
+	Deadline time.Duration
+	// HasServed is true if the resource's status shows that the workload has answered before.
+	HasServed bool
+	// BothRevisions selects the pods of both slots.
+	BothRevisions map[string]string
+	// Public is true if the resource has a route, and Weighted if that can split requests by itself.
+	Public, Weighted bool
+}
+
+func (c Canary) asked() int64 { return min(max(ptr.Deref(c.Percent, 100), 0), 100) }
