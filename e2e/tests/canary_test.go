@@ -17,7 +17,7 @@ import (
 )
 
 // release edits the model to answer with a name, or with a fault to crash, and to give that revision a share.
-func (d *dialogue) release(name, fault string, percent *int64) {
+func (d *trafficFixture) release(name, fault string, percent *int64) {
 	d.t.Helper()
 	d.edit(d.model, func() {
 		p := &d.model.Spec.Predictor
@@ -26,7 +26,7 @@ func (d *dialogue) release(name, fault string, percent *int64) {
 	})
 }
 
-func (d *dialogue) awaitCanary(reason string, share int64) {
+func (d *trafficFixture) awaitCanary(reason string, share int64) {
 	d.t.Helper()
 	d.waitFor(d.model, "to have a canary that is "+reason, func() bool {
 		c, targets := d.model.Status.Condition(v1beta1.CanaryReady), d.model.Status.Components[v1beta1.PredictorComponent].Traffic
@@ -36,14 +36,14 @@ func (d *dialogue) awaitCanary(reason string, share int64) {
 }
 
 // podOf returns the pod that answers with a name.
-func (d *dialogue) podOf(name string) *corev1.Pod {
+func (d *trafficFixture) podOf(name string) *corev1.Pod {
 	d.t.Helper()
 	pods := slices.DeleteFunc(d.pods(d.model), func(p corev1.Pod) bool { return p.Spec.Containers[0].Env[0].Value != name })
 	require.Len(d.t, pods, 1)
 	return &pods[0]
 }
 
-func (d *dialogue) requireATenthThenPromotion(way func(traffic.Order) traffic.Order) {
+func (d *trafficFixture) requireATenthThenPromotion(way func(traffic.Order) traffic.Order) {
 	d.t.Helper()
 	d.awaitAnswers(way(traffic.Order{}), "v1")
 	d.release("v2", "", new(int64(10)))
@@ -66,14 +66,14 @@ func (d *dialogue) requireATenthThenPromotion(way func(traffic.Order) traffic.Or
 
 func TestACanaryGetsItsShareAndIsPromoted(t *testing.T) {
 	t.Parallel()
-	d := newDialogue(t)
+	d := newTrafficFixture(t)
 	d.serve(d.model)
 	d.requireATenthThenPromotion(d.inside)
 }
 
 func TestACanaryIsRolledBackOrCrashes(t *testing.T) {
 	t.Parallel()
-	d := newDialogue(t)
+	d := newTrafficFixture(t)
 	d.serve(d.model)
 	d.awaitAnswers(d.outside(traffic.Order{}), "v1")
 	stable := d.podOf("v1")
@@ -103,4 +103,11 @@ func TestACanaryIsRolledBackOrCrashes(t *testing.T) {
 		return nil
 	})
 	require.Equal(t, stable.UID, d.podOf("v1").UID)
+
+	d.annotate(d.model, serving.StopAnnotation, "true")
+	d.waitUntilGone(stable)
+	d.annotate(d.model, serving.StopAnnotation, "false")
+	d.awaitAnswers(d.inside(traffic.Order{}), "v1")
+	d.waitUntilReady(d.model)
+	d.awaitCanary(v1beta1.ReasonCanaryFailed, 0)
 }

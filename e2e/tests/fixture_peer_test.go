@@ -26,10 +26,10 @@ type predictions struct {
 	Predictions []string `json:"predictions"`
 }
 
-// startWitness runs e2e/internal/witness behind the Service witness.
-func (f *fixture) startWitness() {
+// startPeer runs e2e/internal/peer behind the Service peer.
+func (f *fixture) startPeer() {
 	f.t.Helper()
-	f.apply("witness.yaml", map[string]string{"Namespace": f.namespace, "Image": f.load(image.Witness)})
+	f.apply("peer.yaml", map[string]string{"Namespace": f.namespace, "Image": f.load(image.Peer)})
 }
 
 // postOnce posts once to port 8080 of a pod behind a Service.
@@ -48,12 +48,12 @@ func awaitAnswer[Out any](f *fixture, service, path string, in any) (out Out) {
 	return out
 }
 
-// startTraffic has the witness post the quiz to a URL until the end of the test.
+// startTraffic has the peer post the quiz to a URL until the end of the test.
 func (f *fixture) startTraffic(url string, callers int) {
 	f.t.Helper()
 	body, err := json.Marshal(instances{quiz.Flowers})
 	require.NoError(f.t, err)
-	awaitAnswer[any](f, "witness", "/load", struct {
+	awaitAnswer[any](f, "peer", "/load", struct {
 		URL, Body string
 		Callers   int
 	}{url, string(body), callers})
@@ -65,9 +65,9 @@ func (f *fixture) requireNoFailedRequest() {
 	f.t.Helper()
 	const ok, further = "200 OK", 25
 	type outcomes = map[string]map[string]int
-	before, now := awaitAnswer[outcomes](f, "witness", "/outcomes", nil), outcomes{}
+	before, now := awaitAnswer[outcomes](f, "peer", "/outcomes", nil), outcomes{}
 	f.eventually("further requests", func(context.Context) error {
-		now = awaitAnswer[outcomes](f, "witness", "/outcomes", nil)
+		now = awaitAnswer[outcomes](f, "peer", "/outcomes", nil)
 		for url, counts := range now {
 			if len(counts) < 2 && counts[ok] < before[url][ok]+further {
 				return fmt.Errorf("%s has given %v", url, counts)

@@ -26,7 +26,7 @@ import (
 	"github.com/berth-serving/berth/e2e/internal/stack"
 )
 
-// components are those that have pods in Berth's namespace, in the tests of its life cycle.
+// components are those that have pods in Berth's namespace, in the tests of its podRun cycle.
 var components = []string{stack.ManagerRelease, stack.LLMRelease, stack.CacheRelease, stack.AgentRelease}
 
 // newEmptyCluster removes Berth, now and after the test, which must not be parallel.
@@ -52,7 +52,7 @@ type distribution struct {
 // current is the distribution of this checkout, less what no cluster runs.
 var current = sync.OnceValues(func() (*distribution, error) {
 	return distribute(context.Background(), env.Cluster.Source, filepath.Join(scratch, "dist"),
-		slices.Concat(components, []string{release.Umbrella, stack.RuntimesRelease, "storage-initializer", "router"})...)
+		slices.Concat(components, []string{release.Umbrella, stack.RuntimesRelease, stack.ActivatorRelease, "storage-initializer", "router"})...)
 })
 
 func distribute(ctx context.Context, source checkout.Checkout, dir string, names ...string) (*distribution, error) {
@@ -144,32 +144,32 @@ func (f *fixture) kubectl(args ...string) string {
 	return out
 }
 
-// A life is one run of a pod's containers.
-type life struct {
+// A podRun is one run of a pod's containers.
+type podRun struct {
 	UID      types.UID
 	Restarts int32
 }
 
-// lives tells, by pod name, whether any pod that matches has been replaced or restarted.
-func (f *fixture) lives(opts ...client.ListOption) map[string]life {
+// podRuns tells, by pod name, whether any pod that matches has been replaced or restarted.
+func (f *fixture) podRuns(opts ...client.ListOption) map[string]podRun {
 	f.t.Helper()
 	var pods corev1.PodList
 	require.NoError(f.t, env.List(f.t.Context(), &pods, opts...))
-	lives := map[string]life{}
+	podRuns := map[string]podRun{}
 	for _, pod := range pods.Items {
-		l := life{UID: pod.UID}
+		l := podRun{UID: pod.UID}
 		for _, container := range pod.Status.ContainerStatuses {
 			l.Restarts += container.RestartCount
 		}
 		if pod.DeletionTimestamp == nil {
-			lives[pod.Name] = l
+			podRuns[pod.Name] = l
 		}
 	}
-	require.NotEmpty(f.t, lives)
-	return lives
+	require.NotEmpty(f.t, podRuns)
+	return podRuns
 }
 
-func (f *fixture) ownLives() map[string]life { return f.lives(client.InNamespace(f.namespace)) }
+func (f *fixture) ownPodRuns() map[string]podRun { return f.podRuns(client.InNamespace(f.namespace)) }
 
 func podsOf(component string) []client.ListOption {
 	return []client.ListOption{client.InNamespace(stack.BerthNamespace), client.MatchingLabels{"app.kubernetes.io/name": component}}
@@ -186,10 +186,10 @@ func (f *fixture) crdUIDs() map[string]types.UID {
 	return uids
 }
 
-// servePredictions starts a service and the witness, whose requests to it go on until the test ends.
+// servePredictions starts a service and the peer, whose requests to it go on until the test ends.
 func (f *fixture) servePredictions(edits ...func(*v1beta1.InferenceService)) *v1beta1.InferenceService {
 	f.t.Helper()
-	f.startWitness()
+	f.startPeer()
 	service := f.service(f.uploadModel())
 	for _, edit := range edits {
 		edit(service)

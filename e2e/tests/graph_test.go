@@ -28,7 +28,7 @@ func TestGraph(t *testing.T) {
 	loud.Name = "loud"
 	f.create(loud)
 	f.create(f.service(f.uploadModel()))
-	f.startWitness()
+	f.startPeer()
 	graph := &v1alpha1.InferenceGraph{ObjectMeta: f.meta("garden")}
 	f.waitUntilGraphIsReady(graph)
 

@@ -55,12 +55,12 @@ func TestThePackageInstallsInOnePass(t *testing.T) {
 		require.Contains(t, metrics, fmt.Sprintf(`berth_build_info{component="isvc-manager",version=%q} 1`, dist.parts[stack.ManagerRelease].Version))
 	})
 
-	crds, models, managers, uid := f.crdUIDs(), f.ownLives(), f.lives(client.InNamespace(stack.BerthNamespace)), service.UID
+	crds, models, managers, uid := f.crdUIDs(), f.ownPodRuns(), f.podRuns(client.InNamespace(stack.BerthNamespace)), service.UID
 	require.Len(t, crds, 12)
 	for range 3 {
 		install()
 	}
-	require.Equal(t, managers, f.lives(client.InNamespace(stack.BerthNamespace)))
+	require.Equal(t, managers, f.podRuns(client.InNamespace(stack.BerthNamespace)))
 	template := append([]string{"template", release.Umbrella, dist.chart(release.Umbrella)}, values...)
 	require.Equal(t, f.helm(template...), f.helm(template...))
 
@@ -70,7 +70,7 @@ func TestThePackageInstallsInOnePass(t *testing.T) {
 	f.waitUntilReady(service)
 	require.Equal(t, uid, service.UID)
 	require.Equal(t, crds, f.crdUIDs())
-	require.Equal(t, models, f.ownLives())
+	require.Equal(t, models, f.ownPodRuns())
 	require.Contains(t, f.kubectl("get", "namespace", jobs.namespace), "Active")
 	f.requireNoFailedRequest()
 }

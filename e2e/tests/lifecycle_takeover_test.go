@@ -40,12 +40,12 @@ func TestATakeoverKeepsEveryPod(t *testing.T) {
 	require.NoError(t, env.InstallRelease(t.Context(), "kserve-crd", f.kserveCRDChart()))
 	leases := f.holdKServesLeases()
 	require.NoError(t, env.PrepareNamespace(t.Context(), f.namespace))
-	f.startWitness()
+	f.startPeer()
 	values := f.llmValues()
-	values["Initializer"], values["Router"], values["Witness"] = f.load(image.StorageInitializer), f.load(image.Router), f.load(image.Witness)
+	values["Initializer"], values["Router"], values["Peer"] = f.load(image.StorageInitializer), f.load(image.Router), f.load(image.Peer)
 	values["File"] = stack.HTTPURL(f.key("iris/" + softmax.FileName))
 	f.leaveAsKServe("kserve-running.yaml", values)
-	for _, url := range []string{"http://echo-predictor/echo", "http://relay", llmURL("talker")} {
+	for _, url := range []string{"http://echo-predictor/echo", "http://relay", llmURL("chat")} {
 		f.startTraffic(url, 1)
 	}
 	crds := f.crdUIDs()
@@ -62,7 +62,7 @@ func TestATakeoverKeepsEveryPod(t *testing.T) {
 	f.startTraffic(predictURL(iris), 1)
 	require.NoError(t, env.Get(t.Context(), client.ObjectKeyFromObject(iris), iris))
 	require.Empty(t, iris.Status.Conditions)
-	pods := f.ownLives()
+	pods := f.ownPodRuns()
 	require.Len(t, pods, 5)
 
 	t.Log("KServe stops, and Helm forgets it")
@@ -76,7 +76,7 @@ func TestATakeoverKeepsEveryPod(t *testing.T) {
 		require.Equal(t, "InheritedFromKServe", service.Status.Condition(v1beta1.TemplatePending).Reason)
 	}
 	f.waitUntilGraphIsReady(&v1alpha1.InferenceGraph{ObjectMeta: f.meta("relay")})
-	f.waitUntilLLMSettles(&v1alpha2.LLMInferenceService{ObjectMeta: f.meta("talker")})
+	f.waitUntilLLMSettles(&v1alpha2.LLMInferenceService{ObjectMeta: f.meta("chat")})
 	require.NoError(t, env.WaitForLLMWebhooks(t.Context()), "conversion has passed to Berth")
 
 	t.Log("Berth's runtimes and presets replace KServe's")
@@ -84,7 +84,7 @@ func TestATakeoverKeepsEveryPod(t *testing.T) {
 		"--set", "runtimes.enabled=true,llmisvc-manager.presets.install=true")
 	f.requireRightAnswers(iris)
 	f.requireNoFailedRequest()
-	require.Equal(t, pods, f.ownLives())
+	require.Equal(t, pods, f.ownPodRuns())
 	require.Equal(t, crds, f.crdUIDs())
 	require.NotEmpty(t, f.kubectl("get", "crd", "inferenceservices.serving.kserve.io", "--output", "jsonpath={.metadata.annotations."+strings.ReplaceAll(revisionAnnotation, ".", `\.`)+"}"))
 	var replicaSets appsv1.ReplicaSetList

@@ -44,9 +44,10 @@ func valuesOf(component string) []string {
 	return nil
 }
 
-// installOldVersion installs each chart as a release of its own, all at once.
-func (f *fixture) installOldVersion() {
-	var install func(ctx context.Context, chart string, flags ...string) error
+type installer func(ctx context.Context, chart string, flags ...string) error
+
+// installOldVersion installs each chart as a release of its own, all at once. It returns the means to add another.
+func (f *fixture) installOldVersion() (install installer) {
 	if commit := os.Getenv("BERTH_UPGRADE_FROM"); commit == "" {
 		install = f.distribution().install
 	} else {
@@ -62,17 +63,18 @@ func (f *fixture) installOldVersion() {
 	require.NoError(f.t, installs.Wait())
 	require.NoError(f.t, env.WaitForLLMWebhooks(f.t.Context()))
 	f.prepare()
+	return install
 }
 
 func TestModelsOutliveTheirManagers(t *testing.T) {
 	f := newEmptyCluster(t)
-	f.installOldVersion()
+	install := f.installOldVersion()
 	f.apply("llm-iris.yaml", f.llmValues())
-	llm := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta("talker")}
+	llm := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta("chat")}
 	service := f.servePredictions(func(s *v1beta1.InferenceService) {
 		s.Annotations = map[string]string{serving.AutoscalerClassAnnotation: "none"} // an HPA would add the second pod later
 		s.Spec.Predictor.MinReplicas = new(int32(2))
-		// The example server stops at once, before the nodes have heard that it will.
+		// The old version may be one that adds no such hook.
 		s.Spec.Predictor.Model.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 3}}}
 	})
 	f.waitUntilLLMSettles(llm)
@@ -101,16 +103,21 @@ func TestModelsOutliveTheirManagers(t *testing.T) {
 	for _, component := range components {
 		t.Run("upgrading and rolling back "+component, func(t *testing.T) {
 			f := f.in(t)
-			models, own, others := f.ownLives(), f.lives(podsOf(component)...), f.livesOfOthers(component)
+			models, own, others := f.ownPodRuns(), f.podRuns(podsOf(component)...), f.podRunsOfOthers(component)
 			upgrade(f, component)
-			require.NotEqual(t, own, f.lives(podsOf(component)...))
+			require.NotEqual(t, own, f.podRuns(podsOf(component)...))
 			f.helm("rollback", component, "--wait")
 			holds(f, component, false)
-			require.Equal(t, models, f.ownLives())
-			require.Equal(t, others, f.livesOfOthers(component))
+			require.Equal(t, models, f.ownPodRuns())
+			require.Equal(t, others, f.podRunsOfOthers(component))
 			f.requireNoFailedRequest()
 		})
 	}
+
+	t.Run("upgrading in every state of a rollout", func(t *testing.T) {
+		upgradeInEveryState(t, install)
+		f.in(t).requireNoFailedRequest()
+	})
 
 	t.Run("releasing the template rolls the model", func(t *testing.T) {
 		f := f.in(t)
@@ -151,18 +158,18 @@ func TestModelsOutliveTheirManagers(t *testing.T) {
 	})
 }
 
-func (f *fixture) livesOfOthers(component string) (lives []map[string]life) {
+func (f *fixture) podRunsOfOthers(component string) (podRuns []map[string]podRun) {
 	for _, other := range components {
 		if other != component {
-			lives = append(lives, f.lives(podsOf(other)...))
+			podRuns = append(podRuns, f.podRuns(podsOf(other)...))
 		}
 	}
-	return lives
+	return podRuns
 }
 
 // createWhileTheLeaderDies makes services whose pods fit no node, so that they cost the cluster little.
 func (f *fixture) createWhileTheLeaderDies(count int) {
-	leader, crash := f.mineLeader()
+	leader, crash := f.crashableLeader()
 	for i := range count {
 		if i == count/2 {
 			crash()
@@ -184,26 +191,26 @@ func (f *fixture) createWhileTheLeaderDies(count int) {
 		}
 		return nil
 	})
-	require.Positive(f.t, f.lives(podsOf(stack.ManagerRelease)...)[leader.Name].Restarts)
+	require.Positive(f.t, f.podRuns(podsOf(stack.ManagerRelease)...)[leader.Name].Restarts)
 	require.NoError(f.t, env.Delete(f.t.Context(), leader), "so that no later check finds its restart")
 }
 
-// mineLeader returns isvc-manager's leader, and a function that makes it crash while it holds the lease.
-func (f *fixture) mineLeader() (leader *corev1.Pod, crash func()) {
+// crashableLeader returns isvc-manager's leader, and a function that makes it crash while it holds the lease.
+func (f *fixture) crashableLeader() (leader *corev1.Pod, crash func()) {
 	var lease coordinationv1.Lease
 	require.NoError(f.t, env.Get(f.t.Context(), types.NamespacedName{Namespace: stack.BerthNamespace, Name: isvcLease}, &lease))
 	name, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: stack.BerthNamespace, Name: name}}, f.mine(name, "manager")
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: stack.BerthNamespace, Name: name}}, f.crashable(name, "manager")
 }
 
-// mine returns a function that makes a container of one of Berth's pods crash.
-func (f *fixture) mine(name, container string) (crash func()) {
-	f.kubectl("debug", name, "--namespace", stack.BerthNamespace, "--target", container, "--profile", "restricted", "--image", f.load("e2e/internal/saboteur"))
+// crashable returns a function that makes a container of one of Berth's pods crash.
+func (f *fixture) crashable(name, container string) (crash func()) {
+	f.kubectl("debug", name, "--namespace", stack.BerthNamespace, "--target", container, "--profile", "restricted", "--image", f.load("e2e/internal/crasher"))
 	call := func(ctx context.Context, path string) error {
 		_, err := env.Kubectl(ctx, "get", "--raw", "/api/v1/namespaces/"+stack.BerthNamespace+"/pods/"+name+":9000/proxy"+path)
 		return err
 	}
-	f.eventually("the saboteur", func(ctx context.Context) error { return call(ctx, "/ready") })
+	f.eventually("the crasher", func(ctx context.Context) error { return call(ctx, "/ready") })
 	return func() {
 		_ = call(f.t.Context(), "/crash") // it may die before it answers
 	}

@@ -128,7 +128,7 @@ func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
 }
 
 // serveGroup runs the preset's own launch script in a group of two pods, with a stand-in for vLLM.
-func (f *fixture) serveGroup() *v1alpha2.LLMInferenceService {
+func (f *fixture) serveGroup(extraPaths ...string) *v1alpha2.LLMInferenceService {
 	t := f.t
 	if runtime.GOOS != "linux" {
 		t.Skip("the image is made of this machine's bash")
@@ -141,7 +141,7 @@ func (f *fixture) serveGroup() *v1alpha2.LLMInferenceService {
 	tag, err := env.Cluster.Load(t.Context(), "vllm", img)
 	require.NoError(t, err)
 
-	f.apply("llm-group.yaml", struct{ Namespace, Model, Image string }{f.namespace, f.uploadModel(), tag.String()})
+	f.apply("llm-group.yaml", map[string]any{"Namespace": f.namespace, "Model": f.uploadModel(), "Image": tag.String(), "ExtraPaths": extraPaths})
 	service := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta("wide")}
 	f.waitUntilLLMSettles(service)
 	return service
@@ -150,7 +150,7 @@ func (f *fixture) serveGroup() *v1alpha2.LLMInferenceService {
 func TestAGroupSpansTwoNodes(t *testing.T) {
 	t.Parallel()
 	f := newLLMFixture(t)
-	service := f.serveGroup()
+	service := f.serveGroup("/launches")
 	require.True(t, service.Status.IsTrue(v1alpha2.WorkerWorkloadReady))
 
 	var pods corev1.PodList

@@ -24,7 +24,7 @@ import (
 var noReply = regexp.MustCompile(`EOF|connection reset|broken pipe|closed`)
 
 // admitOnly gives the model a policy that admits the callers of one namespace.
-func (d *dialogue) admitOnly(policy *networkingv1.NetworkPolicy, namespace string) {
+func (d *trafficFixture) admitOnly(policy *networkingv1.NetworkPolicy, namespace string) {
 	policy.Spec.PodSelector.MatchLabels = map[string]string{"serving.kserve.io/inferenceservice": d.model.Name}
 	policy.Spec.Ingress = []networkingv1.NetworkPolicyIngressRule{{From: []networkingv1.NetworkPolicyPeer{{
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
@@ -33,7 +33,7 @@ func (d *dialogue) admitOnly(policy *networkingv1.NetworkPolicy, namespace strin
 }
 
 // refusal says which request of an order got any reply, or returns nil.
-func (d *dialogue) refusal(o traffic.Order) error {
+func (d *trafficFixture) refusal(o traffic.Order) error {
 	o.Callers, o.Each = 4, 5
 	for outcome := range d.send(o) {
 		if !noReply.MatchString(outcome) {
@@ -45,7 +45,7 @@ func (d *dialogue) refusal(o traffic.Order) error {
 
 func TestNetworkPolicyHoldsWhileAServiceSleepsAndDuringACanary(t *testing.T) {
 	t.Parallel()
-	d, other := newDialogue(t), newDialogue(t)
+	d, other := newTrafficFixture(t), newTrafficFixture(t)
 	model := traffic.Order{Address: predictorName(d.model) + "." + d.namespace}
 	policy := &networkingv1.NetworkPolicy{ObjectMeta: d.meta("one-caller")}
 	d.admitOnly(policy, d.namespace)
@@ -76,7 +76,7 @@ func TestNetworkPolicyHoldsWhileAServiceSleepsAndDuringACanary(t *testing.T) {
 }
 
 // activatorIsAdmitted checks what a network plugin needs, for the clusters that have none that enforces policies.
-func (d *dialogue) activatorIsAdmitted(ctx context.Context, own *networkingv1.NetworkPolicy) error {
+func (d *trafficFixture) activatorIsAdmitted(ctx context.Context, own *networkingv1.NetworkPolicy) error {
 	var policies networkingv1.NetworkPolicyList
 	if err := env.List(ctx, &policies, client.InNamespace(d.namespace), client.HasLabels{"berth.serving.kserve.io/admits-activator"}); err != nil || len(policies.Items) != 1 {
 		return fmt.Errorf("there are %d such policies: %w", len(policies.Items), err)
@@ -95,7 +95,7 @@ func (d *dialogue) activatorIsAdmitted(ctx context.Context, own *networkingv1.Ne
 }
 
 // requireProxiesCanFindTheActivator checks what cloud load balancers, Istio and F5's NGINX ask of an endpoint.
-func (d *dialogue) requireProxiesCanFindTheActivator() {
+func (d *trafficFixture) requireProxiesCanFindTheActivator() {
 	service := &corev1.Service{ObjectMeta: d.meta(predictorName(d.model))}
 	require.NoError(d.t, env.Get(d.t.Context(), client.ObjectKeyFromObject(service), service))
 	var entries discoveryv1.EndpointSliceList

@@ -87,7 +87,7 @@ func TestRestrictedLanguageModels(t *testing.T) {
 	f.enforceRestricted()
 	f.apply("llm-iris.yaml", f.llmValues())
 	f.serveGroup()
-	f.waitUntilLLMSettles(&v1alpha2.LLMInferenceService{ObjectMeta: f.meta("talker")})
+	f.waitUntilLLMSettles(&v1alpha2.LLMInferenceService{ObjectMeta: f.meta("chat")})
 }
 
 func TestRestrictedCache(t *testing.T) {

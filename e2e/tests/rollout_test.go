@@ -4,10 +4,13 @@ package tests
 
 import (
 	"context"
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/berth-serving/berth/e2e/internal/traffic"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -51,6 +54,26 @@ func TestReadyStaysTrueThroughARollingUpdate(t *testing.T) {
 	require.True(t, slices.ContainsFunc(history, func(s serving.Status) bool { return s.IsTrue(serving.Reconciling) }), "no status showed the rollout")
 	require.NotEqual(t, old.UID, f.readyPod(service).UID)
 	f.requireRightAnswers(service)
+}
+
+// Trafficgen does not handle SIGTERM, so it exits at once.
+func TestRollingUpdateLosesNothingWithNoSetting(t *testing.T) {
+	t.Parallel()
+	d := newTrafficFixture(t)
+	d.model.Spec.Predictor.MinReplicas = new(int32(2))
+	d.waitUntilSettled(d.serve(d.model))
+	// A connection straight to a pod lasts until that exits, and only the server could close it safely.
+	for i, load := range []traffic.Order{d.inside(traffic.Order{Reconnect: true}), d.outside(traffic.Order{})} {
+		before, after := fmt.Sprint("v", i+1), fmt.Sprint("v", i+2)
+		d.awaitAnswers(load, before)
+		old := d.pods(d.model)
+		require.Equal(t, []string{before, after}, d.under(load, func() {
+			d.release(after, "", nil)
+			for _, pod := range old {
+				d.waitUntilGone(&pod)
+			}
+		}))
+	}
 }
 
 func TestRolloutThatFindsNoFreeGPU(t *testing.T) {

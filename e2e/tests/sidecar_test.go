@@ -34,15 +34,15 @@ type batched struct {
 func TestLoggerAndBatcher(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	f.startWitness()
+	f.startPeer()
 	service := f.service(f.uploadModel())
 	rows := int32(len(quiz.Flowers))
-	service.Spec.Predictor.Logger = &v1beta1.LoggerSpec{Mode: v1beta1.LogAll, URL: new("http://witness/sink")}
+	service.Spec.Predictor.Logger = &v1beta1.LoggerSpec{Mode: v1beta1.LogAll, URL: new("http://peer/sink")}
 	service.Spec.Predictor.Batcher = &v1beta1.Batcher{MaxBatchSize: &rows, MaxLatency: new(int32(25_000))} // so only a full batch is sent
 	f.serve(service)
 	type event struct{ ID, Type, Source, Body string }
 	f.eventually("the first event, which shows that the route and the sink work", func(context.Context) error {
-		if f.requireRightAnswers(service); len(awaitAnswer[[]event](f, "witness", "/events", nil)) == 0 {
+		if f.requireRightAnswers(service); len(awaitAnswer[[]event](f, "peer", "/events", nil)) == 0 {
 			return errors.New("there is none")
 		}
 		return nil
@@ -67,7 +67,7 @@ func TestLoggerAndBatcher(t *testing.T) {
 		require.NoError(t, err)
 		var response event
 		f.eventually("the two events of a request", func(context.Context) error {
-			events := awaitAnswer[[]event](f, "witness", "/events", nil)
+			events := awaitAnswer[[]event](f, "peer", "/events", nil)
 			for _, request := range events {
 				for _, response = range events {
 					if strings.TrimSpace(request.Body) == string(sent) && request.Type == "org.kubeflow.serving.inference.request" &&

@@ -27,7 +27,7 @@ import (
 )
 
 // putToSleep creates the model, and returns once it sleeps and its address leads to the activator.
-func (d *dialogue) putToSleep(idle time.Duration) {
+func (d *trafficFixture) putToSleep(idle time.Duration) {
 	d.t.Helper()
 	d.serve(stack.LetSleep(d.model, idle))
 	d.awaitAnswers(d.inside(traffic.Order{}), "v1")
@@ -36,7 +36,7 @@ func (d *dialogue) putToSleep(idle time.Duration) {
 
 func TestACycleOfSleepAndWakeLosesNoRequest(t *testing.T) {
 	t.Parallel()
-	d := newDialogue(t)
+	d := newTrafficFixture(t)
 	d.putToSleep(time.Second)
 	first := d.deployment().Generation
 	for cycle := range 20 {
@@ -55,7 +55,7 @@ func TestACycleOfSleepAndWakeLosesNoRequest(t *testing.T) {
 
 func TestAnyRequestWakesAModel(t *testing.T) {
 	t.Parallel()
-	d := newDialogue(t)
+	d := newTrafficFixture(t)
 	server := &d.model.Spec.Predictor.Containers[0]
 	server.Env = append(server.Env, corev1.EnvVar{Name: traffic.FaultVariable, ValueFrom: &corev1.EnvVarSource{ConfigMapKeyRef: &corev1.ConfigMapKeySelector{
 		LocalObjectReference: corev1.LocalObjectReference{Name: "fault"}, Key: "fault", Optional: new(true),
@@ -111,7 +111,7 @@ func TestAGraphWakesATransformerThatWakesItsPredictor(t *testing.T) {
 
 func TestConcurrencySetsTheCount(t *testing.T) {
 	t.Parallel()
-	d := newDialogue(t)
+	d := newTrafficFixture(t)
 	p := &d.model.Spec.Predictor
 	p.ScaleMetric, p.ScaleTarget, p.MaxReplicas = new(v1beta1.MetricConcurrency), new(int32(4)), 5
 	d.serve(d.model)
@@ -133,14 +133,14 @@ func TestWithoutTheActivator(t *testing.T) {
 
 	t.Run("an HTTPRoute splits a canary's traffic", func(t *testing.T) {
 		t.Parallel()
-		d := newDialogue(t)
+		d := newTrafficFixture(t)
 		d.model.Annotations = map[string]string{serving.UseActivatorAnnotation: "false"}
 		d.serve(d.model)
 		d.requireATenthThenPromotion(d.outside)
 	})
 	t.Run("it loses a replica and is uninstalled", func(t *testing.T) {
 		t.Parallel()
-		d := newDialogue(t)
+		d := newTrafficFixture(t)
 		d.putToSleep(time.Second)
 		loseAReplica(d)
 		d.waitUntilAsleep()
@@ -154,7 +154,7 @@ func TestWithoutTheActivator(t *testing.T) {
 }
 
 // loseAReplica makes the one that leads crash during streams, and then deletes it under load.
-func loseAReplica(d *dialogue) {
+func loseAReplica(d *trafficFixture) {
 	require.NoError(d.t, env.WaitForRollout(d.t.Context(), stack.BerthNamespace, "berth-activator"))
 	var pods corev1.PodList
 	require.NoError(d.t, env.List(d.t.Context(), &pods, client.InNamespace(stack.BerthNamespace), client.MatchingLabels{"app.kubernetes.io/name": stack.ActivatorRelease}))
@@ -163,7 +163,7 @@ func loseAReplica(d *dialogue) {
 	leader := slices.MinFunc(ready, func(a, b corev1.Pod) int { return strings.Compare(a.Status.PodIP, b.Status.PodIP) })
 
 	const streams = 32
-	crash, ended := d.mine(leader.Name, stack.ActivatorRelease), make(chan traffic.Tally, 1)
+	crash, ended := d.crashable(leader.Name, stack.ActivatorRelease), make(chan traffic.Tally, 1)
 	go func() {
 		tally, err := d.caller.Ask(d.t.Context(), traffic.SendPath, d.inside(traffic.Order{Kind: traffic.Stream, Callers: streams, Hold: 5 * time.Second}))
 		assert.NoError(d.t, err)

@@ -25,8 +25,8 @@ import (
 
 const (
 	namespace = "berth-bench-activator"
-	// front leads through the activator, and direct to the same pod without it.
-	front, direct = "m-predictor", "m-predictor-pods"
+	// proxied is the Service that leads through the activator, and direct leads to the same pod without it.
+	proxied, direct = "m-predictor", "m-predictor-pods"
 )
 
 func main() {
@@ -48,15 +48,15 @@ type bench struct {
 }
 
 func (b *bench) run(ctx context.Context) (err error) {
-	talker, err := b.LoadProgram(ctx, stack.Talker)
+	trafficgen, err := b.LoadProgram(ctx, stack.Trafficgen)
 	if err := errors.Join(err, b.InstallActivator(ctx), b.PrepareNamespace(ctx, namespace)); err != nil {
 		return err
 	}
 	defer func() {
 		err = errors.Join(err, b.Delete(context.WithoutCancel(ctx), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
 	}()
-	service := stack.LetSleep(stack.TalkerService(metav1.ObjectMeta{Namespace: namespace, Name: "m"}, talker.String()), 3*time.Second)
-	if b.caller, err = b.StartCaller(ctx, namespace, talker.String()); err != nil {
+	service := stack.LetSleep(stack.TrafficgenService(metav1.ObjectMeta{Namespace: namespace, Name: "m"}, trafficgen.String()), 3*time.Second)
+	if b.caller, err = b.StartCaller(ctx, namespace, trafficgen.String()); err != nil {
 		return err
 	}
 	if err := b.Create(ctx, service); err != nil {
@@ -68,7 +68,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 		return err
 	}
 	return b.compare("Warm request through the activator", "the same, straight to the pod", func() (whole, part time.Duration, err error) {
-		if whole, err = b.time(ctx, front, 2000); err == nil {
+		if whole, err = b.time(ctx, proxied, 2000); err == nil {
 			part, err = b.time(ctx, direct, 2000)
 		}
 		return whole, part, err
@@ -124,7 +124,7 @@ func (b *bench) wake(ctx context.Context, service *v1beta1.InferenceService) (re
 	defer changes.Stop()
 	started := make(chan time.Duration, 1)
 	go func() { started <- timeToReady(changes) }()
-	if request, err = b.time(ctx, front, 1); err != nil {
+	if request, err = b.time(ctx, proxied, 1); err != nil {
 		return 0, 0, err
 	}
 	if pod = <-started; pod == 0 {

@@ -105,8 +105,8 @@ func echo(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(rows)
 }
 
-// swallow is an HTTP sink, and an S3 store that takes any object.
-func swallow(_ http.ResponseWriter, r *http.Request) {
+// discardSink is an HTTP sink, and an S3 store that takes any object.
+func discardSink(_ http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
 	time.Sleep(thinkTime)
 }

@@ -35,7 +35,7 @@ type trial struct {
 
 // measureMemory fails if a process passes its container's limit, or gives any answer but the right one or 503.
 func (b *bench) measureMemory(ctx context.Context) (err error) {
-	model, sink := httptest.NewServer(http.HandlerFunc(echo)), httptest.NewServer(http.HandlerFunc(swallow))
+	model, sink := httptest.NewServer(http.HandlerFunc(echo)), httptest.NewServer(http.HandlerFunc(discardSink))
 	defer model.Close()
 	defer sink.Close()
 	chosen, err := regexp.Compile(b.only)

@@ -24,15 +24,17 @@ import (
 const (
 	// home is the managers' namespace.
 	home = "kserve"
-	// patience is the time allowed for any one wait.
-	patience = 20 * time.Minute
+	// waitTimeout is the time allowed for any one wait.
+	waitTimeout = 20 * time.Minute
 )
 
 // A program is one that can be killed and started again.
 type program struct {
 	*exec.Cmd
 	args []string
-	log  string
+	// env is the whole environment, since variables of the shell such as GOGC would skew the figures.
+	env []string
+	log string
 	// ready returns nil once it serves.
 	ready func(context.Context) error
 }
@@ -44,7 +46,7 @@ func (p *program) start(ctx context.Context) error {
 	}
 	defer log.Close()
 	cmd := exec.Command(p.args[0], p.args[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, []string{"POD_NAMESPACE=" + home} // The shell's GOGC would skew the figures.
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append([]string{}, p.env...) // With nil, it would inherit ours.
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -73,7 +75,11 @@ type controlPlane struct {
 func (c *controlPlane) path(name string) string { return filepath.Join(c.dir, name) }
 
 func (c *controlPlane) launch(ctx context.Context, ready func(context.Context) error, args ...string) (*program, error) {
-	p := &program{args: args, log: c.path(filepath.Base(args[0]) + ".log"), ready: ready}
+	return c.launchWithEnv(ctx, nil, ready, args...)
+}
+
+func (c *controlPlane) launchWithEnv(ctx context.Context, env []string, ready func(context.Context) error, args ...string) (*program, error) {
+	p := &program{args: args, env: env, log: c.path(filepath.Base(args[0]) + ".log"), ready: ready}
 	c.programs = append(c.programs, p)
 	return p, p.start(ctx)
 }
@@ -157,8 +163,8 @@ func (c *controlPlane) collectGarbage(ctx context.Context) (err error) {
 	return nil
 }
 
-// crash restarts the API server, and the garbage collector with it, as the loss of its lease would. A
-// collector that lives on overlooks an owner that is replaced while its watch is down.
+// crash restarts the API server and the garbage collector. In a real cluster the collector would lose its
+// lease and restart too. One that kept running would miss an owner that was replaced while its watch was down.
 func (c *controlPlane) crash(ctx context.Context) error {
 	process.Kill(c.collector.Cmd)
 	if err := c.apiServer.restart(ctx); err != nil {

@@ -24,7 +24,7 @@ const (
 	probeNamespace = "probe"
 )
 
-// A rig is a cluster with managers, and with something that plays the pods.
+// A rig is a cluster with managers, and with an observer that simulates the pods.
 type rig struct {
 	*controlPlane
 	managers map[*kind]*manager

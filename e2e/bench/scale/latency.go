@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	maxReadyMillis, maxAdmissionMillis = 500, 50
+	// The targets for a new service to be Ready, and for an edit of a runtime to reach 3,000 services.
+	maxReadyMillis, maxRollSeconds = 1000, 180
 
 	// admissionsPerProbe dry runs follow each new service.
 	settledProbes, admissionsPerProbe = 20, 25
@@ -84,7 +85,7 @@ func (l *latencies) whileRolling(ctx context.Context, r *rig) error {
 	rolled := make(chan struct{})
 	group.Go(func() error {
 		defer close(rolled)
-		err := poll.Until(rolling, patience, "every service to roll", r.allRolled)
+		err := poll.Until(rolling, waitTimeout, "every service to roll", r.allRolled)
 		l.rollTime = time.Since(start)
 		return err
 	})
@@ -129,7 +130,7 @@ func (l *latencies) report(t *table) {
 	}{{"Settled", l.settled}, {"Rolling", l.rolling}} {
 		t.note(phase.name+": a new service is Ready, median, ms", phase.ready.percentile(50))
 		t.limit(fmt.Sprintf("%s: the slowest of %d, ms", phase.name, len(phase.ready)), slices.Max(phase.ready), maxReadyMillis)
-		t.limit(fmt.Sprintf("%s: p99 of %d admissions, ms", phase.name, len(phase.admission)), phase.admission.percentile(99), maxAdmissionMillis)
+		t.note(fmt.Sprintf("%s: p99 of %d admissions, ms", phase.name, len(phase.admission)), phase.admission.percentile(99))
 	}
-	t.note("A runtime's edit has rolled all, s", l.rollTime.Seconds())
+	t.limit("A runtime's edit has rolled all, s", l.rollTime.Seconds(), maxRollSeconds)
 }

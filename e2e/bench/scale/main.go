@@ -24,6 +24,9 @@ type bench struct {
 	// profiles is a folder for the managers' profiles, or empty.
 	profiles string
 
+	// memoryLimit is in MiB.
+	memoryLimit int
+
 	services, llmServices int
 	soakTime              time.Duration
 	seed                  uint64
@@ -36,6 +39,7 @@ func main() {
 	flag.StringVar(&b.bin, "bin", "../bin", "folder with the managers")
 	flag.IntVar(&b.services, "services", 3000, "InferenceServices of the large run, or 0 for none; the small run has a tenth")
 	flag.IntVar(&b.llmServices, "llm-services", 1000, "the same for LLMInferenceServices")
+	flag.IntVar(&b.memoryLimit, "memory-limit", maxMemory, "container limit in MiB from which the managers get GOMEMLIMIT, as in their charts, or 0 for none")
 	flag.DurationVar(&b.soakTime, "soak", 90*time.Second, "time of random edits and failures, or 0 for none")
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the soak")
 	flag.StringVar(&b.profiles, "profiles", "", "folder to write CPU and heap profiles to, which skews the figures")

@@ -36,11 +36,20 @@ func (b *bench) startManager(ctx context.Context, c *controlPlane, k *kind) (*ma
 	if b.profiles != "" {
 		args = append(args, "--pprof-addr="+host+ports[3])
 	}
-	m.program, err = c.launch(ctx, func(ctx context.Context) error {
+	m.program, err = c.launchWithEnv(ctx, b.managerEnv(), func(ctx context.Context) error {
 		_, err := get(ctx, "http://"+host+ports[1]+"/readyz")
 		return err
 	}, args...)
 	return m, cmp.Or(err, c.registerWebhooks(ctx, k, ports[2]))
+}
+
+// managerEnv returns the variables that a chart would set.
+func (b *bench) managerEnv() []string {
+	env := []string{"POD_NAMESPACE=" + home}
+	if b.memoryLimit > 0 {
+		env = append(env, fmt.Sprintf("GOMEMLIMIT=%dMiB", b.memoryLimit*8/10))
+	}
+	return env
 }
 
 func get(ctx context.Context, url string) ([]byte, error) {
@@ -91,7 +100,7 @@ func (page metrics) writes() (sum float64) {
 // settle waits until the manager has made at least that many passes and has no more to make, and returns its metrics then.
 func (m *manager) settle(ctx context.Context, passes int) (page metrics, _ error) {
 	before := -1.0
-	err := poll.Until(ctx, patience, "the manager to be idle", func(ctx context.Context) (err error) {
+	err := poll.Until(ctx, waitTimeout, "the manager to be idle", func(ctx context.Context) (err error) {
 		if page, err = m.metrics(ctx); err != nil {
 			return err
 		}

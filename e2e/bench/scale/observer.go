@@ -21,10 +21,10 @@ import (
 	"github.com/berth-serving/berth/e2e/internal/poll"
 )
 
-// players is how many Deployments of a namespace get their pod at once.
-const players = 4
+// rolloutWorkers is how many Deployments of a namespace get their pod at once.
+const rolloutWorkers = 4
 
-// An observer notes when services become Ready. It also plays the Deployment controller and the
+// An observer notes when services become Ready. It also simulates the Deployment controller and the
 // kubelet: each template gets one pod, which is ready at once.
 type observer struct {
 	client client.Client
@@ -45,8 +45,9 @@ func observe(ctx context.Context, c *controlPlane, kinds []*kind) (*observer, er
 	if o.cache, err = cache.New(config, cache.Options{Scheme: c.Scheme(), DefaultTransform: cache.TransformStripManagedFields(), DefaultUnsafeDisableDeepCopy: new(true)}); err != nil {
 		return nil, err
 	}
-	// A probe's pod does not wait behind those of the load, as the manager is not to blame for that.
-	queues := map[string]workqueue.TypedDelayingInterface[client.ObjectKey]{loadNamespace: o.play(ctx), probeNamespace: o.play(ctx)}
+	// Each namespace has its own queue, so that a timed service's pod does not wait behind those of the load.
+	// That wait would not be the manager's.
+	queues := map[string]workqueue.TypedDelayingInterface[client.ObjectKey]{loadNamespace: o.simulate(ctx), probeNamespace: o.simulate(ctx)}
 	err = o.follow(ctx, &appsv1.Deployment{}, func(d client.Object) { queues[d.GetNamespace()].Add(client.ObjectKeyFromObject(d)) })
 	for _, k := range kinds {
 		err = errors.Join(err, o.follow(ctx, k.service("", "", shape{}), o.noteService))
@@ -78,7 +79,7 @@ func (o *observer) noteService(service client.Object) {
 
 // awaitReady returns when the last of some services first became Ready.
 func (o *observer) awaitReady(ctx context.Context, services ...client.Object) (last time.Time, _ error) {
-	err := poll.Until(ctx, patience, "the services to be Ready", func(context.Context) error {
+	err := poll.Until(ctx, waitTimeout, "the services to be Ready", func(context.Context) error {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		for ; len(services) > 0; services = services[1:] {
@@ -93,11 +94,11 @@ func (o *observer) awaitReady(ctx context.Context, services ...client.Object) (l
 	return last, err
 }
 
-// play returns a queue of Deployments to roll out.
-func (o *observer) play(ctx context.Context) workqueue.TypedDelayingInterface[client.ObjectKey] {
+// simulate returns a queue, and rolls out each Deployment that is added to it.
+func (o *observer) simulate(ctx context.Context) workqueue.TypedDelayingInterface[client.ObjectKey] {
 	queue := workqueue.NewTypedDelayingQueue[client.ObjectKey]()
 	context.AfterFunc(ctx, queue.ShutDown)
-	for range players {
+	for range rolloutWorkers {
 		go func() {
 			for key, done := queue.Get(); !done; key, done = queue.Get() {
 				if err := o.rollOut(ctx, key); client.IgnoreNotFound(err) != nil {

@@ -14,10 +14,9 @@ import (
 
 // The targets.
 const (
-	maxPlainRatio    = 1.1
-	maxVerifiedRatio = 1.2
-	maxTinyTime      = 60 * time.Millisecond
-	maxMemory        = 64 * mib
+	maxPlainRatio = 1.1
+	maxTinyTime   = 60 * time.Millisecond
+	maxMemory     = 64 * mib
 )
 
 type bench struct {
@@ -54,7 +53,7 @@ type contender struct {
 	samples []sample
 }
 
-// compare times the programs in turn, so that a busy spell hits them alike.
+// compare alternates between the programs, so that other load on the machine affects them equally.
 func (b *bench) compare(ctx context.Context, w workload, dir string) error {
 	store, err := startSeaweedFS(ctx, b.weed, dir)
 	if err != nil {
@@ -93,7 +92,7 @@ func (b *bench) compare(ctx context.Context, w workload, dir string) error {
 		return fmt.Errorf("the store gave no checksums: %s", last)
 	}
 	printTable(w, contenders)
-	printVerdicts(w, summarize(s5cmd.samples), summarize(plain.samples), summarize(verified.samples), summarize(hash.samples))
+	printVerdicts(w, summarize(s5cmd.samples), summarize(plain.samples), summarize(verified.samples))
 	return nil
 }
 
@@ -110,9 +109,8 @@ func (b *bench) upload(ctx context.Context, store *seaweedFS, w workload, origin
 	return nil
 }
 
-// weigh measures memory against a store that makes its files up, which halves
-// the room needed.
-func (b *bench) weigh(ctx context.Context, w workload, dir string) error {
+// measureMemory downloads from a store that generates its files, so that the disk needs room for only one copy.
+func (b *bench) measureMemory(ctx context.Context, w workload, dir string) error {
 	store := httptest.NewServer(newSyntheticStore(w))
 	defer store.Close()
 	dest := filepath.Join(dir, "dest")

@@ -86,7 +86,7 @@ func (b *bench) run(ctx context.Context, fast, roomy, only string) error {
 	}
 	for _, w := range large {
 		if selected.MatchString(w.name) {
-			if err := inTempDir(roomy, func(dir string) error { return b.weigh(ctx, w, dir) }); err != nil {
+			if err := inTempDir(roomy, func(dir string) error { return b.measureMemory(ctx, w, dir) }); err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
 		}

@@ -35,7 +35,7 @@ type candidate struct {
 
 var candidates = []candidate{{providerKind, kind.Check}, {providerNamespaces, namespaces.Check}}
 
-// requested reads the user's wish from the environment. Provider is empty if there is none.
+// requested reads the user's choice from the environment. Provider is empty if there is none.
 func requested() (choice, error) {
 	c := choice{
 		Provider: os.Getenv("BERTH_PROVIDER"),
@@ -64,14 +64,14 @@ func requested() (choice, error) {
 	return c, nil
 }
 
-// resolve settles on the first candidate that the wish allows and that can run here.
-func resolve(ctx context.Context, wish choice, candidates []candidate) (choice, error) {
-	if wish.Provider == providerExisting {
-		return wish, nil
+// resolve picks the first candidate that the user's choice allows and that can run here.
+func resolve(ctx context.Context, asked choice, candidates []candidate) (choice, error) {
+	if asked.Provider == providerExisting {
+		return asked, nil
 	}
 	var obstacles strings.Builder
 	for _, c := range candidates {
-		if wish.Provider != "" && wish.Provider != c.provider {
+		if asked.Provider != "" && asked.Provider != c.provider {
 			continue
 		}
 		err := c.check(ctx)
@@ -80,6 +80,6 @@ func resolve(ctx context.Context, wish choice, candidates []candidate) (choice, 
 		}
 		fmt.Fprintf(&obstacles, "\n  %s: %v", c.provider, err)
 	}
-	return wish, fmt.Errorf("no provider can run a cluster here:%s\n  %s: set BERTH_CONTEXT and BERTH_REGISTRY to use a cluster of your own",
+	return asked, fmt.Errorf("no provider can run a cluster here:%s\n  %s: set BERTH_CONTEXT and BERTH_REGISTRY to use a cluster of your own",
 		&obstacles, providerExisting)
 }

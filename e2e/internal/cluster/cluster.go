@@ -83,17 +83,17 @@ func (c *Cluster) Kubectl() (string, error) {
 
 // Up starts the cluster, or reuses it. After an error, call Down.
 func (c *Cluster) Up(ctx context.Context) error {
-	wish, err := requested()
+	asked, err := requested()
 	if err != nil {
 		return err
 	}
 	switch {
 	case !c.Exists():
-		if err := c.choose(ctx, wish); err != nil {
+		if err := c.choose(ctx, asked); err != nil {
 			return err
 		}
 		c.Report("Starting cluster %q with the %s provider", c.name, c.choice.Provider)
-	case wish.Provider != "" && wish != c.choice:
+	case asked.Provider != "" && asked != c.choice:
 		return fmt.Errorf("cluster %q exists with other settings (provider %s): run `bin/berth-dev %s-down` first", c.name, c.choice.Provider, c.name)
 	default:
 		c.Report("Reusing cluster %q of the %s provider", c.name, c.choice.Provider)
@@ -146,8 +146,8 @@ func (c *Cluster) provider() Provider {
 
 func (c *Cluster) choiceFile() string { return filepath.Join(c.dir, "provider.json") }
 
-func (c *Cluster) choose(ctx context.Context, wish choice) error {
-	chosen, err := resolve(ctx, wish, candidates)
+func (c *Cluster) choose(ctx context.Context, asked choice) error {
+	chosen, err := resolve(ctx, asked, candidates)
 	if err != nil {
 		return err
 	}

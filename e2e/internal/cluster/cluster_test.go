@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func setWish(t *testing.T, wish choice) {
-	t.Setenv("BERTH_PROVIDER", wish.Provider)
-	t.Setenv("BERTH_CONTEXT", wish.Context)
-	t.Setenv("BERTH_REGISTRY", wish.Registry)
+func setRequested(t *testing.T, asked choice) {
+	t.Setenv("BERTH_PROVIDER", asked.Provider)
+	t.Setenv("BERTH_CONTEXT", asked.Context)
+	t.Setenv("BERTH_REGISTRY", asked.Registry)
 }
 
 func TestChoice(t *testing.T) {
@@ -24,7 +24,7 @@ func TestChoice(t *testing.T) {
 	neither := []candidate{{providerKind, fails}, {providerNamespaces, fails}}
 
 	for name, tc := range map[string]struct {
-		wish       choice
+		asked      choice
 		candidates []candidate
 		want       choice
 		wantErr    string
@@ -32,18 +32,18 @@ func TestChoice(t *testing.T) {
 		"kind comes first":   {candidates: both, want: choice{Provider: providerKind}},
 		"then namespaces":    {candidates: noDocker, want: choice{Provider: providerNamespaces}},
 		"nothing can run":    {candidates: neither, wantErr: "kind: install something\n  namespaces: install something\n  existing: set BERTH_CONTEXT"},
-		"a named provider":   {wish: choice{Provider: providerNamespaces}, candidates: both, want: choice{Provider: providerNamespaces}},
-		"gets no substitute": {wish: choice{Provider: providerKind}, candidates: noDocker, wantErr: "kind: install something"},
-		"unknown provider":   {wish: choice{Provider: "minikube"}, wantErr: "use kind, namespaces or existing"},
-		"a named cluster": {wish: choice{Context: "lab", Registry: "registry.example.com/team/"}, candidates: both,
+		"a named provider":   {asked: choice{Provider: providerNamespaces}, candidates: both, want: choice{Provider: providerNamespaces}},
+		"gets no substitute": {asked: choice{Provider: providerKind}, candidates: noDocker, wantErr: "kind: install something"},
+		"unknown provider":   {asked: choice{Provider: "minikube"}, wantErr: "use kind, namespaces or existing"},
+		"a named cluster": {asked: choice{Context: "lab", Registry: "registry.example.com/team/"}, candidates: both,
 			want: choice{Provider: providerExisting, Context: "lab", Registry: "registry.example.com/team"}},
-		"never the current context": {wish: choice{Provider: providerExisting, Registry: "registry.example.com"}, wantErr: "set both BERTH_CONTEXT"},
-		"no registry":               {wish: choice{Context: "lab"}, wantErr: "set both BERTH_CONTEXT"},
-		"registry without a host":   {wish: choice{Context: "lab", Registry: "team"}, wantErr: "BERTH_REGISTRY should look like"},
-		"contradiction":             {wish: choice{Provider: providerKind, Context: "lab"}, wantErr: "makes its own cluster"},
+		"never the current context": {asked: choice{Provider: providerExisting, Registry: "registry.example.com"}, wantErr: "set both BERTH_CONTEXT"},
+		"no registry":               {asked: choice{Context: "lab"}, wantErr: "set both BERTH_CONTEXT"},
+		"registry without a host":   {asked: choice{Context: "lab", Registry: "team"}, wantErr: "BERTH_REGISTRY should look like"},
+		"contradiction":             {asked: choice{Provider: providerKind, Context: "lab"}, wantErr: "makes its own cluster"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			setWish(t, tc.wish)
+			setRequested(t, tc.asked)
 			got, err := requested()
 			if err == nil {
 				got, err = resolve(t.Context(), got, tc.candidates)
@@ -69,11 +69,11 @@ func TestLaterProcessRemovesFailedStart(t *testing.T) {
 	}
 	earlier := open()
 
-	setWish(t, choice{Context: "lab", Registry: "registry.example.com"})
+	setRequested(t, choice{Context: "lab", Registry: "registry.example.com"})
 	require.ErrorContains(t, open().Up(t.Context()), `no context "lab"`)
 	require.True(t, open().Exists())
 
-	setWish(t, choice{Provider: providerKind})
+	setRequested(t, choice{Provider: providerKind})
 	require.ErrorContains(t, open().Up(t.Context()), "demo-down")
 
 	require.NoError(t, earlier.Down(t.Context()))

@@ -20,7 +20,7 @@ const (
 	ExampleServer      Program = "e2e/examples/example-server"
 	ExampleTransformer Program = "e2e/examples/example-transformer"
 	TLSProxy           Program = "e2e/internal/tlsproxy"
-	Witness            Program = "e2e/internal/witness"
+	Peer               Program = "e2e/internal/peer"
 )
 
 // Name is the name of the program and of its image.

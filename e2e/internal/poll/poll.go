@@ -9,7 +9,7 @@ import (
 
 const interval = 250 * time.Millisecond
 
-// Until calls check until it returns nil. It gives up after timeout with check's last complaint.
+// Until calls check until it returns nil. It gives up after timeout with check's last error.
 func Until(ctx context.Context, timeout time.Duration, what string, check func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -20,7 +20,7 @@ func Until(ctx context.Context, timeout time.Duration, what string, check func(c
 		if err == nil {
 			return nil
 		}
-		// A check that the deadline cut short says less than the one before it.
+		// Keep the previous error if the deadline cut this check short, since that one says more.
 		if complaint == nil || limited.Err() == nil {
 			complaint = err
 		}

@@ -22,8 +22,8 @@ import (
 const (
 	// ActivatorRelease is the name of the activator's chart and of its Helm release.
 	ActivatorRelease = "activator"
-	// Talker is the program of package traffic.
-	Talker image.Program = "e2e/internal/traffic/talker"
+	// Trafficgen is the program of package traffic.
+	Trafficgen image.Program = "e2e/internal/traffic/trafficgen"
 )
 
 // InstallActivator installs its chart, with a delay for scaling down that a test can wait for.
@@ -31,14 +31,14 @@ func (s *Stack) InstallActivator(ctx context.Context) error {
 	return s.InstallComponent(ctx, ActivatorRelease, "--set", "scaleDownDelay=2")
 }
 
-// TalkerService returns a service, not yet created, that runs Talker's image and answers "v1".
-func TalkerService(meta metav1.ObjectMeta, image string) *v1beta1.InferenceService {
+// TrafficgenService returns a service, not yet created, that runs Trafficgen's image and answers "v1".
+func TrafficgenService(meta metav1.ObjectMeta, image string) *v1beta1.InferenceService {
 	service := &v1beta1.InferenceService{ObjectMeta: meta}
-	service.Spec.Predictor.Containers = []corev1.Container{talker(image)}
+	service.Spec.Predictor.Containers = []corev1.Container{trafficgen(image)}
 	return service
 }
 
-func talker(image string) corev1.Container {
+func trafficgen(image string) corev1.Container {
 	return corev1.Container{
 		Name: "kserve-container", Image: image, Env: []corev1.EnvVar{{Name: traffic.NameVariable, Value: "v1"}},
 		Ports:                    []corev1.ContainerPort{{Name: "http", ContainerPort: traffic.HTTPPort}, {Name: "grpc", ContainerPort: traffic.GRPCPort}},
@@ -71,14 +71,14 @@ type Caller struct {
 	at    kube.Endpoint
 }
 
-// StartCaller runs Talker's image in a namespace, and waits until it takes orders.
+// StartCaller runs Trafficgen's image in a namespace, and waits until it takes orders.
 func (s *Stack) StartCaller(ctx context.Context, namespace, image string) (Caller, error) {
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: "caller", Labels: map[string]string{"app": "caller"}}
 	c := Caller{s, kube.Endpoint{Namespace: namespace, Service: meta.Name, PodPort: traffic.HTTPPort}}
 	if err := s.Create(ctx, &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{Selector: meta.Labels, ClusterIP: corev1.ClusterIPNone}}); err != nil {
 		return c, err
 	}
-	if err := s.Create(ctx, &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{ServiceAccountName: ModelAccount, Containers: []corev1.Container{talker(image)}}}); err != nil {
+	if err := s.Create(ctx, &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{ServiceAccountName: ModelAccount, Containers: []corev1.Container{trafficgen(image)}}}); err != nil {
 		return c, err
 	}
 	return c, poll.Until(ctx, kube.Patience, "the caller", func(ctx context.Context) error {

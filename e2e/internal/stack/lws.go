@@ -17,7 +17,7 @@ import (
 
 const (
 	lwsModule = "sigs.k8s.io/lws@v0.10.0"
-	// lwsFit is the one dependency of that module which does not compile with Berth's newer k8s.io/api.
+	// lwsFit replaces the one dependency of that module which does not compile with Berth's newer k8s.io/api.
 	lwsFit       = "k8s.io/component-helpers => k8s.io/component-helpers v0.37.2"
 	lwsName      = "lws"
 	lwsNamespace = "lws-system"
@@ -57,7 +57,8 @@ func (s *Stack) InstallLeaderWorkerSet(ctx context.Context) error {
 	return err
 }
 
-// runLeaderWorkerSet brings a certificate. One that the controller makes reaches its volume a minute later.
+// runLeaderWorkerSet supplies a certificate, because one that the controller made itself would take a
+// minute to reach its volume.
 func (s *Stack) runLeaderWorkerSet(ctx context.Context, image string) error {
 	certificate, err := NewCertificate("lws-webhook-service." + lwsNamespace + ".svc")
 	if err != nil {

@@ -1,23 +1,23 @@
-// Package traffic is the protocol of the program talker, which is both a model server and a caller inside the cluster.
+// Package traffic is the protocol of the program trafficgen, which is both a model server and a caller inside the cluster.
 package traffic
 
 import "time"
 
-// The variables that a talker reads.
+// The variables that trafficgen reads.
 const (
 	// NameVariable is what it answers to any request.
 	NameVariable = "NAME"
-	// FaultVariable, if set, is its last words.
+	// FaultVariable, if set, makes it exit with that message.
 	FaultVariable = "FAULT"
 )
 
-// The ports of a talker.
+// The ports of trafficgen.
 const (
 	HTTPPort = 8080
 	GRPCPort = 9000
 )
 
-// Paths of a talker as a caller.
+// Paths of trafficgen as a caller.
 const (
 	// SendPath takes an Order, and answers with its Tally.
 	SendPath = "/caller/send"
@@ -49,6 +49,8 @@ type Order struct {
 	Callers, Each int
 	// Hold is how long a Stream is read, and Pause the time between a caller's requests.
 	Hold, Pause time.Duration
+	// Reconnect has every request open a connection of its own.
+	Reconnect bool
 }
 
 // A Tally sums up requests.

@@ -15,7 +15,7 @@ spec:
       steps:
         - {serviceName: iris, dependency: Hard}
         - {nodeName: both, data: $request, condition: predictions.0}
-        - {serviceUrl: "http://witness/echo", data: $response}
+        - {serviceUrl: "http://peer/echo", data: $response}
     both:
       routerType: Ensemble
       steps:

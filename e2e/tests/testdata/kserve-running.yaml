@@ -8,7 +8,7 @@ metadata:
 spec:
   predictor:
     containers:
-      - {name: kserve-container, image: {{json .Witness}}}
+      - {name: kserve-container, image: {{json .Peer}}}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -24,7 +24,7 @@ spec:
     spec:
       containers:
         - name: kserve-container
-          image: {{json .Witness}}
+          image: {{json .Peer}}
           readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}
 ---
 apiVersion: v1
@@ -45,7 +45,7 @@ spec:
   nodes:
     root:
       routerType: Sequence
-      steps: [{serviceUrl: "http://witness/echo"}]
+      steps: [{serviceUrl: "http://peer/echo"}]
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -61,7 +61,7 @@ spec:
       containers:
         - name: relay
           image: {{json .Router}}
-          args: [--graph-json, '{"nodes":{"root":{"routerType":"Sequence","steps":[{"serviceUrl":"http://witness/echo"}]}}}']
+          args: [--graph-json, '{"nodes":{"root":{"routerType":"Sequence","steps":[{"serviceUrl":"http://peer/echo"}]}}}']
           readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}
 ---
 apiVersion: v1
@@ -86,7 +86,7 @@ spec:
 apiVersion: serving.kserve.io/v1alpha2
 kind: LLMInferenceService
 metadata:
-  name: talker
+  name: chat
   finalizers: [serving.kserve.io/llmisvc-finalizer]
 spec:
   model: {uri: {{json .Model}}, name: iris}
@@ -94,19 +94,19 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: talker-kserve
-  labels: &talker
+  name: chat-kserve
+  labels: &chat
     app.kubernetes.io/component: llminferenceservice-workload
-    app.kubernetes.io/name: talker
+    app.kubernetes.io/name: chat
     app.kubernetes.io/part-of: llminferenceservice
     kserve.io/component: workload
     llm-d.ai/role: both
 spec:
   selector:
-    matchLabels: *talker
+    matchLabels: *chat
   template:
     metadata:
-      labels: *talker
+      labels: *chat
     spec:
       initContainers:
         - name: storage-initializer
@@ -124,8 +124,8 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  name: talker-kserve-workload-svc
-  labels: {app.kubernetes.io/component: llminferenceservice-workload, app.kubernetes.io/name: talker, app.kubernetes.io/part-of: llminferenceservice}
+  name: chat-kserve-workload-svc
+  labels: {app.kubernetes.io/component: llminferenceservice-workload, app.kubernetes.io/name: chat, app.kubernetes.io/part-of: llminferenceservice}
 spec:
-  selector: {app.kubernetes.io/name: talker, app.kubernetes.io/part-of: llminferenceservice, kserve.io/component: workload}
+  selector: {app.kubernetes.io/name: chat, app.kubernetes.io/part-of: llminferenceservice, kserve.io/component: workload}
   ports: [{name: https, port: 8000}]

@@ -11,7 +11,7 @@ spec:
   parallelism: {pipeline: 2, tensor: 4}
   router:
     ingress: {}
-    extraPaths: [/launches]
+    {{with .ExtraPaths}}extraPaths: {{json .}}{{end}}
   template: &pod
     serviceAccountName: models
     terminationGracePeriodSeconds: 1

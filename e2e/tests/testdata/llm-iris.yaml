@@ -1,7 +1,7 @@
 apiVersion: serving.kserve.io/v1alpha2
 kind: LLMInferenceService
 metadata:
-  name: talker
+  name: chat
   namespace: {{json .Namespace}}
 spec:
   model:

@@ -22,8 +22,8 @@ import (
 type Provider struct {
 	// Context is a context of the user's kubeconfig.
 	Context string
-	// Kubeconfig is the file that Up writes, holding that context alone. It exists only once the
-	// cluster has been found vacant, so Down never clears out one that was refused.
+	// Kubeconfig is the file that Up writes, holding that context alone. It is written only after Up's check
+	// has passed, so Down never cleans out a cluster that was refused.
 	Kubeconfig string
 }
 
@@ -40,7 +40,7 @@ func (p *Provider) Up(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkVacant(ctx, c); err != nil {
+	if err := checkUnused(ctx, c); err != nil {
 		return fmt.Errorf("cannot use context %q: %w", p.Context, err)
 	}
 	return os.Rename(candidate, p.Kubeconfig)
@@ -81,5 +81,5 @@ func (p *Provider) Down(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return vacate(ctx, c)
+	return cleanUp(ctx, c)
 }

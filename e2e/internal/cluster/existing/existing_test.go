@@ -100,9 +100,9 @@ func TestVacateLeavesTheUsersObjects(t *testing.T) {
 	require.NoError(t, builder.AddToScheme(scheme))
 	c := fake.NewClientBuilder().WithScheme(scheme).WithObjects(ours...).WithObjects(theirs...).Build()
 
-	require.ErrorContains(t, checkVacant(t.Context(), c), "inferenceservices.serving.kserve.io")
-	require.NoError(t, vacate(t.Context(), c))
-	require.NoError(t, checkVacant(t.Context(), c))
+	require.ErrorContains(t, checkUnused(t.Context(), c), "inferenceservices.serving.kserve.io")
+	require.NoError(t, cleanUp(t.Context(), c))
+	require.NoError(t, checkUnused(t.Context(), c))
 
 	for _, o := range ours {
 		require.True(t, apierrors.IsNotFound(c.Get(t.Context(), client.ObjectKeyFromObject(o), o)), o.GetName())

@@ -96,7 +96,7 @@ func (p *Provider) start(ctx context.Context, tools string) error {
 	if err != nil {
 		return err
 	}
-	plan := blueprint{ca: ca, tools: tools, strictOwnership: p.StrictOwnership}
+	plan := hostBuilder{ca: ca, tools: tools, strictOwnership: p.StrictOwnership}
 
 	controlPlanePID, err := p.startControlPlane(plan, initProgram)
 	if err != nil {
@@ -115,7 +115,7 @@ func (p *Provider) start(ctx context.Context, tools string) error {
 	return os.Symlink(filepath.Join(tools, "bin", "kubectl"), filepath.Join(p.Dir, KubectlPath))
 }
 
-func (p *Provider) startControlPlane(plan blueprint, initProgram string) (pid int, err error) {
+func (p *Provider) startControlPlane(plan hostBuilder, initProgram string) (pid int, err error) {
 	h := p.host(controlPlaneName)
 	spec, err := plan.controlPlane(h)
 	if err != nil {
@@ -145,7 +145,7 @@ func (p *Provider) startControlPlane(plan blueprint, initProgram string) (pid in
 	return launched.PID, launched.Boot(spec)
 }
 
-func (p *Provider) startNode(plan blueprint, initProgram string, n node, controlPlanePID int) error {
+func (p *Provider) startNode(plan hostBuilder, initProgram string, n node, controlPlanePID int) error {
 	h := p.host(n.name())
 	spec, err := plan.node(h, n)
 	if err != nil {

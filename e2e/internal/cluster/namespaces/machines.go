@@ -26,15 +26,15 @@ const (
 //go:embed config
 var configFiles embed.FS
 
-// blueprint writes each host's files and says what it runs.
-type blueprint struct {
+// hostBuilder writes each host's files and says what it runs.
+type hostBuilder struct {
 	ca *identity
 	// tools is the conda environment that has Kubernetes.
 	tools           string
 	strictOwnership bool
 }
 
-func (b blueprint) baseSpec(name string) host.Spec {
+func (b hostBuilder) baseSpec(name string) host.Spec {
 	return host.Spec{
 		Name:   name,
 		Mounts: map[string]string{"/usr": "/usr", toolsDir: b.tools},
@@ -42,7 +42,7 @@ func (b blueprint) baseSpec(name string) host.Spec {
 	}
 }
 
-func (b blueprint) controlPlane(h host.Host) (host.Spec, error) {
+func (b hostBuilder) controlPlane(h host.Host) (host.Spec, error) {
 	spec := b.baseSpec(controlPlaneName)
 	spec.ForwardTo = apiAddress
 	// The bridge is a plain switch, whatever the machine's default is.
@@ -65,7 +65,7 @@ func (b blueprint) controlPlane(h host.Host) (host.Spec, error) {
 	})
 }
 
-func (b blueprint) apiServerCommand() []string {
+func (b hostBuilder) apiServerCommand() []string {
 	admission := "NodeRestriction"
 	if b.strictOwnership {
 		admission += ",OwnerReferencesPermissionEnforcement"
@@ -92,7 +92,7 @@ func (b blueprint) apiServerCommand() []string {
 	}
 }
 
-func (b blueprint) node(h host.Host, n node) (host.Spec, error) {
+func (b hostBuilder) node(h host.Host, n node) (host.Spec, error) {
 	spec := b.baseSpec(n.name())
 	spec.Sysctls = map[string]string{"ipv4/ip_forward": "1", "bridge/bridge-nf-call-iptables": "1"}
 	// The kubelet insists on these, and would otherwise set them for the whole machine.
@@ -116,7 +116,7 @@ func (b blueprint) node(h host.Host, n node) (host.Spec, error) {
 }
 
 // writeCredentials writes ca.crt, and NAME.crt, NAME.key and NAME.kubeconfig for each subject.
-func (b blueprint) writeCredentials(h host.Host, subjects map[string]subject) error {
+func (b hostBuilder) writeCredentials(h host.Host, subjects map[string]subject) error {
 	errs := []error{h.WriteFile(configDir+"ca.crt", b.ca.certPEM)}
 	for name, s := range subjects {
 		id, err := b.ca.issue(s)

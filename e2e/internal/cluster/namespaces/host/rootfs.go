@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// enterRoot furnishes the working directory and makes it the root. With a root of its own, each
-// node has its own hostPath volumes and writes nothing to the machine's /var or /run.
+// enterRoot fills the working directory with a host's files and mounts, and makes it the root. With a root
+// of its own, each node has its own hostPath volumes and writes nothing to the machine's /var or /run.
 func enterRoot(spec Spec) error {
 	root, err := os.Getwd()
 	if err != nil {

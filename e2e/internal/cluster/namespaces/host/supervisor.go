@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// restartDelay is short because restarts stand in for a start order: a daemon that exits for want
-// of another just tries again.
+// restartDelay is short because daemons start in no order. One that exits because another is not up yet
+// just tries again.
 const restartDelay = 300 * time.Millisecond
 
 // supervisor holds the command line of each running daemon by process id.

@@ -60,7 +60,7 @@ func start(o traffic.Order, endless bool) *run {
 	for i := range max(o.Callers, 1) {
 		// Every fourth caller connects anew for each request.
 		r.callers.Go(func() {
-			r.call(&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: i%4 == 3}})
+			r.call(&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: o.Reconnect || i%4 == 3}})
 		})
 	}
 	return r

@@ -26,57 +26,57 @@ func (f *fixture) needActivator() {
 	require.NoError(f.t, env.Ensure(context.WithoutCancel(f.t.Context()), stack.ActivatorRelease, env.InstallActivator))
 }
 
-var talkerImage = sync.OnceValues(func() (string, error) {
-	tag, err := env.LoadProgram(context.Background(), stack.Talker)
+var trafficgenImage = sync.OnceValues(func() (string, error) {
+	tag, err := env.LoadProgram(context.Background(), stack.Trafficgen)
 	return tag.String(), err
 })
 
-// A dialogue is a fixture with a service of talkers, not yet created, and a pod that calls it.
-type dialogue struct {
+// A trafficFixture is a fixture with a service that runs trafficgen, not yet created, and a pod that calls it.
+type trafficFixture struct {
 	*fixture
 	model  *v1beta1.InferenceService
 	caller stack.Caller
 }
 
-func newDialogue(t *testing.T) *dialogue {
+func newTrafficFixture(t *testing.T) *trafficFixture {
 	t.Helper()
-	d := &dialogue{fixture: newFixture(t)}
+	d := &trafficFixture{fixture: newFixture(t)}
 	d.needActivator()
-	image, err := talkerImage()
+	image, err := trafficgenImage()
 	require.NoError(t, err)
-	d.model = stack.TalkerService(d.meta("m"), image)
+	d.model = stack.TrafficgenService(d.meta("m"), image)
 	d.caller, err = env.StartCaller(t.Context(), d.namespace, image)
 	require.NoError(t, err)
 	return d
 }
 
 // inside and outside lead to the model's Service, and to its Ingress or HTTPRoute.
-func (d *dialogue) inside(o traffic.Order) traffic.Order {
+func (d *trafficFixture) inside(o traffic.Order) traffic.Order {
 	if o.Address = predictorName(d.model); o.Kind == traffic.GRPC {
 		o.Address += fmt.Sprint(":", traffic.GRPCPort)
 	}
 	return o
 }
 
-func (d *dialogue) outside(o traffic.Order) traffic.Order {
+func (d *trafficFixture) outside(o traffic.Order) traffic.Order {
 	o.Address, o.Host = stack.Gateway.Service+"."+stack.Gateway.Namespace, strings.TrimPrefix(d.model.Status.URL, "http://")
 	return o
 }
 
-func (d *dialogue) ask(path string, o traffic.Order) map[string]int {
+func (d *trafficFixture) ask(path string, o traffic.Order) map[string]int {
 	d.t.Helper()
 	tally, err := d.caller.Ask(d.t.Context(), path, o)
 	require.NoError(d.t, err)
 	return tally.Outcomes
 }
 
-func (d *dialogue) send(o traffic.Order) map[string]int {
+func (d *trafficFixture) send(o traffic.Order) map[string]int {
 	d.t.Helper()
 	return d.ask(traffic.SendPath, o)
 }
 
 // awaitAnswers repeats an order until it has exactly these outcomes, since proxies hear of a change late.
-func (d *dialogue) awaitAnswers(o traffic.Order, want ...string) {
+func (d *trafficFixture) awaitAnswers(o traffic.Order, want ...string) {
 	d.t.Helper()
 	o.Callers, o.Each = 8, 10
 	d.eventually(fmt.Sprint("the answers ", want), func(context.Context) error {
@@ -88,7 +88,7 @@ func (d *dialogue) awaitAnswers(o traffic.Order, want ...string) {
 }
 
 // under sends requests from before act until after it, and returns their distinct outcomes.
-func (d *dialogue) under(load traffic.Order, act func()) []string {
+func (d *trafficFixture) under(load traffic.Order, act func()) []string {
 	d.t.Helper()
 	count := func() (n int) {
 		for _, some := range d.ask(traffic.TallyPath, traffic.Order{}) {
@@ -115,7 +115,7 @@ func (d *dialogue) under(load traffic.Order, act func()) []string {
 	return slices.Sorted(maps.Keys(outcomes))
 }
 
-func (d *dialogue) deployment() *appsv1.Deployment {
+func (d *trafficFixture) deployment() *appsv1.Deployment {
 	d.t.Helper()
 	stored := &appsv1.Deployment{ObjectMeta: d.meta(predictorName(d.model))}
 	require.NoError(d.t, env.Get(d.t.Context(), client.ObjectKeyFromObject(stored), stored))
@@ -133,7 +133,7 @@ func (f *fixture) awaitCount(deployment string, want int32) {
 	}))
 }
 
-func (d *dialogue) waitUntilAsleep() {
+func (d *trafficFixture) waitUntilAsleep() {
 	d.t.Helper()
 	d.awaitCount(predictorName(d.model), 0)
 	require.NoError(d.t, env.WaitUntilAsleep(d.t.Context(), d.model))

@@ -1,4 +1,4 @@
-// Saboteur runs as an ephemeral container beside a Go program, and on request makes that crash.
+// Crasher runs as an ephemeral container beside a Go program, and on request makes that crash.
 // Deleting a pod would not do: even with no grace period, it gets to stop in good order.
 package main
 
@@ -12,7 +12,7 @@ import (
 func main() {
 	http.HandleFunc("/ready", func(http.ResponseWriter, *http.Request) {})
 	http.HandleFunc("/crash", func(w http.ResponseWriter, _ *http.Request) {
-		// The first process of a container is deaf to SIGKILL from within it.
+		// A container's first process ignores a SIGKILL from inside the container.
 		target, err := os.FindProcess(1)
 		if err == nil {
 			err = target.Signal(syscall.SIGABRT)

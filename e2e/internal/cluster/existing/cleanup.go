@@ -21,8 +21,9 @@ var (
 	crdKind       = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
 	namespaceKind = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
 
-	// installedKinds are the cluster-scoped kinds that the charts and the manifests make, in the
-	// order to delete them. Namespaces follow what Helm made, which is recognised by them.
+	// installedKinds are the cluster-scoped kinds that the charts and the manifests make, in the order to
+	// delete them. Namespaces come after Helm's objects, because those are recognised by their release's
+	// namespace.
 	installedKinds = []schema.GroupVersionKind{
 		{Group: "admissionregistration.k8s.io", Version: "v1", Kind: "MutatingWebhookConfiguration"},
 		{Group: "admissionregistration.k8s.io", Version: "v1", Kind: "ValidatingWebhookConfiguration"},
@@ -40,7 +41,7 @@ var (
 
 func isServingCRD(o object) bool { return strings.HasSuffix(o.Name, ".serving.kserve.io") }
 
-func checkVacant(ctx context.Context, c client.Client) error {
+func checkUnused(ctx context.Context, c client.Client) error {
 	crds, err := list(ctx, c, crdKind, isServingCRD)
 	if err != nil {
 		return err
@@ -51,7 +52,7 @@ func checkVacant(ctx context.Context, c client.Client) error {
 	return nil
 }
 
-func vacate(ctx context.Context, c client.Client) error {
+func cleanUp(ctx context.Context, c client.Client) error {
 	// These go first, while the manager is still there to lift the finalizers of their objects.
 	if err := deleteAll(ctx, c, crdKind, isServingCRD); err != nil {
 		return err

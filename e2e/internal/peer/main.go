@@ -1,4 +1,4 @@
-// Witness is the end-to-end tests' peer inside the cluster. It takes CloudEvents, echoes a step's
+// Peer is the end-to-end tests' peer inside the cluster. It takes CloudEvents, echoes a step's
 // input, and sends load through a Service, which a port-forward from outside would bypass.
 package main
 
@@ -22,7 +22,7 @@ type load struct {
 	Callers   int
 }
 
-type witness struct {
+type peer struct {
 	mu     sync.Mutex
 	events []event
 	// outcomes counts each URL's requests by status or error.
@@ -30,7 +30,7 @@ type witness struct {
 }
 
 func main() {
-	w := &witness{outcomes: map[string]map[string]int{}}
+	w := &peer{outcomes: map[string]map[string]int{}}
 	mux := http.NewServeMux()
 	mux.Handle("POST /echo", jsonhttp.Handle(func(_ *http.Request, in json.RawMessage) (map[string]json.RawMessage, error) {
 		return map[string]json.RawMessage{"echo": in}, nil
@@ -66,14 +66,14 @@ func fetch(_ *http.Request, url string) (document json.RawMessage, _ error) {
 	return document, json.NewDecoder(resp.Body).Decode(&document)
 }
 
-func (w *witness) record(_ http.ResponseWriter, r *http.Request) {
+func (w *peer) record(_ http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body) // The test notices a short one.
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.events = append(w.events, event{r.Header.Get("Ce-Id"), r.Header.Get("Ce-Type"), r.Header.Get("Ce-Source"), string(body)})
 }
 
-func (w *witness) show(value any) http.HandlerFunc {
+func (w *peer) show(value any) http.HandlerFunc {
 	return func(out http.ResponseWriter, _ *http.Request) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -83,7 +83,7 @@ func (w *witness) show(value any) http.HandlerFunc {
 
 // call posts for as long as the pod lives, and never tries a request twice. It counts from its
 // first success, since this node may not have heard of a new Service yet.
-func (w *witness) call(l load, keepAlive bool) {
+func (w *peer) call(l load, keepAlive bool) {
 	client := &http.Client{Timeout: time.Minute, Transport: &http.Transport{DisableKeepAlives: !keepAlive}}
 	counting := false
 	for range time.Tick(20 * time.Millisecond) {

@@ -1,4 +1,4 @@
-// Command talker answers with its name over HTTP, streams, and has gRPC's health service. It also
+// Command trafficgen answers with its name over HTTP, streams, and has gRPC's health service. It also
 // sends requests to order, from inside the cluster. See package traffic.
 package main
 

@@ -1,12 +1,12 @@
 apiVersion: v1
 kind: Pod
 metadata:
-  name: witness
+  name: peer
   namespace: {{json .Namespace}}
-  labels: {app: witness}
+  labels: {app: peer}
 spec:
   containers:
-    - name: witness
+    - name: peer
       image: {{json .Image}}
       readinessProbe:
         tcpSocket: {port: 8080}
@@ -15,8 +15,8 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  name: witness
+  name: peer
   namespace: {{json .Namespace}}
 spec:
-  selector: {app: witness}
+  selector: {app: peer}
   ports: [{port: 80, targetPort: 8080}]
