@@ -24,6 +24,7 @@ const (
 	Mismatch    Kind = "ChecksumMismatch" // the bytes are not what the source promised
 	Unsafe      Kind = "UnsafeContent"    // a name leaves the destination, or a limit is passed
 	Corrupt     Kind = "CorruptArchive"   // an archive cannot be read
+	Undecrypted Kind = "DecryptionFailed" // an encrypted file is damaged, or the key is not its key
 	Changed     Kind = "SourceChanged"    // a file was replaced while it was being read
 	Unavailable Kind = "Unavailable"      // the network or the server failed
 	Unknown     Kind = "DownloadFailed"   // anything else
