@@ -2,6 +2,8 @@ package storage
 
 import (
 	"context"
+	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -52,7 +54,22 @@ func (d *download) openStage(ctx context.Context) (err error) {
 	return err
 }
 
+// clearStage removes what a killed process has left and no run can resume from, since it takes room.
+func (d *download) clearStage() (err error) {
+	for _, name := range []string{"scratch", "unpacked", "links", "decrypted", "draft"} {
+		err = errors.Join(err, os.RemoveAll(d.stage.Path(name)))
+	}
+	return err
+}
+
 func (d *download) publish(ctx context.Context, version tree.Version) error {
+	if d.Key != nil {
+		return d.publishDecrypted(ctx, version)
+	}
+	return d.install(ctx, version)
+}
+
+func (d *download) install(ctx context.Context, version tree.Version) error {
 	if d.Durable {
 		if err := tree.Sync(version.Dir); err != nil {
 			return err

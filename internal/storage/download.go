@@ -32,6 +32,8 @@ type download struct {
 	settings settings
 	stage    *tree.Stage
 	counters *transfer.Counters
+	// decrypted counts the published files that were encrypted.
+	decrypted int
 }
 
 func (c *Client) download(ctx context.Context, req Request) (Result, error) {
@@ -58,7 +60,10 @@ func (d *download) staged(ctx context.Context, work func(context.Context) (Resul
 		return Result{}, err
 	}
 	resumed := d.resumable()
-	result, err = work(ctx)
+	if err = d.clearStage(); err == nil {
+		result, err = work(ctx)
+	}
+	result.Decrypted = d.decrypted
 	if err != nil && (resumed || d.counters.Bytes.Load() > 0) && d.resumable() {
 		return Result{}, cmp.Or(err, d.stage.Close())
 	}
@@ -99,7 +104,7 @@ func (d *download) fetchVersion(ctx context.Context, changes int) (Result, error
 		return Result{}, err
 	}
 	version := tree.Version{Dir: d.stage.Path("files"), Versions: plan.versions()}
-	if version.Kept, err = d.transfer(ctx, plan, version.Dir, cfg); err != nil {
+	if err := d.transfer(ctx, plan, &version, cfg); err != nil {
 		return Result{}, err
 	}
 	if err := d.confirm(plan); err != nil {
@@ -143,8 +148,10 @@ func (d *download) checkSize(bytes int64) error {
 
 func (d *download) sourceConfig(changes int) (*source.Config, error) {
 	trust, err := remote.NewTLSConfig(d.client.env)
-	if err != nil {
+	if err != nil && d.address.store == storeS3 { // The AWS tools refuse a bad bundle too.
 		return nil, err
+	} else if err != nil {
+		d.notice("warning: %v; going on without it", err)
 	}
 	s := d.settings
 	cfg := &source.Config{
@@ -155,26 +162,38 @@ func (d *download) sourceConfig(changes int) (*source.Config, error) {
 		Notice:   func(text string) { d.notice("%s", text) },
 		Scratch:  d.stage.Path("scratch"),
 		Retry: remote.Retry{Attempts: s.attempts, Backoff: s.backoff, Notify: func(err error, wait time.Duration) {
-			d.notice("%v; trying again in %s", err, wait.Round(100*time.Millisecond))
+			d.notice("%s", retryNotice(err, wait))
 		}},
 	}
-	// A process that was killed has left these, and they take room that this one needs.
-	return cfg, cmp.Or(os.RemoveAll(cfg.Scratch), os.RemoveAll(d.stage.Path("unpacked")))
+	return cfg, os.RemoveAll(cfg.Scratch) // An earlier listing may have used it.
 }
 
-// transfer returns the paths of the files that the destination has already.
-func (d *download) transfer(ctx context.Context, plan plan, dir string, cfg *source.Config) (kept []string, err error) {
+func retryNotice(err error, wait time.Duration) string {
+	return fmt.Sprintf("%v; trying again in %s", err, wait.Round(100*time.Millisecond))
+}
+
+// newJob returns a job that fills version, and notes there the files that the destination has already.
+func (d *download) newJob(plan plan, version *tree.Version) (job transfer.Job, err error) {
+	job = transfer.Job{Objects: plan.objects, Dir: version.Dir, Journal: d.stage.Path("journal"), Counters: d.counters}
+	if plan.format != "" {
+		return job, nil
+	}
+	job.Installed, job.Keep = d.Dest, func(path string) { version.Kept = append(version.Kept, path) }
+	if job.Recorded, err = d.destination().Installed(); d.Key != nil {
+		d.keepDecrypted(plan, &job, version)
+	}
+	return job, err
+}
+
+func (d *download) transfer(ctx context.Context, plan plan, version *tree.Version, cfg *source.Config) error {
 	d.counters = &transfer.Counters{}
 	engine := transfer.Engine{
 		Connections: d.client.connections, Files: min(d.settings.files, cmp.Or(plan.maxFiles, maxConnections)),
 		Parts: d.settings.parts, PartSize: d.settings.partSize, Retry: cfg.Retry, SkipChecksums: !d.settings.verify, Notice: cfg.Notice,
 	}
-	job := transfer.Job{Objects: plan.objects, Dir: dir, Journal: d.stage.Path("journal"), Counters: d.counters}
-	if plan.format == "" {
-		job.Installed, job.Keep = d.Dest, func(path string) { kept = append(kept, path) }
-		if job.Recorded, err = d.destination().Installed(); err != nil {
-			return nil, err
-		}
+	job, err := d.newJob(plan, version)
+	if err != nil {
+		return err
 	}
 	d.report(plan)
 	ctx, cancel := context.WithCancel(ctx)
@@ -194,7 +213,7 @@ func (d *download) transfer(ctx context.Context, plan plan, dir string, cfg *sou
 			if err == nil {
 				d.report(plan)
 			}
-			return kept, cmp.Or(d.checkSize(d.counters.Bytes.Load()), err)
+			return cmp.Or(d.checkSize(d.counters.Bytes.Load()), err)
 		}
 	}
 }
@@ -206,18 +225,22 @@ func (d *download) unpack(ctx context.Context, format archive.Format, name strin
 		return Result{}, err
 	}
 	dir := d.stage.Path("unpacked")
-	if err := cmp.Or(os.RemoveAll(dir), os.Mkdir(dir, tree.DirMode)); err != nil {
+	if err := os.Mkdir(dir, tree.DirMode); err != nil {
 		return Result{}, err
 	}
 	defer os.RemoveAll(dir)
 	d.notice("unpacking %s", filepath.Base(name))
-	limits := archive.Limits{Bytes: max(info.Size(), minArchiveSize) * int64(d.settings.expansion), Members: tree.MaxFiles}
+	limits := archive.Limits{Bytes: d.expansionLimit(info.Size()), Members: tree.MaxFiles}
 	contents, err := archive.Unpack(ctx, format, name, dir, mode, limits)
 	if err != nil {
 		return Result{}, fmt.Errorf("%s: %w", filepath.Base(name), err)
 	}
 	result.Files, result.Bytes = contents.Files, contents.Bytes
 	return result, d.publish(ctx, tree.Version{Dir: dir})
+}
+
+func (d *download) expansionLimit(size int64) int64 {
+	return max(size, minArchiveSize) * int64(d.settings.expansion)
 }
 
 func createLinks(dir string, links tree.Links) error {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -52,6 +53,18 @@ func requireDownload(t *testing.T, vars env.Vars, uri string, want files) Result
 	require.NoError(t, err)
 	storagetest.Require(t, want, dest)
 	return result
+}
+
+// downloadInto also returns the notices, one on each line.
+func downloadInto(t *testing.T, vars env.Vars, req Request) (notices string, result Result, err error) {
+	var mu sync.Mutex
+	req.OnNotice = func(text string) {
+		mu.Lock()
+		defer mu.Unlock()
+		notices += text + "\n"
+	}
+	result, err = newClient(t, vars).Download(t.Context(), req)
+	return notices, result, err
 }
 
 // requireFailure checks how uri fails and that no file gets its name. It returns the message.

@@ -41,6 +41,9 @@ func (d *download) local(ctx context.Context) (Result, error) {
 		})
 	}
 	if tree.Resolve(filepath.Dir(targets[0])) == tree.Resolve(d.Dest) { // The files are in place, on a volume that may be read-only.
+		if d.Key != nil {
+			return Result{}, fault.New(fault.Invalid, "files are not decrypted in their source's folder; give another destination")
+		}
 		return Result{Files: len(targets)}, nil
 	}
 	return d.staged(ctx, func(ctx context.Context) (Result, error) { return Result{Files: len(targets)}, d.link(ctx, targets) })
@@ -50,7 +53,7 @@ func (d *download) local(ctx context.Context) (Result, error) {
 func (d *download) link(ctx context.Context, targets []string) error {
 	installed, err := d.destination().Installed()
 	version := tree.Version{Dir: d.stage.Path("links")}
-	if err := cmp.Or(err, os.RemoveAll(version.Dir), os.Mkdir(version.Dir, tree.DirMode)); err != nil {
+	if err := cmp.Or(err, os.Mkdir(version.Dir, tree.DirMode)); err != nil {
 		return err
 	}
 	replaced := map[string]bool{}
@@ -61,15 +64,46 @@ func (d *download) link(ctx context.Context, targets []string) error {
 	for _, target := range targets {
 		name := filepath.Base(target)
 		_, absent := os.Lstat(filepath.Join(d.Dest, name))
-		if present, _ := os.Readlink(filepath.Join(d.Dest, name)); present == target { // It is empty unless there is a link.
-			version.Kept = append(version.Kept, name)
-		} else if absent == nil && !replaced[name] {
+		present, _ := os.Readlink(filepath.Join(d.Dest, name)) // It is empty unless there is a link.
+		switch staged := filepath.Join(version.Dir, name); {
+		case absent == nil && present != target && !replaced[name]:
 			d.notice("%s has a %s of its own, which stays in place of the source's", d.Dest, name)
-		} else if err := os.Symlink(target, filepath.Join(version.Dir, name)); err != nil {
+		case d.Key != nil:
+			err = linkFiles(ctx, target, staged, []string{tree.Resolve(d.Dest), tree.Resolve(filepath.Dir(target))})
+		case present == target:
+			version.Kept = append(version.Kept, name)
+		default:
+			err = os.Symlink(target, staged)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return d.publish(ctx, version)
+}
+
+// linkFiles links to each file under target by itself, so that a plaintext can take the place of one
+// without a write to the source. It leaves out the folders in visiting, which would lead round in a circle.
+func linkFiles(ctx context.Context, target, name string, visiting []string) error {
+	if info, err := os.Stat(target); err != nil || !info.IsDir() {
+		return os.Symlink(target, name)
+	}
+	folder := tree.Resolve(target)
+	if slices.Contains(visiting, folder) {
+		return nil
+	}
+	entries, err := os.ReadDir(target)
+	if errors.Is(err, fs.ErrPermission) { // such as lost+found
+		return os.Symlink(target, name)
+	}
+	err = cmp.Or(err, context.Cause(ctx), os.Mkdir(name, tree.DirMode))
+	for _, entry := range entries {
+		if err != nil {
+			break
+		}
+		err = linkFiles(ctx, filepath.Join(target, entry.Name()), filepath.Join(name, entry.Name()), append(visiting, folder))
+	}
+	return err
 }
 
 // localTargets returns path if it is a file, and else its visible entries.

@@ -10,7 +10,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"syscall"
 
@@ -70,6 +69,8 @@ type Request struct {
 	Revision string
 	// MaxBytes, if not zero, is the most that may be fetched.
 	MaxBytes int64
+	// Key, if not nil, decrypts the files that are encrypted. See FetchKey.
+	Key []byte
 
 	// OnProgress, if not nil, is called when the transfer starts, several times a
 	// second while it runs, and when it has succeeded. Calls do not overlap.
@@ -96,15 +97,17 @@ type Result struct {
 	// single object, or a digest of the names and versions in a folder. It is
 	// empty for a local source, and for a server that gives no version.
 	Revision string
-	// Files and Bytes count what was put in place, after unpacking.
+	// Files and Bytes count what was put in place, after unpacking and before decryption.
 	Files int
 	Bytes int64
 	// Fetched is how many objects the source had, and Verified how many of them
 	// had a checksum to match. The others were checked by size.
 	Fetched, Verified int
+	// Decrypted is how many files were encrypted.
+	Decrypted int
 }
 
-// Error is the type of every error from Download. Its text is one line that is
+// Error is the type of every error from a download or its key. Its text is one line that is
 // safe to show. The errors that it wraps may not be.
 type Error struct {
 	Kind fault.Kind
@@ -122,9 +125,19 @@ func (c *Client) Download(ctx context.Context, req Request) (Result, error) {
 	if err == nil {
 		return result, nil
 	}
-	err = explainDisk(err, req.Dest)
-	text := fmt.Sprintf("cannot download %s: %s", Redact(req.Source), fault.Redact(err.Error(), c.secrets...))
-	return Result{}, &Error{Kind: fault.KindOf(err), text: text, cause: err}
+	return Result{}, c.failure("cannot download "+Redact(req.Source), explainDisk(err, req.Dest))
+}
+
+// CheckSource fails as Download would for a URI that cannot be understood. It makes no request.
+func (c *Client) CheckSource(uri string) error {
+	if _, err := parseURI(uri); err != nil {
+		return c.failure("cannot download "+Redact(uri), err)
+	}
+	return nil
+}
+
+func (c *Client) failure(what string, err error) error {
+	return &Error{Kind: fault.KindOf(err), text: what + ": " + fault.Redact(err.Error(), c.secrets...), cause: err}
 }
 
 // explainDisk rewrites a disk error to name the destination, instead of a file in the staging folder.

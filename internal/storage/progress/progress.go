@@ -39,6 +39,13 @@ func NewDisplay(out io.Writer, width int) *Display {
 	return &Display{out: out, width: width, now: time.Now}
 }
 
+// Print writes a line that belongs to no download.
+func (d *Display) Print(line string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.print(line)
+}
+
 // Task is one download on a Display.
 type Task struct {
 	display         *Display
@@ -111,6 +118,9 @@ func (t *Task) Succeed(result storage.Result) {
 	line += fmt.Sprintf(" in %s", t.display.now().Sub(t.started).Round(time.Millisecond))
 	if result.Fetched > 0 {
 		line += fmt.Sprintf(", %d of %d verified by checksum", result.Verified, result.Fetched)
+	}
+	if result.Decrypted > 0 {
+		line += fmt.Sprintf(", %d decrypted", result.Decrypted)
 	}
 	if t.latest.Reused > 0 {
 		line += fmt.Sprintf(", %s kept from an earlier run", tree.Size(t.latest.Reused))

@@ -34,6 +34,8 @@ type Options struct {
 	ConnectTimeout time.Duration
 	// ReadTimeout is how long a server may stay silent.
 	ReadTimeout time.Duration
+	// Direct ignores the proxy settings, for an answer that no proxy may see.
+	Direct bool
 }
 
 // NewClient returns a client that speaks only HTTP/1.1: HTTP/2 would put all
@@ -42,10 +44,14 @@ func NewClient(opts Options) *http.Client {
 	dialer := net.Dialer{Timeout: opts.ConnectTimeout}
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
+	proxy := http.ProxyFromEnvironment
+	if opts.Direct {
+		proxy = nil
+	}
 	return &http.Client{
 		CheckRedirect: checkRedirect,
 		Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
+			Proxy:               proxy,
 			Protocols:           &protocols,
 			TLSClientConfig:     opts.TLS,
 			TLSHandshakeTimeout: opts.ConnectTimeout,

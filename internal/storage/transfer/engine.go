@@ -52,6 +52,8 @@ type Job struct {
 	// need not be fetched.
 	Recorded map[string]tree.Installed
 	Keep     func(path string)
+	// Has, if not nil, reports that a file need not be fetched, for a reason other than its checksum.
+	Has func(path string) bool
 	// Counters follow the job while it runs.
 	Counters *Counters
 }
@@ -98,7 +100,11 @@ func (e *Engine) Run(ctx context.Context, job Job) error {
 func (e *Engine) missing(ctx context.Context, files []*file) ([]*file, error) {
 	var missing, candidates []*file
 	for _, f := range files {
-		if f.mayBeInstalled() {
+		if f.job.Has != nil && f.job.Has(f.Path) {
+			if err := f.skip(); err != nil {
+				return nil, err
+			}
+		} else if f.mayBeInstalled() {
 			candidates = append(candidates, f)
 		}
 	}

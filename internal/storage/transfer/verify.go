@@ -94,6 +94,11 @@ func (f *file) checkInstalled(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	return f.skip()
+}
+
+// skip counts the file as installed, and drops any part of it that was fetched.
+func (f *file) skip() error {
 	f.installed = true
 	f.job.Counters.Bytes.Add(f.Size)
 	f.job.Counters.Reused.Add(f.Size)
