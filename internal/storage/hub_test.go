@@ -158,6 +158,22 @@ func TestOneBundleCoversEverySource(t *testing.T) {
 	requireFailure(t, unverified, "hf://org/model", fault.Untrusted, "unknown issuer")
 }
 
+func TestABadBundleIsAWarningExceptForS3(t *testing.T) {
+	plain := serve(t, fakeS3(model))
+	for phrase, vars := range map[string]env.Vars{
+		"holds no PEM certificate":           {"CA_BUNDLE_VOLUME_MOUNT_POINT": storagetest.Write(t, files{"cabundle.crt": "junk"})},
+		"/etc/ssl/custom-certs/cabundle.crt": {"CA_BUNDLE_CONFIGMAP_NAME": "bundle"},
+		"that AWS_CA_BUNDLE names":           {"AWS_CA_BUNDLE": t.TempDir() + "/absent"},
+	} {
+		notices, _, err := downloadInto(t, vars, Request{Source: plain.URL + "/b/config.json", Dest: t.TempDir()})
+		assert.NoError(t, err)
+		assert.Contains(t, notices, phrase)
+		requireFailure(t, with(s3At(plain.URL), vars), "s3://b", fault.Invalid, phrase)
+	}
+	secure, trust := serveTLS(t, fakeS3(model))
+	requireDownload(t, with(trust, env.Vars{"AWS_CA_BUNDLE": t.TempDir() + "/absent"}), secure.URL+"/b/config.json", files{"config.json": "{}"})
+}
+
 func TestHubResolvesEachFileOnce(t *testing.T) {
 	var resolves, refusals atomic.Int32
 	cdn := serve(t, func(w http.ResponseWriter, r *http.Request) {

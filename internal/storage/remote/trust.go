@@ -11,21 +11,33 @@ import (
 	"github.com/berth-serving/berth/internal/storage/fault"
 )
 
-// NewTLSConfig trusts the system's authorities and those of the pod's CA bundle.
+const defaultBundleDir = "/etc/ssl/custom-certs"
+
+// NewTLSConfig trusts the system's authorities and those of the pod's CA bundles. An error says that a
+// bundle is bad, and the config can still be used.
 func NewTLSConfig(vars env.Vars) (*tls.Config, error) {
 	config := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(0)}
-	setting, file := "AWS_CA_BUNDLE", vars.Get("AWS_CA_BUNDLE")
-	if dir := vars.Get("CA_BUNDLE_VOLUME_MOUNT_POINT"); file == "" && dir != "" {
-		setting, file = "CA_BUNDLE_VOLUME_MOUNT_POINT", filepath.Join(dir, "cabundle.crt")
+	dir := vars.Get("CA_BUNDLE_VOLUME_MOUNT_POINT")
+	if dir == "" && vars.Get("CA_BUNDLE_CONFIGMAP_NAME") != "" {
+		dir = defaultBundleDir
 	}
-	if file == "" {
-		return config, nil
+	var err error
+	if dir != "" {
+		err = trustFile(config, "CA_BUNDLE_VOLUME_MOUNT_POINT", filepath.Join(dir, "cabundle.crt"))
 	}
+	// Where this is set, the mounted ConfigMap need not have a cabundle.crt too.
+	if file := vars.Get("AWS_CA_BUNDLE"); file != "" {
+		err = trustFile(config, "AWS_CA_BUNDLE", file)
+	}
+	return config, err
+}
+
+func trustFile(config *tls.Config, setting, file string) error {
 	bundle, err := os.ReadFile(file)
 	if err != nil {
-		return nil, fault.New(fault.Invalid, "cannot read the CA bundle that %s names: %w", setting, err)
+		return fault.New(fault.Invalid, "cannot read the CA bundle that %s names: %w", setting, err)
 	}
-	return config, Trust(config, bundle, "the CA bundle "+file)
+	return Trust(config, bundle, "the CA bundle "+file)
 }
 
 // Trust adds the authorities in a PEM bundle to those that config trusts.
