@@ -14,7 +14,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
 	"github.com/berth-serving/berth/internal/contract/downloadjob"
@@ -88,38 +87,42 @@ func download(ctx context.Context, args []string, display *progress.Display) err
 			return downloadForCache(ctx, client, req, config)
 		}
 	}
-	// The sources of one folder take turns, so that the later one always wins a file name that both have.
-	group, ctx := errgroup.WithContext(ctx)
-	for _, folder := range byFolder(args) {
-		group.Go(func() error {
-			for _, source := range folder.sources {
-				task := display.Start(source, folder.dest)
-				result, err := fetch(ctx, storage.Request{Source: source, Dest: folder.dest, Beside: folder.sources, OnProgress: task.Update, OnNotice: task.Notice})
-				if err != nil {
-					task.Fail()
-					return err
-				}
-				task.Succeed(result)
-			}
-			return nil
-		})
+	requests, err := prepare(ctx, client, args, display)
+	if err != nil {
+		return err
 	}
-	return group.Wait()
+	for _, req := range requests {
+		task := display.Start(req.Source, req.Dest)
+		req.OnProgress, req.OnNotice = task.Update, task.Notice
+		result, err := fetch(ctx, req)
+		if err != nil {
+			task.Fail()
+			return err
+		}
+		task.Succeed(result)
+	}
+	return nil
 }
 
-type folder struct {
-	dest    string
-	sources []string
-}
-
-// byFolder groups the pairs by their destination, however they spell it.
-func byFolder(pairs []string) map[string]folder {
-	folders := map[string]folder{}
-	for pair := range slices.Chunk(pairs, 2) {
-		path := tree.Resolve(pair[1])
-		folders[path] = folder{dest: pair[1], sources: append(folders[path].sources, pair[0])}
+// prepare returns a request for each pair. It finds a mistyped source or a missing key before any
+// download, which may take hours.
+func prepare(ctx context.Context, client *storage.Client, args []string, display *progress.Display) (requests []storage.Request, err error) {
+	sources := map[string][]string{} // by destination, however the pairs spell it
+	for pair := range slices.Chunk(args, 2) {
+		if err := client.CheckSource(pair[0]); err != nil {
+			return nil, err
+		}
+		dest := tree.Resolve(pair[1])
+		sources[dest] = append(sources[dest], pair[0])
 	}
-	return folders
+	key, err := client.FetchKey(ctx, func(text string) { display.Print("Waiting for the key: " + text) })
+	if err != nil {
+		return nil, err
+	}
+	for pair := range slices.Chunk(args, 2) {
+		requests = append(requests, storage.Request{Source: pair[0], Dest: pair[1], Beside: sources[tree.Resolve(pair[1])], Key: key})
+	}
+	return requests, nil
 }
 
 // report writes err as one sentence, which ends up in the service's status.

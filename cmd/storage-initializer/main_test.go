@@ -61,6 +61,28 @@ func TestPairs(t *testing.T) {
 	}
 }
 
+func TestPairsRunInOrderInAnyFolders(t *testing.T) {
+	dir := t.TempDir()
+	pairs := [][2]string{{"/a", "/mnt/lora/a"}, {"/base", "/mnt/models"}, {"/outer", "/mnt"}, {"/b", "/mnt/models/lora/b"}}
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		for _, earlier := range pairs[:slices.IndexFunc(pairs, func(pair [2]string) bool { return pair[0] == r.URL.Path })] {
+			assert.FileExists(t, dir+earlier[1]+earlier[0])
+		}
+		fmt.Fprint(w, "x")
+	})
+	var args []string
+	for _, pair := range pairs {
+		args = append(args, url+pair[0], dir+pair[1])
+	}
+	for range 2 {
+		cmd, _ := initializer(t, args...)
+		output, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		assert.NotContains(t, string(output), "also holds")
+		storagetest.Require(t, storagetest.Files{"lora/a/a": "x", "models/base": "x", "outer": "x", "models/lora/b/b": "x"}, dir+"/mnt")
+	}
+}
+
 func TestARunReplacesTheLastButNotItsOwnSources(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, storagetest.Zip(t, storagetest.Files{r.FormValue("name"): r.URL.Path}))
@@ -86,9 +108,7 @@ func TestARunReplacesTheLastButNotItsOwnSources(t *testing.T) {
 
 func TestFailureIsOneSentence(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/slow" {
-			<-r.Context().Done()
-		}
+		assert.NotEqual(t, "/never", r.URL.Path)
 		http.NotFound(w, r)
 	})
 	const usage = "The arguments must be pairs of a source and a destination; see --help."
@@ -98,7 +118,8 @@ func TestFailureIsOneSentence(t *testing.T) {
 	}{
 		{nil, usage},
 		{[]string{url}, usage},
-		{[]string{url + "/slow", t.TempDir(), url + "/f?sig=secret", t.TempDir()}, "Cannot download " + url + "/f: not found (HTTP 404)."},
+		{[]string{url + "/f?sig=secret", t.TempDir(), url + "/never", t.TempDir()}, "Cannot download " + url + "/f: not found (HTTP 404)."},
+		{[]string{url + "/never", t.TempDir(), url + "/", t.TempDir()}, "Cannot download " + url + "/: the URL must end in the name of a file."},
 	} {
 		cmd, log := initializer(t, c.args...)
 		output, _ := cmd.CombinedOutput()

@@ -123,9 +123,20 @@ func unknownNames(dir string, entries []entry) (names []string) {
 	}
 	present, _ := os.ReadDir(dir) // The names are only for a notice.
 	for _, e := range present {
-		if !known[e.Name()] && !strings.HasPrefix(e.Name(), ".") && !HasDownload(filepath.Join(dir, e.Name())) {
+		if !known[e.Name()] && !strings.HasPrefix(e.Name(), ".") && !holdsOnlyDownloads(filepath.Join(dir, e.Name())) {
 			names = append(names, e.Name())
 		}
 	}
 	return names
+}
+
+// holdsOnlyDownloads reports whether dir is another destination, or only the way to some, as /mnt/lora is.
+func holdsOnlyDownloads(dir string) bool {
+	if HasDownload(dir) {
+		return true
+	}
+	entries, _ := os.ReadDir(dir) // A file has none.
+	return len(entries) > 0 && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return !e.IsDir() || !holdsOnlyDownloads(filepath.Join(dir, e.Name()))
+	})
 }
