@@ -42,9 +42,10 @@ func run(ctx context.Context, args []string, stderr *os.File) int {
 		Short: "Download each SOURCE into the folder DEST",
 		Long: `Download each SOURCE into the folder DEST, verified and resumable.
 
-A source is s3://BUCKET/PATH, gs://BUCKET/PATH, hf://OWNER/NAME[:REVISION],
-hdfs://PATH, file://PATH, or the URL of a file, a git repository, or a path in
-Azure Blob Storage or Azure Files. Credentials and settings come from the
+A source is s3://BUCKET/PATH, gs://BUCKET/PATH, hf://OWNER/NAME[/PATH][:REVISION],
+modelscope://OWNER/NAME[:REVISION], hdfs://PATH, file://PATH, or the URL of a
+file, a git repository, or a path in Azure Blob Storage or Azure Files.
+Credentials, settings and the ID of an encrypted model's key come from the
 environment; see docs/storage.md.`,
 		Version:       version.Version,
 		Args:          pairs,

@@ -105,7 +105,7 @@ func (d *download) fetchVersion(ctx context.Context, changes int) (Result, error
 	}
 	version := tree.Version{Dir: d.stage.Path("files"), Versions: plan.versions()}
 	if err := d.transfer(ctx, plan, &version, cfg); err != nil {
-		return Result{}, err
+		return Result{}, d.explainByChange(plan, err)
 	}
 	if err := d.confirm(plan); err != nil {
 		return Result{}, err
@@ -137,6 +137,17 @@ func (d *download) confirm(fetched plan) error {
 		return fault.New(fault.Changed, "the folder changed during the download")
 	}
 	return nil
+}
+
+// explainByChange serves a store whose reads name no version. There a new version first shows as a file
+// that is wrong or missing.
+func (d *download) explainByChange(fetched plan, err error) error {
+	if kind := fault.KindOf(err); kind == fault.Mismatch || kind == fault.NotFound {
+		if changed := d.confirm(fetched); fault.KindOf(changed) == fault.Changed {
+			return changed
+		}
+	}
+	return err
 }
 
 func (d *download) checkSize(bytes int64) error {

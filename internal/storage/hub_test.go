@@ -18,9 +18,15 @@ import (
 )
 
 var (
-	oldCommit = strings.Repeat("a", 40)
-	newCommit = strings.Repeat("b", 40)
-	commits   = map[string]files{oldCommit: model, newCommit: {"config.json": "new", "data.zip": "not unpacked"}}
+	oldCommit  = strings.Repeat("a", 40)
+	newCommit  = strings.Repeat("b", 40)
+	ggufCommit = strings.Repeat("d", 40)
+	ggufs      = files{
+		"small-Q4_K_M.gguf": weights, "small-Q8_0.gguf": "q8", "README.md": "read me", "extra/my data.zip": "not unpacked",
+		"f16/big-00001-of-00002.gguf": "one", "f16/big-00002-of-00002.gguf": "two", "f16/sub/notes": "notes",
+		"f16-old/big-00001-of-00002.gguf": "alone",
+	}
+	commits = map[string]files{ggufCommit: ggufs, oldCommit: model, newCommit: {"config.json": "new", "data.zip": "not unpacked"}}
 )
 
 // fakeHub serves the repository org/model. Its main branch moves as soon as it
@@ -36,6 +42,8 @@ func fakeHub(t *testing.T) http.HandlerFunc {
 		switch revision := r.PathValue("revision"); {
 		case revision == "main" && !moved.Swap(true), revision == oldCommit:
 			fmt.Fprintf(w, `{"sha": %q}`, oldCommit)
+		case revision == "gguf", revision == "refs/pr/2":
+			fmt.Fprintf(w, `{"sha": %q}`, ggufCommit)
 		case revision == "main", revision == "refs/pr/1":
 			fmt.Fprintf(w, `{"sha": %q}`, newCommit)
 		default:
@@ -95,6 +103,37 @@ func TestHubRevisions(t *testing.T) {
 	requireFailure(t, vars, "hf://org/other", fault.NotFound, "no such repository; if it is private, set HF_TOKEN")
 }
 
+func TestHubPaths(t *testing.T) {
+	vars := env.Vars{"HF_ENDPOINT": serve(t, fakeHub(t)).URL, "STORAGE_IGNORE_PATTERNS": "*.gguf"}
+	split := files{"big-00001-of-00002.gguf": "one", "big-00002-of-00002.gguf": "two"}
+	requireDownload(t, vars, "hf://org/model/pkg/__init__.py", files{"__init__.py": ""})
+	for rest, want := range map[string]files{
+		"/small-Q4_K_M.gguf:gguf":                {"small-Q4_K_M.gguf": weights},
+		":gguf/small-Q8_0.gguf":                  {"small-Q8_0.gguf": "q8"},
+		":refs/pr/2/extra/my data.zip":           {"my data.zip": "not unpacked"},
+		"/f16/big-00002-of-00002.gguf:refs/pr/2": split,
+		"/f16/:gguf":                             {"sub/notes": "notes"},
+	} {
+		assert.Equal(t, ggufCommit, requireDownload(t, vars, "hf://org/model"+rest, want).Revision)
+	}
+	for rest, phrase := range map[string]string{
+		"/small-q4.gguf:gguf":                   `the nearest names are "small-Q4_K_M.gguf", "small-Q8_0.gguf"`,
+		"/blob/main/README.md:gguf":             `the nearest names are "README.md"`,
+		"/F16:gguf":                             `the nearest names are "f16"`,
+		"/zzz:gguf":                             "check the path and the revision",
+		"/f16-old/big-00001-of-00002.gguf:gguf": `lacks its part "f16-old/big-00002-of-00002.gguf"`,
+		":v9/small-Q8_0.gguf":                   "no such branch, tag or commit",
+	} {
+		requireFailure(t, vars, "hf://org/model"+rest, fault.NotFound, phrase)
+	}
+	for _, rest := range []string{":gguf/config.json", "/config.json:deleted"} {
+		dest := t.TempDir()
+		_, _, err := downloadInto(t, vars, Request{Source: "hf://org/model" + rest, Dest: dest, Revision: oldCommit})
+		assert.NoError(t, err)
+		storagetest.Require(t, files{"config.json": "{}"}, dest)
+	}
+}
+
 func TestHubGatedRepository(t *testing.T) {
 	hub := fakeHub(t)
 	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -142,9 +181,14 @@ func TestOneBundleCoversEverySource(t *testing.T) {
 	hub, _ := serveTLS(t, fakeHub(t))
 	gcs, _ := serveTLS(t, fakeGCS(model))
 	azure, _ := serveTLS(t, fakeAzure(model))
-	vars := with(s3At(s3.URL), env.Vars{"HF_ENDPOINT": hub.URL, "STORAGE_EMULATOR_HOST": gcs.URL, "AZURE_SERVICE_URL": azure.URL})
+	scope, _ := serveTLS(t, fakeModelScope(t, model))
+	vars := with(s3At(s3.URL), env.Vars{
+		"HF_ENDPOINT": hub.URL, "STORAGE_EMULATOR_HOST": gcs.URL, "AZURE_SERVICE_URL": azure.URL,
+		"MODELSCOPE_DOMAIN": scope.Listener.Addr().String(),
+	})
 	for uri, want := range map[string]files{
 		"s3://b": model, "hf://org/model": model, "gs://b": model, blobURL: model, s3.URL + "/b/weights.bin": {"weights.bin": weights},
+		"modelscope://org/model": model,
 	} {
 		requireFailure(t, vars, uri, fault.Untrusted, `has the unknown issuer "O=Acme Co"`)
 		requireDownload(t, with(vars, trust), uri, want)

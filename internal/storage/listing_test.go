@@ -33,6 +33,8 @@ var listedSources = []struct{ uri, page, header string }{
 	{"hdfs://m", `{"FileStatus":{"type":"DIRECTORY"},"FileStatuses":{"FileStatus":[{"type":"FILE","pathSuffix":"a","length":1},{"type":"DIRECTORY","pathSuffix":"d"}]}}`, ""},
 	{"hf://org/model", `[{"type":"file","path":"a/b","size":1,"oid":"ab","lfs":{"oid":"cd"}},{"type":"file","path":"a/c"}]`, `<https://hub/x?cursor=1>; rel="next"`},
 	{"/f.bin", "x", "bytes 0-0/10"},
+	{"hf://org/model/a/m-00001-of-00002.gguf", `[{"type":"file","path":"a/m-00001-of-00002.gguf"},{"type":"file","path":"a/m-00002-of-00002.gguf"}]`, ""},
+	{"modelscope://org/model", `{"Code":200,"Data":{"Files":[{"Type":"tree","Path":"a"},{"Type":"blob","Path":"a/b","Size":1,"Sha256":"ab"}]}}`, ""},
 }
 
 // FuzzListing checks that whatever a store answers, the outcome is a known kind of error or a plan
@@ -45,7 +47,7 @@ func FuzzListing(f *testing.F) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*answer.Load())(w, r) }))
 	f.Cleanup(server.Close)
 	vars := with(s3At(server.URL), env.Vars{
-		"STORAGE_EMULATOR_HOST": server.URL, "AZURE_SERVICE_URL": server.URL, "HF_ENDPOINT": server.URL,
+		"STORAGE_EMULATOR_HOST": server.URL, "AZURE_SERVICE_URL": server.URL, "HF_ENDPOINT": server.URL, "MODELSCOPE_ENDPOINT": server.URL,
 		"HDFS_SECRET_DIR": f.TempDir(), "STORAGE_CONFIG": `{"HDFS_NAMENODE": "` + server.URL + `"}`,
 	})
 	f.Fuzz(func(t *testing.T, kind uint8, page, header string) {

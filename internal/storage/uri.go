@@ -14,6 +14,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/source/git"
 	"github.com/berth-serving/berth/internal/storage/source/hdfs"
 	"github.com/berth-serving/berth/internal/storage/source/huggingface"
+	"github.com/berth-serving/berth/internal/storage/source/modelscope"
 	"github.com/berth-serving/berth/internal/storage/source/s3"
 	"github.com/berth-serving/berth/internal/storage/source/web"
 )
@@ -28,21 +29,22 @@ var (
 	bucketName = regexp.MustCompile(`^\w[\w.:-]*$`)
 	// devOpsRepository is how Azure DevOps names a repository, to which ".git" cannot be added.
 	devOpsRepository = regexp.MustCompile(`/_git/[^/]+/*$`)
-	hubModel         = regexp.MustCompile(`^(\w[\w.-]*/\w[\w.-]*)(?::(\S*))?$`)
+	modelScopeModel  = regexp.MustCompile(`^(\w[\w.-]*/\w[\w.-]*)(?::(\S*))?$`)
 )
 
 // store names a kind of source.
 type store string
 
 const (
-	storeLocal store = "local"
-	storeS3    store = "s3"
-	storeGCS   store = "gs"
-	storeAzure store = "azure"
-	storeHub   store = "hf"
-	storeHDFS  store = "hdfs"
-	storeGit   store = "git"
-	storeWeb   store = "web"
+	storeLocal      store = "local"
+	storeS3         store = "s3"
+	storeGCS        store = "gs"
+	storeAzure      store = "azure"
+	storeHub        store = "hf"
+	storeModelScope store = "modelscope"
+	storeHDFS       store = "hdfs"
+	storeGit        store = "git"
+	storeWeb        store = "web"
 )
 
 type lister func(context.Context, *source.Config) (source.Listing, error)
@@ -90,6 +92,8 @@ func parseURI(uri string) (address, error) {
 		return parseBucket(storeGCS, rest, gcs.List)
 	case "hf":
 		return parseHub(rest)
+	case "modelscope":
+		return parseModelScope(rest)
 	case "hdfs", "webhdfs":
 		return address{store: storeHDFS, list: func(ctx context.Context, cfg *source.Config) (source.Listing, error) {
 			return hdfs.List(ctx, cfg, rest)
@@ -99,7 +103,7 @@ func parseURI(uri string) (address, error) {
 	case "pvc", "oci":
 		return address{}, fault.New(fault.Invalid, "a %s:// source is mounted into the pod and cannot be downloaded", scheme)
 	default:
-		return address{}, fault.New(fault.Invalid, "the scheme is not one of s3, gs, hf, hdfs, webhdfs, https, http and file")
+		return address{}, fault.New(fault.Invalid, "the scheme is not one of s3, gs, hf, modelscope, hdfs, webhdfs, https, http and file")
 	}
 }
 
@@ -116,13 +120,23 @@ func parseBucket(store store, rest string,
 }
 
 func parseHub(rest string) (address, error) {
-	m := hubModel.FindStringSubmatch(strings.TrimRight(rest, "/"))
-	if m == nil {
-		return address{}, fault.New(fault.Invalid,
-			"the URI must be hf://OWNER/NAME or hf://OWNER/NAME:REVISION; choose files with STORAGE_ALLOW_PATTERNS")
+	at, err := huggingface.Parse(rest)
+	if err != nil {
+		return address{}, err
 	}
 	return address{store: storeHub, list: func(ctx context.Context, cfg *source.Config) (source.Listing, error) {
-		return huggingface.List(ctx, cfg, m[1], cmp.Or(cfg.Revision, m[2], "main"))
+		return huggingface.List(ctx, cfg, at)
+	}}, nil
+}
+
+func parseModelScope(rest string) (address, error) {
+	m := modelScopeModel.FindStringSubmatch(strings.TrimRight(rest, "/"))
+	if m == nil {
+		return address{}, fault.New(fault.Invalid,
+			"the URI must be modelscope://OWNER/NAME or modelscope://OWNER/NAME:REVISION; choose files with STORAGE_ALLOW_PATTERNS")
+	}
+	return address{store: storeModelScope, list: func(ctx context.Context, cfg *source.Config) (source.Listing, error) {
+		return modelscope.List(ctx, cfg, m[1], m[2])
 	}}, nil
 }
 

@@ -59,7 +59,7 @@ type Listing struct {
 	// Revision is the commit, or the version of a single object. It is empty for
 	// a folder in a store that versions each object by itself.
 	Revision string
-	// Single is set if the address names one file, to which patterns do not apply.
+	// Single is set if the address names one file, perhaps in several parts, to which patterns do not apply.
 	Single bool
 	// Repository is set if the files are a commit, whose archives stay packed.
 	Repository bool

@@ -44,13 +44,13 @@ type entry struct {
 	} `json:"lfs"`
 }
 
-// List returns the files of the commit that revision names now.
-func List(ctx context.Context, cfg *source.Config, repo, revision string) (source.Listing, error) {
+// List returns the files at the address, in the commit that its revision names now.
+func List(ctx context.Context, cfg *source.Config, at Address) (source.Listing, error) {
 	endpoint, err := remote.ParseEndpoint("HF_ENDPOINT", cmp.Or(cfg.Env.Get("HF_ENDPOINT"), defaultEndpoint), "https")
 	if err != nil {
 		return source.Listing{}, err
 	}
-	c := &client{http: cfg.NewClient(), endpoint: endpoint, repo: repo, header: http.Header{"Accept-Encoding": {"identity"}}}
+	c := &client{http: cfg.NewClient(), endpoint: endpoint, repo: at.repo, header: http.Header{"Accept-Encoding": {"identity"}}}
 	token, err := findToken(cfg.Env)
 	if err != nil {
 		return source.Listing{}, err
@@ -58,15 +58,37 @@ func List(ctx context.Context, cfg *source.Config, repo, revision string) (sourc
 	if token != "" {
 		c.header.Set("Authorization", "Bearer "+token)
 	}
-	listing := source.Listing{Repository: true}
+	var found reading
 	if err := cfg.Retry.Do(ctx, func() (err error) {
-		listing.Revision, err = c.resolve(ctx, revision)
+		found, err = c.locate(ctx, at.readings, cfg.Revision)
 		return err
 	}); err != nil {
 		return source.Listing{}, err
 	}
+	listing := source.Listing{Repository: true, Revision: found.revision}
 	err = source.Pages(ctx, cfg.Retry, func(link string) (string, error) { return c.listPage(ctx, link, &listing) })
-	return listing, err
+	if err != nil || found.path == "" {
+		return listing, err
+	}
+	return narrow(listing, found.path)
+}
+
+// locate returns the first reading whose revision exists, with the pinned commit or else its own.
+func (c *client) locate(ctx context.Context, readings []reading, pinned string) (found reading, err error) {
+	found = readings[0]
+	if len(readings) > 1 || pinned == "" {
+		for _, found = range readings {
+			// A revision with a path after it may be refused as absent, or as malformed.
+			found.revision, err = c.resolve(ctx, found.revision)
+			if status := remote.Status(err); status != http.StatusNotFound && status != http.StatusBadRequest {
+				break
+			}
+		}
+	}
+	if err == nil && pinned != "" {
+		found.revision, err = c.resolve(ctx, pinned)
+	}
+	return found, err
 }
 
 func findToken(vars env.Vars) (string, error) {
