@@ -10,7 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/stretchr/testify/assert"
@@ -272,11 +274,20 @@ func BenchmarkDecrypt(b *testing.B) {
 			defer file.Close()
 			b.SetBytes(int64(len(content)))
 			b.ReportAllocs()
+			start := cpuTime(b)
 			for b.Loop() {
 				m, err := Parse(io.NewSectionReader(file, 0, int64(len(text))))
 				require.NoError(b, err)
 				require.NoError(b, m.Decrypt(b.Context(), io.Discard, []byte(testKey), testLimit))
 			}
+			b.ReportMetric(float64(b.N*len(content))/1e6/(cpuTime(b)-start).Seconds(), "MB/cpu-s")
 		})
 	}
+}
+
+// cpuTime depends less than the clock on what else the machine does.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

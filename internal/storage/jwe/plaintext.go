@@ -78,7 +78,7 @@ func (p *plaintext) nextChunk() ([]byte, error) {
 	}
 	text := p.encoded[:min(p.left, encodedChunk)]
 	if _, err := io.ReadFull(p.in, text); err != nil {
-		return nil, refuse("%w: its ciphertext cannot be read: %v", ErrDamaged, err) //nolint:errorlint // An EOF must not pass for the end.
+		return nil, refuse("%w: its ciphertext cannot be read: %v", ErrDamaged, err) // Wrapped, an EOF could pass for the end.
 	}
 	// The decoder skips line breaks, which would leave part of a block.
 	n, err := encoding.Decode(p.decoded, text)
