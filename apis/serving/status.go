@@ -15,6 +15,9 @@ const (
 	Reconciling ConditionType = "Reconciling"
 	// Stalled is present, and True, while the resource cannot reach its spec unless something changes.
 	Stalled ConditionType = "Stalled"
+	// OCIImageVolumeCompatible is present, and False, while a model is an image volume and the
+	// cluster's version may not mount that. It has no bearing on Ready.
+	OCIImageVolumeCompatible ConditionType = "OciImageVolumeCompatible"
 )
 
 // SeverityInfo marks a condition that is outside KServe's definition of Ready.

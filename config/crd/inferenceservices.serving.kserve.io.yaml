@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "2"
+    berth.serving.kserve.io/schema-revision: "3"
   name: inferenceservices.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -54,6 +54,32 @@ spec:
           spec:
             description: spec describes the model and how to run it.
             properties:
+              canary:
+                description: canary lists further predictors, each of which gets a
+                  share of the requests while it is ready. It needs Standard mode.
+                items:
+                  description: CanarySpec is a predictor that runs beside spec.predictor.
+                  properties:
+                    predictor:
+                      description: predictor is laid over spec.predictor, and has
+                        the same fields. It needs a name, and a model or containers.
+                        To promote it, move those to spec.predictor and remove this
+                        entry.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    trafficPercent:
+                      description: trafficPercent is its share of the requests. All
+                        shares may add up to 100 at most.
+                      format: int32
+                      maximum: 100
+                      minimum: 0
+                      type: integer
+                  required:
+                  - predictor
+                  - trafficPercent
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               explainer:
                 description: explainer answers :explain requests by querying the predictor.
                 properties:
@@ -2145,6 +2171,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -2601,6 +2640,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -2906,6 +2958,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -3141,6 +3206,11 @@ spec:
                         description: Container's working directory.
                         type: string
                     type: object
+                  name:
+                    description: name makes the predictor's children <service>-<name>-predictor.
+                      After a change of name, requests go to the old pods until the
+                      new ones are ready.
+                    type: string
                   nodeName:
                     description: NodeName indicates in which node this pod is scheduled.
                     type: string
@@ -3167,6 +3237,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -3412,6 +3495,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -3643,6 +3739,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -3888,6 +3997,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -4231,6 +4353,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -4446,6 +4581,11 @@ spec:
                         description: Container's working directory.
                         type: string
                     type: object
+                  storageContainerName:
+                    description: storageContainerName names the ClusterStorageContainer
+                      that downloads the model. Unset, one is chosen by the source's
+                      URI.
+                    type: string
                   storageUris:
                     description: storageUris lists several sources, each with its
                       own mount path. It excludes storageUri.
@@ -4489,6 +4629,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -4767,6 +4920,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -5749,6 +5915,19 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      confidential:
+                        description: confidential decrypts the model's files after
+                          their download.
+                        properties:
+                          enabled:
+                            description: enabled decrypts each file that holds a JWE.
+                            type: boolean
+                          resourceId:
+                            description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                            type: string
+                        required:
+                        - enabled
+                        type: object
                       env:
                         description: List of environment variables to set in the container.
                         items:
@@ -7187,6 +7366,131 @@ spec:
                   type: string
                 description: annotations hold further facts that the controller records.
                 type: object
+              canaryStatuses:
+                description: canaryStatuses has an entry for each of spec.canary.
+                items:
+                  description: CanaryStatus is the observed state of one entry of
+                    spec.canary.
+                  properties:
+                    modelStatus:
+                      description: modelStatus follows the model in its newest pod.
+                      properties:
+                        copies:
+                          description: copies counts the pods that hold the model.
+                          properties:
+                            failedCopies:
+                              default: 0
+                              description: failedCopies is the number of pods that
+                                fail.
+                              format: int32
+                              type: integer
+                            totalCopies:
+                              description: totalCopies is the number of ready pods.
+                              format: int32
+                              type: integer
+                          required:
+                          - failedCopies
+                          type: object
+                        lastFailureInfo:
+                          description: lastFailureInfo describes the present failure.
+                            It is removed on recovery.
+                          properties:
+                            exitCode:
+                              description: exitCode is the failing container's exit
+                                code.
+                              format: int32
+                              type: integer
+                            location:
+                              description: location is the pod that failed.
+                              type: string
+                            message:
+                              description: message is the error, in the failing container's
+                                own words if there is one.
+                              type: string
+                            modelRevisionName:
+                              description: modelRevisionName is the revision that
+                                failed.
+                              type: string
+                            reason:
+                              description: reason classifies the failure.
+                              enum:
+                              - ModelLoadFailed
+                              - RuntimeUnhealthy
+                              - RuntimeDisabled
+                              - NoSupportingRuntime
+                              - RuntimeNotRecognized
+                              - InvalidPredictorSpec
+                              type: string
+                            time:
+                              description: time is when it failed.
+                              format: date-time
+                              type: string
+                          type: object
+                        states:
+                          description: states compares the model that is served with
+                            the one in the spec.
+                          properties:
+                            activeModelState:
+                              default: Pending
+                              description: activeModelState is Loaded once some version
+                                of the model has been served.
+                              enum:
+                              - ""
+                              - Pending
+                              - Standby
+                              - Loading
+                              - Loaded
+                              - FailedToLoad
+                              type: string
+                            targetModelState:
+                              default: ""
+                              description: targetModelState is the state of the model
+                                in the spec.
+                              enum:
+                              - ""
+                              - Pending
+                              - Standby
+                              - Loading
+                              - Loaded
+                              - FailedToLoad
+                              type: string
+                          required:
+                          - activeModelState
+                          type: object
+                        transitionStatus:
+                          default: UpToDate
+                          description: transitionStatus is UpToDate when the model
+                            in the spec is served, InProgress on the way there, and
+                            BlockedByFailedLoad or InvalidSpec when lastFailureInfo
+                            says why not.
+                          enum:
+                          - ""
+                          - UpToDate
+                          - InProgress
+                          - BlockedByFailedLoad
+                          - InvalidSpec
+                          type: string
+                      required:
+                      - transitionStatus
+                      type: object
+                    name:
+                      description: name is the name of its predictor.
+                      type: string
+                    ready:
+                      description: ready is true while one of its pods serves.
+                      type: boolean
+                    trafficPercent:
+                      description: trafficPercent is the share of the requests that
+                        it really gets.
+                      format: int32
+                      type: integer
+                  required:
+                  - name
+                  - ready
+                  - trafficPercent
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               clusterServingRuntimeName:
                 description: clusterServingRuntimeName is the ClusterServingRuntime
                   in use, if the runtime is cluster-wide.

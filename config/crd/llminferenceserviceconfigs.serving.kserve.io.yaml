@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "3"
+    berth.serving.kserve.io/schema-revision: "4"
   name: llminferenceserviceconfigs.serving.kserve.io
 spec:
   conversion:
@@ -25,7 +25,17 @@ spec:
     singular: llminferenceserviceconfig
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='ConfigInUse')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: LLMInferenceServiceConfig is a partial LLMInferenceService spec
@@ -80,6 +90,24 @@ spec:
                         description: adapters each have a uri and a name, as the model
                           has.
                         x-kubernetes-preserve-unknown-fields: true
+                      maxAdapters:
+                        description: maxAdapters is the number of adapters that one
+                          batch may use.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      maxCpuAdapters:
+                        description: maxCpuAdapters is the number of adapters that
+                          are kept in the pod's memory.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      maxRank:
+                        description: maxRank is the greatest rank that an adapter
+                          may have.
+                        format: int32
+                        minimum: 1
+                        type: integer
                     type: object
                   name:
                     description: name is what clients send in a request's model field.
@@ -187,9 +215,251 @@ spec:
                     format: int32
                     minimum: 0
                     type: integer
+                  rolloutStrategy:
+                    description: rolloutStrategy says how many copies an update may
+                      add, and take away.
+                    properties:
+                      maxSurge:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: maxSurge is how many copies may be added, as
+                          a count or a percentage.
+                        x-kubernetes-int-or-string: true
+                      maxUnavailable:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: maxUnavailable is how many copies may be missing,
+                          as a count or a percentage.
+                        x-kubernetes-int-or-string: true
+                    type: object
                   scaling:
                     description: scaling lets an autoscaler set the number of copies.
                     properties:
+                      keda:
+                        description: keda has KEDA work it out instead, from triggers
+                          of your own.
+                        properties:
+                          advanced:
+                            description: advanced is copied to the ScaledObject.
+                            properties:
+                              horizontalPodAutoscalerConfig:
+                                description: horizontalPodAutoscalerConfig configures
+                                  the HPA that KEDA creates.
+                                properties:
+                                  behavior:
+                                    description: behavior limits how fast the number
+                                      of copies rises and falls.
+                                    properties:
+                                      scaleDown:
+                                        description: scaleDown is scaling policy for
+                                          scaling Down.
+                                        properties:
+                                          policies:
+                                            items:
+                                              properties:
+                                                periodSeconds:
+                                                  format: int32
+                                                  type: integer
+                                                type:
+                                                  type: string
+                                                value:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - periodSeconds
+                                              - type
+                                              - value
+                                              type: object
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          selectPolicy:
+                                            type: string
+                                          stabilizationWindowSeconds:
+                                            format: int32
+                                            type: integer
+                                          tolerance:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            x-kubernetes-int-or-string: true
+                                        type: object
+                                      scaleUp:
+                                        description: scaleUp is scaling policy for
+                                          scaling Up.
+                                        properties:
+                                          policies:
+                                            items:
+                                              properties:
+                                                periodSeconds:
+                                                  format: int32
+                                                  type: integer
+                                                type:
+                                                  type: string
+                                                value:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - periodSeconds
+                                              - type
+                                              - value
+                                              type: object
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          selectPolicy:
+                                            type: string
+                                          stabilizationWindowSeconds:
+                                            format: int32
+                                            type: integer
+                                          tolerance:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            x-kubernetes-int-or-string: true
+                                        type: object
+                                    type: object
+                                  name:
+                                    description: name must stay empty, since the controller
+                                      names the HPA.
+                                    type: string
+                                type: object
+                                x-kubernetes-validations:
+                                - message: name is chosen by the controller; remove
+                                    it
+                                  rule: '!has(self.name) || size(self.name) == 0'
+                              restoreToOriginalReplicaCount:
+                                description: restoreToOriginalReplicaCount undoes
+                                  KEDA's scaling when the ScaledObject is deleted.
+                                type: boolean
+                              scalingModifiers:
+                                description: scalingModifiers combine the triggers.
+                                  Under wva they must stay empty.
+                                properties:
+                                  activationTarget:
+                                    description: activationTarget is its value that
+                                      ends idling.
+                                    type: string
+                                  formula:
+                                    description: formula computes the combined metric.
+                                    type: string
+                                  metricType:
+                                    description: metricType says how target is read.
+                                    enum:
+                                    - AverageValue
+                                    - Value
+                                    type: string
+                                  target:
+                                    description: target is its value to aim for.
+                                    type: string
+                                type: object
+                            type: object
+                          cooldownPeriod:
+                            description: cooldownPeriod is the number of idle seconds
+                              before going to idleReplicaCount.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          fallback:
+                            description: fallback sets the number of copies while
+                              the metric cannot be read.
+                            properties:
+                              behavior:
+                                default: static
+                                description: behavior says how replicas is weighed
+                                  against the present number.
+                                enum:
+                                - static
+                                - currentReplicas
+                                - currentReplicasIfHigher
+                                - currentReplicasIfLower
+                                type: string
+                              failureThreshold:
+                                description: failureThreshold is the number of failed
+                                  reads in a row that starts the fallback.
+                                format: int32
+                                type: integer
+                              replicas:
+                                description: replicas is the number of copies to fall
+                                  back to.
+                                format: int32
+                                type: integer
+                            required:
+                            - failureThreshold
+                            - replicas
+                            type: object
+                          idleReplicaCount:
+                            description: idleReplicaCount is the number of copies
+                              while idle. It must be below minReplicas.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          initialCooldownPeriod:
+                            description: initialCooldownPeriod delays the first cooldown
+                              by this many seconds after creation.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          pollingInterval:
+                            description: pollingInterval is the number of seconds
+                              between looks at the metric.
+                            format: int32
+                            minimum: 1
+                            type: integer
+                          triggers:
+                            description: triggers each propose a number of copies,
+                              and the greatest wins.
+                            items:
+                              description: KEDATrigger is one of a ScaledObject's
+                                triggers.
+                              properties:
+                                authenticationRef:
+                                  description: authenticationRef names the scaler's
+                                    credentials.
+                                  properties:
+                                    kind:
+                                      description: kind is TriggerAuthentication,
+                                        the default, or ClusterTriggerAuthentication.
+                                      type: string
+                                    name:
+                                      description: name is the object's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                metadata:
+                                  additionalProperties:
+                                    type: string
+                                  description: metadata are the scaler's settings.
+                                  type: object
+                                metricType:
+                                  description: metricType is AverageValue, Value or
+                                    Utilization.
+                                  type: string
+                                name:
+                                  description: name is how a formula refers to the
+                                    trigger.
+                                  type: string
+                                type:
+                                  description: type is the scaler, such as prometheus
+                                    or cpu.
+                                  type: string
+                                useCachedMetrics:
+                                  description: useCachedMetrics reads the metric once
+                                    in each pollingInterval.
+                                  type: boolean
+                              required:
+                              - metadata
+                              - type
+                              type: object
+                            minItems: 1
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        required:
+                        - triggers
+                        type: object
                       maxReplicas:
                         description: maxReplicas is the greatest number of copies.
                         format: int32
@@ -205,8 +475,8 @@ spec:
                         type: integer
                       scaleMetric:
                         description: scaleMetric has the activator work it out instead,
-                          from concurrency or rps. With minReplicas 0 and no wva,
-                          the default is concurrency.
+                          from concurrency or rps. With minReplicas 0 and neither
+                          wva nor keda, the default is concurrency.
                         enum:
                         - concurrency
                         - rps
@@ -396,8 +666,8 @@ spec:
                                       KEDA's scaling when the ScaledObject is deleted.
                                     type: boolean
                                   scalingModifiers:
-                                    description: scalingModifiers must stay empty,
-                                      since the variant autoscaler owns the formula.
+                                    description: scalingModifiers combine the triggers.
+                                      Under wva they must stay empty.
                                     properties:
                                       activationTarget:
                                         description: activationTarget is its value
@@ -418,12 +688,6 @@ spec:
                                         description: target is its value to aim for.
                                         type: string
                                     type: object
-                                    x-kubernetes-validations:
-                                    - message: the variant autoscaler owns the formula;
-                                        remove scalingModifiers
-                                      rule: '[self.?formula, self.?target, self.?activationTarget,
-                                        self.?metricType].all(v, !v.hasValue() ||
-                                        size(v.value()) == 0)'
                                 type: object
                               cooldownPeriod:
                                 description: cooldownPeriod is the number of idle
@@ -463,7 +727,7 @@ spec:
                                 description: idleReplicaCount is the number of copies
                                   while idle. It must be below minReplicas.
                                 format: int32
-                                minimum: 1
+                                minimum: 0
                                 type: integer
                               initialCooldownPeriod:
                                 description: initialCooldownPeriod delays the first
@@ -491,9 +755,9 @@ spec:
                     - maxReplicas
                     type: object
                     x-kubernetes-validations:
-                    - message: wva is required; give it hpa or keda
-                      rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
-                        == 0
+                    - message: set wva, keda or scaleMetric
+                      rule: has(self.wva) || has(self.keda) || has(self.scaleMetric)
+                        || self.?minReplicas.orValue(1) == 0
                     - message: minReplicas must not exceed maxReplicas
                       rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                     - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -504,38 +768,27 @@ spec:
                       it is the leader of each group.
                     properties:
                       activeDeadlineSeconds:
-                        description: Optional duration in seconds the pod may be active
-                          on the node relative to StartTime before the system will
-                          actively try to mark it failed and kill associated containers.
                         format: int64
                         type: integer
                       affinity:
-                        description: If specified, the pod's scheduling constraints
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       automountServiceAccountToken:
-                        description: AutomountServiceAccountToken indicates whether
-                          a service account token should be automatically mounted.
                         type: boolean
                       containers:
-                        description: List of containers belonging to the pod.
                         items:
                           properties:
                             args:
-                              description: Arguments to the entrypoint.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             command:
-                              description: Entrypoint array.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             env:
-                              description: List of environment variables to set in
-                                the container.
                               items:
                                 properties:
                                   name:
@@ -553,33 +806,24 @@ spec:
                               - name
                               x-kubernetes-list-type: map
                             envFrom:
-                              description: List of sources to populate environment
-                                variables in the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             image:
-                              description: Container image name.
                               type: string
                             imagePullPolicy:
-                              description: Image pull policy.
                               type: string
                             lifecycle:
-                              description: Actions that the management system should
-                                take in response to container lifecycle events.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
-                              description: Periodic probe of container liveness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
-                              description: Name of the container specified as a DNS_LABEL.
                               type: string
                             ports:
-                              description: List of ports to expose from the container.
                               items:
                                 properties:
                                   containerPort:
@@ -604,68 +848,42 @@ spec:
                               - protocol
                               x-kubernetes-list-type: map
                             readinessProbe:
-                              description: Periodic probe of container service readiness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
-                              description: Resources resize policy for the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             resources:
-                              description: Compute Resources required by this container.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
-                              description: RestartPolicy defines the restart behavior
-                                of individual containers in a pod.
                               type: string
                             restartPolicyRules:
-                              description: Represents a list of rules to be checked
-                                to determine if the container should be restarted
-                                on exit.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             securityContext:
-                              description: SecurityContext defines the security options
-                                the container should be run with.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
-                              description: StartupProbe indicates that the Pod has
-                                successfully initialized.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             stdin:
-                              description: Whether this container should allocate
-                                a buffer for stdin in the container runtime.
                               type: boolean
                             stdinOnce:
-                              description: Whether the container runtime should close
-                                the stdin channel after it has been opened by a single
-                                attach.
                               type: boolean
                             terminationMessagePath:
-                              description: 'Optional: Path at which the file to which
-                                the container''s termination message will be written
-                                is mounted into the container''s filesystem.'
                               type: string
                             terminationMessagePolicy:
-                              description: Indicate how the termination message should
-                                be populated.
                               type: string
                             tty:
-                              description: Whether this container should allocate
-                                a TTY for itself, also requires 'stdin' to be true.
                               type: boolean
                             volumeDevices:
-                              description: volumeDevices is the list of block devices
-                                to be used by the container.
                               items:
                                 properties:
                                   devicePath:
@@ -681,8 +899,6 @@ spec:
                               - devicePath
                               x-kubernetes-list-type: map
                             volumeMounts:
-                              description: Pod volumes to mount into the container's
-                                filesystem.
                               items:
                                 properties:
                                   bindMountOptions:
@@ -713,7 +929,6 @@ spec:
                               - mountPath
                               x-kubernetes-list-type: map
                             workingDir:
-                              description: Container's working directory.
                               type: string
                           required:
                           - name
@@ -723,19 +938,13 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       dnsConfig:
-                        description: Specifies the DNS parameters of a pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       dnsPolicy:
-                        description: Set DNS policy for the pod.
                         type: string
                       enableServiceLinks:
-                        description: EnableServiceLinks indicates whether information
-                          about services should be injected into pod's environment
-                          variables, matching the syntax of Docker links.
                         type: boolean
                       ephemeralContainers:
-                        description: List of ephemeral containers run in this pod.
                         items:
                           properties:
                             name:
@@ -749,8 +958,6 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       evictionResponders:
-                        description: evictionResponders reference responders that
-                          react to Evictions based on EvictionRequests.
                         items:
                           properties:
                             name:
@@ -772,8 +979,6 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       hostAliases:
-                        description: HostAliases is an optional list of hosts and
-                          IPs that will be injected into the pod's hosts file if specified.
                         items:
                           properties:
                             hostnames:
@@ -791,29 +996,18 @@ spec:
                         - ip
                         x-kubernetes-list-type: map
                       hostIPC:
-                        description: Use the host's ipc namespace.
                         type: boolean
                       hostNetwork:
-                        description: Host networking requested for this pod.
                         type: boolean
                       hostPID:
-                        description: Use the host's pid namespace.
                         type: boolean
                       hostUsers:
-                        description: Use the host's user namespace.
                         type: boolean
                       hostname:
-                        description: Specifies the hostname of the Pod If not specified,
-                          the pod's hostname will be set to a system-defined value.
                         type: string
                       hostnameOverride:
-                        description: HostnameOverride specifies an explicit override
-                          for the pod's hostname as perceived by the pod.
                         type: string
                       imagePullSecrets:
-                        description: ImagePullSecrets is an optional list of references
-                          to secrets in the same namespace to use for pulling any
-                          of the images used by this PodSpec.
                         items:
                           properties:
                             name:
@@ -826,25 +1020,19 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       initContainers:
-                        description: List of initialization containers belonging to
-                          the pod.
                         items:
                           properties:
                             args:
-                              description: Arguments to the entrypoint.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             command:
-                              description: Entrypoint array.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             env:
-                              description: List of environment variables to set in
-                                the container.
                               items:
                                 properties:
                                   name:
@@ -862,33 +1050,24 @@ spec:
                               - name
                               x-kubernetes-list-type: map
                             envFrom:
-                              description: List of sources to populate environment
-                                variables in the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             image:
-                              description: Container image name.
                               type: string
                             imagePullPolicy:
-                              description: Image pull policy.
                               type: string
                             lifecycle:
-                              description: Actions that the management system should
-                                take in response to container lifecycle events.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
-                              description: Periodic probe of container liveness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
-                              description: Name of the container specified as a DNS_LABEL.
                               type: string
                             ports:
-                              description: List of ports to expose from the container.
                               items:
                                 properties:
                                   containerPort:
@@ -913,68 +1092,42 @@ spec:
                               - protocol
                               x-kubernetes-list-type: map
                             readinessProbe:
-                              description: Periodic probe of container service readiness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
-                              description: Resources resize policy for the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             resources:
-                              description: Compute Resources required by this container.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
-                              description: RestartPolicy defines the restart behavior
-                                of individual containers in a pod.
                               type: string
                             restartPolicyRules:
-                              description: Represents a list of rules to be checked
-                                to determine if the container should be restarted
-                                on exit.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             securityContext:
-                              description: SecurityContext defines the security options
-                                the container should be run with.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
-                              description: StartupProbe indicates that the Pod has
-                                successfully initialized.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             stdin:
-                              description: Whether this container should allocate
-                                a buffer for stdin in the container runtime.
                               type: boolean
                             stdinOnce:
-                              description: Whether the container runtime should close
-                                the stdin channel after it has been opened by a single
-                                attach.
                               type: boolean
                             terminationMessagePath:
-                              description: 'Optional: Path at which the file to which
-                                the container''s termination message will be written
-                                is mounted into the container''s filesystem.'
                               type: string
                             terminationMessagePolicy:
-                              description: Indicate how the termination message should
-                                be populated.
                               type: string
                             tty:
-                              description: Whether this container should allocate
-                                a TTY for itself, also requires 'stdin' to be true.
                               type: boolean
                             volumeDevices:
-                              description: volumeDevices is the list of block devices
-                                to be used by the container.
                               items:
                                 properties:
                                   devicePath:
@@ -990,8 +1143,6 @@ spec:
                               - devicePath
                               x-kubernetes-list-type: map
                             volumeMounts:
-                              description: Pod volumes to mount into the container's
-                                filesystem.
                               items:
                                 properties:
                                   bindMountOptions:
@@ -1022,7 +1173,6 @@ spec:
                               - mountPath
                               x-kubernetes-list-type: map
                             workingDir:
-                              description: Container's working directory.
                               type: string
                           required:
                           - name
@@ -1032,18 +1182,13 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       nodeName:
-                        description: NodeName indicates in which node this pod is
-                          scheduled.
                         type: string
                       nodeSelector:
                         additionalProperties:
                           type: string
-                        description: NodeSelector is a selector which must be true
-                          for the pod to fit on a node.
                         type: object
                         x-kubernetes-map-type: atomic
                       os:
-                        description: Specifies the OS of the containers in the pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       overhead:
@@ -1053,26 +1198,15 @@ spec:
                           - type: string
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
-                        description: Overhead represents the resource overhead associated
-                          with running a pod for a given RuntimeClass.
                         type: object
                       preemptionPolicy:
-                        description: PreemptionPolicy is the Policy for preempting
-                          pods with lower priority.
                         type: string
                       priority:
-                        description: The priority value.
                         format: int32
                         type: integer
                       priorityClassName:
-                        description: If specified, indicates the pod's priority. "system-node-critical"
-                          and "system-cluster-critical" are two special keywords which
-                          indicate the highest priorities with the former being the
-                          highest priority.
                         type: string
                       readinessGates:
-                        description: If specified, all readiness gates will be evaluated
-                          for pod readiness.
                         items:
                           properties:
                             conditionType:
@@ -1083,8 +1217,6 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       resourceClaims:
-                        description: ResourceClaims defines which ResourceClaims must
-                          be allocated and reserved before the Pod is allowed to start.
                         items:
                           properties:
                             name:
@@ -1101,26 +1233,15 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       resources:
-                        description: Resources is the total amount of CPU and Memory
-                          resources required by all containers in the pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       restartPolicy:
-                        description: Restart policy for all containers within the
-                          pod.
                         type: string
                       runtimeClassName:
-                        description: RuntimeClassName refers to a RuntimeClass object
-                          in the node.k8s.io group, which should be used to run this
-                          pod.
                         type: string
                       schedulerName:
-                        description: If specified, the pod will be dispatched by specified
-                          scheduler.
                         type: string
                       schedulingGates:
-                        description: SchedulingGates is an opaque list of values that
-                          if specified will block scheduling the pod.
                         items:
                           properties:
                             name:
@@ -1133,46 +1254,27 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       schedulingGroup:
-                        description: SchedulingGroup provides a reference to the immediate
-                          scheduling runtime grouping object that this Pod belongs
-                          to.
                         properties:
                           podGroupName:
                             type: string
                         type: object
                       securityContext:
-                        description: SecurityContext holds pod-level security attributes
-                          and common container settings.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       serviceAccount:
-                        description: DeprecatedServiceAccount is a deprecated alias
-                          for ServiceAccountName.
                         type: string
                       serviceAccountName:
-                        description: ServiceAccountName is the name of the ServiceAccount
-                          to use to run this pod.
                         type: string
                       setHostnameAsFQDN:
-                        description: If true the pod's hostname will be configured
-                          as the pod's FQDN, rather than the leaf name (the default).
                         type: boolean
                       shareProcessNamespace:
-                        description: Share a single process namespace between all
-                          of the containers in a pod.
                         type: boolean
                       subdomain:
-                        description: If specified, the fully qualified Pod hostname
-                          will be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster
-                          domain>".
                         type: string
                       terminationGracePeriodSeconds:
-                        description: Optional duration in seconds the pod needs to
-                          terminate gracefully.
                         format: int64
                         type: integer
                       tolerations:
-                        description: If specified, the pod's tolerations.
                         items:
                           properties:
                             effect:
@@ -1190,8 +1292,6 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       topologySpreadConstraints:
-                        description: TopologySpreadConstraints describes how a group
-                          of pods ought to spread across topology domains.
                         items:
                           properties:
                             topologyKey:
@@ -1209,8 +1309,6 @@ spec:
                         - whenUnsatisfiable
                         x-kubernetes-list-type: map
                       volumes:
-                        description: List of volumes that can be mounted by containers
-                          belonging to the pod.
                         items:
                           properties:
                             name:
@@ -1226,41 +1324,30 @@ spec:
                     type: object
                   worker:
                     description: worker makes each copy a group of pods, and describes
-                      all but the leader. It needs data or pipeline parallelism.
+                      all but the leader.
                     properties:
                       activeDeadlineSeconds:
-                        description: Optional duration in seconds the pod may be active
-                          on the node relative to StartTime before the system will
-                          actively try to mark it failed and kill associated containers.
                         format: int64
                         type: integer
                       affinity:
-                        description: If specified, the pod's scheduling constraints
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       automountServiceAccountToken:
-                        description: AutomountServiceAccountToken indicates whether
-                          a service account token should be automatically mounted.
                         type: boolean
                       containers:
-                        description: List of containers belonging to the pod.
                         items:
                           properties:
                             args:
-                              description: Arguments to the entrypoint.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             command:
-                              description: Entrypoint array.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             env:
-                              description: List of environment variables to set in
-                                the container.
                               items:
                                 properties:
                                   name:
@@ -1278,33 +1365,24 @@ spec:
                               - name
                               x-kubernetes-list-type: map
                             envFrom:
-                              description: List of sources to populate environment
-                                variables in the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             image:
-                              description: Container image name.
                               type: string
                             imagePullPolicy:
-                              description: Image pull policy.
                               type: string
                             lifecycle:
-                              description: Actions that the management system should
-                                take in response to container lifecycle events.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
-                              description: Periodic probe of container liveness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
-                              description: Name of the container specified as a DNS_LABEL.
                               type: string
                             ports:
-                              description: List of ports to expose from the container.
                               items:
                                 properties:
                                   containerPort:
@@ -1329,68 +1407,42 @@ spec:
                               - protocol
                               x-kubernetes-list-type: map
                             readinessProbe:
-                              description: Periodic probe of container service readiness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
-                              description: Resources resize policy for the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             resources:
-                              description: Compute Resources required by this container.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
-                              description: RestartPolicy defines the restart behavior
-                                of individual containers in a pod.
                               type: string
                             restartPolicyRules:
-                              description: Represents a list of rules to be checked
-                                to determine if the container should be restarted
-                                on exit.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             securityContext:
-                              description: SecurityContext defines the security options
-                                the container should be run with.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
-                              description: StartupProbe indicates that the Pod has
-                                successfully initialized.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             stdin:
-                              description: Whether this container should allocate
-                                a buffer for stdin in the container runtime.
                               type: boolean
                             stdinOnce:
-                              description: Whether the container runtime should close
-                                the stdin channel after it has been opened by a single
-                                attach.
                               type: boolean
                             terminationMessagePath:
-                              description: 'Optional: Path at which the file to which
-                                the container''s termination message will be written
-                                is mounted into the container''s filesystem.'
                               type: string
                             terminationMessagePolicy:
-                              description: Indicate how the termination message should
-                                be populated.
                               type: string
                             tty:
-                              description: Whether this container should allocate
-                                a TTY for itself, also requires 'stdin' to be true.
                               type: boolean
                             volumeDevices:
-                              description: volumeDevices is the list of block devices
-                                to be used by the container.
                               items:
                                 properties:
                                   devicePath:
@@ -1406,8 +1458,6 @@ spec:
                               - devicePath
                               x-kubernetes-list-type: map
                             volumeMounts:
-                              description: Pod volumes to mount into the container's
-                                filesystem.
                               items:
                                 properties:
                                   bindMountOptions:
@@ -1438,7 +1488,6 @@ spec:
                               - mountPath
                               x-kubernetes-list-type: map
                             workingDir:
-                              description: Container's working directory.
                               type: string
                           required:
                           - name
@@ -1448,19 +1497,13 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       dnsConfig:
-                        description: Specifies the DNS parameters of a pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       dnsPolicy:
-                        description: Set DNS policy for the pod.
                         type: string
                       enableServiceLinks:
-                        description: EnableServiceLinks indicates whether information
-                          about services should be injected into pod's environment
-                          variables, matching the syntax of Docker links.
                         type: boolean
                       ephemeralContainers:
-                        description: List of ephemeral containers run in this pod.
                         items:
                           properties:
                             name:
@@ -1474,8 +1517,6 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       evictionResponders:
-                        description: evictionResponders reference responders that
-                          react to Evictions based on EvictionRequests.
                         items:
                           properties:
                             name:
@@ -1497,8 +1538,6 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       hostAliases:
-                        description: HostAliases is an optional list of hosts and
-                          IPs that will be injected into the pod's hosts file if specified.
                         items:
                           properties:
                             hostnames:
@@ -1516,29 +1555,18 @@ spec:
                         - ip
                         x-kubernetes-list-type: map
                       hostIPC:
-                        description: Use the host's ipc namespace.
                         type: boolean
                       hostNetwork:
-                        description: Host networking requested for this pod.
                         type: boolean
                       hostPID:
-                        description: Use the host's pid namespace.
                         type: boolean
                       hostUsers:
-                        description: Use the host's user namespace.
                         type: boolean
                       hostname:
-                        description: Specifies the hostname of the Pod If not specified,
-                          the pod's hostname will be set to a system-defined value.
                         type: string
                       hostnameOverride:
-                        description: HostnameOverride specifies an explicit override
-                          for the pod's hostname as perceived by the pod.
                         type: string
                       imagePullSecrets:
-                        description: ImagePullSecrets is an optional list of references
-                          to secrets in the same namespace to use for pulling any
-                          of the images used by this PodSpec.
                         items:
                           properties:
                             name:
@@ -1551,25 +1579,19 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       initContainers:
-                        description: List of initialization containers belonging to
-                          the pod.
                         items:
                           properties:
                             args:
-                              description: Arguments to the entrypoint.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             command:
-                              description: Entrypoint array.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             env:
-                              description: List of environment variables to set in
-                                the container.
                               items:
                                 properties:
                                   name:
@@ -1587,33 +1609,24 @@ spec:
                               - name
                               x-kubernetes-list-type: map
                             envFrom:
-                              description: List of sources to populate environment
-                                variables in the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             image:
-                              description: Container image name.
                               type: string
                             imagePullPolicy:
-                              description: Image pull policy.
                               type: string
                             lifecycle:
-                              description: Actions that the management system should
-                                take in response to container lifecycle events.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
-                              description: Periodic probe of container liveness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
-                              description: Name of the container specified as a DNS_LABEL.
                               type: string
                             ports:
-                              description: List of ports to expose from the container.
                               items:
                                 properties:
                                   containerPort:
@@ -1638,68 +1651,42 @@ spec:
                               - protocol
                               x-kubernetes-list-type: map
                             readinessProbe:
-                              description: Periodic probe of container service readiness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
-                              description: Resources resize policy for the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             resources:
-                              description: Compute Resources required by this container.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
-                              description: RestartPolicy defines the restart behavior
-                                of individual containers in a pod.
                               type: string
                             restartPolicyRules:
-                              description: Represents a list of rules to be checked
-                                to determine if the container should be restarted
-                                on exit.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             securityContext:
-                              description: SecurityContext defines the security options
-                                the container should be run with.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
-                              description: StartupProbe indicates that the Pod has
-                                successfully initialized.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             stdin:
-                              description: Whether this container should allocate
-                                a buffer for stdin in the container runtime.
                               type: boolean
                             stdinOnce:
-                              description: Whether the container runtime should close
-                                the stdin channel after it has been opened by a single
-                                attach.
                               type: boolean
                             terminationMessagePath:
-                              description: 'Optional: Path at which the file to which
-                                the container''s termination message will be written
-                                is mounted into the container''s filesystem.'
                               type: string
                             terminationMessagePolicy:
-                              description: Indicate how the termination message should
-                                be populated.
                               type: string
                             tty:
-                              description: Whether this container should allocate
-                                a TTY for itself, also requires 'stdin' to be true.
                               type: boolean
                             volumeDevices:
-                              description: volumeDevices is the list of block devices
-                                to be used by the container.
                               items:
                                 properties:
                                   devicePath:
@@ -1715,8 +1702,6 @@ spec:
                               - devicePath
                               x-kubernetes-list-type: map
                             volumeMounts:
-                              description: Pod volumes to mount into the container's
-                                filesystem.
                               items:
                                 properties:
                                   bindMountOptions:
@@ -1747,7 +1732,6 @@ spec:
                               - mountPath
                               x-kubernetes-list-type: map
                             workingDir:
-                              description: Container's working directory.
                               type: string
                           required:
                           - name
@@ -1757,18 +1741,13 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       nodeName:
-                        description: NodeName indicates in which node this pod is
-                          scheduled.
                         type: string
                       nodeSelector:
                         additionalProperties:
                           type: string
-                        description: NodeSelector is a selector which must be true
-                          for the pod to fit on a node.
                         type: object
                         x-kubernetes-map-type: atomic
                       os:
-                        description: Specifies the OS of the containers in the pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       overhead:
@@ -1778,26 +1757,15 @@ spec:
                           - type: string
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
-                        description: Overhead represents the resource overhead associated
-                          with running a pod for a given RuntimeClass.
                         type: object
                       preemptionPolicy:
-                        description: PreemptionPolicy is the Policy for preempting
-                          pods with lower priority.
                         type: string
                       priority:
-                        description: The priority value.
                         format: int32
                         type: integer
                       priorityClassName:
-                        description: If specified, indicates the pod's priority. "system-node-critical"
-                          and "system-cluster-critical" are two special keywords which
-                          indicate the highest priorities with the former being the
-                          highest priority.
                         type: string
                       readinessGates:
-                        description: If specified, all readiness gates will be evaluated
-                          for pod readiness.
                         items:
                           properties:
                             conditionType:
@@ -1808,8 +1776,6 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       resourceClaims:
-                        description: ResourceClaims defines which ResourceClaims must
-                          be allocated and reserved before the Pod is allowed to start.
                         items:
                           properties:
                             name:
@@ -1826,26 +1792,15 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       resources:
-                        description: Resources is the total amount of CPU and Memory
-                          resources required by all containers in the pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       restartPolicy:
-                        description: Restart policy for all containers within the
-                          pod.
                         type: string
                       runtimeClassName:
-                        description: RuntimeClassName refers to a RuntimeClass object
-                          in the node.k8s.io group, which should be used to run this
-                          pod.
                         type: string
                       schedulerName:
-                        description: If specified, the pod will be dispatched by specified
-                          scheduler.
                         type: string
                       schedulingGates:
-                        description: SchedulingGates is an opaque list of values that
-                          if specified will block scheduling the pod.
                         items:
                           properties:
                             name:
@@ -1858,46 +1813,27 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       schedulingGroup:
-                        description: SchedulingGroup provides a reference to the immediate
-                          scheduling runtime grouping object that this Pod belongs
-                          to.
                         properties:
                           podGroupName:
                             type: string
                         type: object
                       securityContext:
-                        description: SecurityContext holds pod-level security attributes
-                          and common container settings.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       serviceAccount:
-                        description: DeprecatedServiceAccount is a deprecated alias
-                          for ServiceAccountName.
                         type: string
                       serviceAccountName:
-                        description: ServiceAccountName is the name of the ServiceAccount
-                          to use to run this pod.
                         type: string
                       setHostnameAsFQDN:
-                        description: If true the pod's hostname will be configured
-                          as the pod's FQDN, rather than the leaf name (the default).
                         type: boolean
                       shareProcessNamespace:
-                        description: Share a single process namespace between all
-                          of the containers in a pod.
                         type: boolean
                       subdomain:
-                        description: If specified, the fully qualified Pod hostname
-                          will be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster
-                          domain>".
                         type: string
                       terminationGracePeriodSeconds:
-                        description: Optional duration in seconds the pod needs to
-                          terminate gracefully.
                         format: int64
                         type: integer
                       tolerations:
-                        description: If specified, the pod's tolerations.
                         items:
                           properties:
                             effect:
@@ -1915,8 +1851,6 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       topologySpreadConstraints:
-                        description: TopologySpreadConstraints describes how a group
-                          of pods ought to spread across topology domains.
                         items:
                           properties:
                             topologyKey:
@@ -1934,8 +1868,6 @@ spec:
                         - whenUnsatisfiable
                         x-kubernetes-list-type: map
                       volumes:
-                        description: List of volumes that can be mounted by containers
-                          belonging to the pod.
                         items:
                           properties:
                             name:
@@ -1959,6 +1891,25 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              rolloutStrategy:
+                description: rolloutStrategy says how many copies an update may add,
+                  and take away.
+                properties:
+                  maxSurge:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: maxSurge is how many copies may be added, as a count
+                      or a percentage.
+                    x-kubernetes-int-or-string: true
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: maxUnavailable is how many copies may be missing,
+                      as a count or a percentage.
+                    x-kubernetes-int-or-string: true
+                type: object
               router:
                 description: router exposes the service. Unset, it is reachable only
                   inside the cluster.
@@ -2032,6 +1983,13 @@ spec:
                   route:
                     description: route is the HTTPRoute to create or use.
                     properties:
+                      group:
+                        description: group joins the services of this namespace that
+                          have the same one. They share the requests that ask for
+                          their model by name. It needs weight.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
                       http:
                         description: http is the HTTPRoute.
                         properties:
@@ -2111,6 +2069,13 @@ spec:
                                 type: string
                             type: object
                         type: object
+                      weight:
+                        description: weight is this service's share of those requests,
+                          relative to the other members' weights.
+                        format: int32
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
                     type: object
                   scheduler:
                     description: scheduler runs an endpoint picker, which chooses
@@ -2164,7 +2129,8 @@ spec:
                             properties:
                               extensionRef:
                                 description: extensionRef is the endpoint picker that
-                                  the Gateway consults.
+                                  the Gateway consults. The default is the service's
+                                  own.
                                 properties:
                                   failureMode:
                                     default: FailClose
@@ -2215,7 +2181,6 @@ spec:
                                 minimum: 1
                                 type: integer
                             required:
-                            - extensionRef
                             - selector
                             - targetPortNumber
                             type: object
@@ -2228,39 +2193,27 @@ spec:
                         description: template is merged over the preset's pod.
                         properties:
                           activeDeadlineSeconds:
-                            description: Optional duration in seconds the pod may
-                              be active on the node relative to StartTime before the
-                              system will actively try to mark it failed and kill
-                              associated containers.
                             format: int64
                             type: integer
                           affinity:
-                            description: If specified, the pod's scheduling constraints
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           automountServiceAccountToken:
-                            description: AutomountServiceAccountToken indicates whether
-                              a service account token should be automatically mounted.
                             type: boolean
                           containers:
-                            description: List of containers belonging to the pod.
                             items:
                               properties:
                                 args:
-                                  description: Arguments to the entrypoint.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 command:
-                                  description: Entrypoint array.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 env:
-                                  description: List of environment variables to set
-                                    in the container.
                                   items:
                                     properties:
                                       name:
@@ -2278,35 +2231,24 @@ spec:
                                   - name
                                   x-kubernetes-list-type: map
                                 envFrom:
-                                  description: List of sources to populate environment
-                                    variables in the container.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 image:
-                                  description: Container image name.
                                   type: string
                                 imagePullPolicy:
-                                  description: Image pull policy.
                                   type: string
                                 lifecycle:
-                                  description: Actions that the management system
-                                    should take in response to container lifecycle
-                                    events.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 livenessProbe:
-                                  description: Periodic probe of container liveness.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 name:
-                                  description: Name of the container specified as
-                                    a DNS_LABEL.
                                   type: string
                                 ports:
-                                  description: List of ports to expose from the container.
                                   items:
                                     properties:
                                       containerPort:
@@ -2331,71 +2273,42 @@ spec:
                                   - protocol
                                   x-kubernetes-list-type: map
                                 readinessProbe:
-                                  description: Periodic probe of container service
-                                    readiness.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 resizePolicy:
-                                  description: Resources resize policy for the container.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 resources:
-                                  description: Compute Resources required by this
-                                    container.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 restartPolicy:
-                                  description: RestartPolicy defines the restart behavior
-                                    of individual containers in a pod.
                                   type: string
                                 restartPolicyRules:
-                                  description: Represents a list of rules to be checked
-                                    to determine if the container should be restarted
-                                    on exit.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 securityContext:
-                                  description: SecurityContext defines the security
-                                    options the container should be run with.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 startupProbe:
-                                  description: StartupProbe indicates that the Pod
-                                    has successfully initialized.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 stdin:
-                                  description: Whether this container should allocate
-                                    a buffer for stdin in the container runtime.
                                   type: boolean
                                 stdinOnce:
-                                  description: Whether the container runtime should
-                                    close the stdin channel after it has been opened
-                                    by a single attach.
                                   type: boolean
                                 terminationMessagePath:
-                                  description: 'Optional: Path at which the file to
-                                    which the container''s termination message will
-                                    be written is mounted into the container''s filesystem.'
                                   type: string
                                 terminationMessagePolicy:
-                                  description: Indicate how the termination message
-                                    should be populated.
                                   type: string
                                 tty:
-                                  description: Whether this container should allocate
-                                    a TTY for itself, also requires 'stdin' to be
-                                    true.
                                   type: boolean
                                 volumeDevices:
-                                  description: volumeDevices is the list of block
-                                    devices to be used by the container.
                                   items:
                                     properties:
                                       devicePath:
@@ -2411,8 +2324,6 @@ spec:
                                   - devicePath
                                   x-kubernetes-list-type: map
                                 volumeMounts:
-                                  description: Pod volumes to mount into the container's
-                                    filesystem.
                                   items:
                                     properties:
                                       bindMountOptions:
@@ -2443,7 +2354,6 @@ spec:
                                   - mountPath
                                   x-kubernetes-list-type: map
                                 workingDir:
-                                  description: Container's working directory.
                                   type: string
                               required:
                               - name
@@ -2453,20 +2363,13 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           dnsConfig:
-                            description: Specifies the DNS parameters of a pod.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           dnsPolicy:
-                            description: Set DNS policy for the pod.
                             type: string
                           enableServiceLinks:
-                            description: EnableServiceLinks indicates whether information
-                              about services should be injected into pod's environment
-                              variables, matching the syntax of Docker links.
                             type: boolean
                           ephemeralContainers:
-                            description: List of ephemeral containers run in this
-                              pod.
                             items:
                               properties:
                                 name:
@@ -2480,8 +2383,6 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           evictionResponders:
-                            description: evictionResponders reference responders that
-                              react to Evictions based on EvictionRequests.
                             items:
                               properties:
                                 name:
@@ -2503,9 +2404,6 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           hostAliases:
-                            description: HostAliases is an optional list of hosts
-                              and IPs that will be injected into the pod's hosts file
-                              if specified.
                             items:
                               properties:
                                 hostnames:
@@ -2523,30 +2421,18 @@ spec:
                             - ip
                             x-kubernetes-list-type: map
                           hostIPC:
-                            description: Use the host's ipc namespace.
                             type: boolean
                           hostNetwork:
-                            description: Host networking requested for this pod.
                             type: boolean
                           hostPID:
-                            description: Use the host's pid namespace.
                             type: boolean
                           hostUsers:
-                            description: Use the host's user namespace.
                             type: boolean
                           hostname:
-                            description: Specifies the hostname of the Pod If not
-                              specified, the pod's hostname will be set to a system-defined
-                              value.
                             type: string
                           hostnameOverride:
-                            description: HostnameOverride specifies an explicit override
-                              for the pod's hostname as perceived by the pod.
                             type: string
                           imagePullSecrets:
-                            description: ImagePullSecrets is an optional list of references
-                              to secrets in the same namespace to use for pulling
-                              any of the images used by this PodSpec.
                             items:
                               properties:
                                 name:
@@ -2559,25 +2445,19 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           initContainers:
-                            description: List of initialization containers belonging
-                              to the pod.
                             items:
                               properties:
                                 args:
-                                  description: Arguments to the entrypoint.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 command:
-                                  description: Entrypoint array.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 env:
-                                  description: List of environment variables to set
-                                    in the container.
                                   items:
                                     properties:
                                       name:
@@ -2595,35 +2475,24 @@ spec:
                                   - name
                                   x-kubernetes-list-type: map
                                 envFrom:
-                                  description: List of sources to populate environment
-                                    variables in the container.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 image:
-                                  description: Container image name.
                                   type: string
                                 imagePullPolicy:
-                                  description: Image pull policy.
                                   type: string
                                 lifecycle:
-                                  description: Actions that the management system
-                                    should take in response to container lifecycle
-                                    events.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 livenessProbe:
-                                  description: Periodic probe of container liveness.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 name:
-                                  description: Name of the container specified as
-                                    a DNS_LABEL.
                                   type: string
                                 ports:
-                                  description: List of ports to expose from the container.
                                   items:
                                     properties:
                                       containerPort:
@@ -2648,71 +2517,42 @@ spec:
                                   - protocol
                                   x-kubernetes-list-type: map
                                 readinessProbe:
-                                  description: Periodic probe of container service
-                                    readiness.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 resizePolicy:
-                                  description: Resources resize policy for the container.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 resources:
-                                  description: Compute Resources required by this
-                                    container.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 restartPolicy:
-                                  description: RestartPolicy defines the restart behavior
-                                    of individual containers in a pod.
                                   type: string
                                 restartPolicyRules:
-                                  description: Represents a list of rules to be checked
-                                    to determine if the container should be restarted
-                                    on exit.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 securityContext:
-                                  description: SecurityContext defines the security
-                                    options the container should be run with.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 startupProbe:
-                                  description: StartupProbe indicates that the Pod
-                                    has successfully initialized.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 stdin:
-                                  description: Whether this container should allocate
-                                    a buffer for stdin in the container runtime.
                                   type: boolean
                                 stdinOnce:
-                                  description: Whether the container runtime should
-                                    close the stdin channel after it has been opened
-                                    by a single attach.
                                   type: boolean
                                 terminationMessagePath:
-                                  description: 'Optional: Path at which the file to
-                                    which the container''s termination message will
-                                    be written is mounted into the container''s filesystem.'
                                   type: string
                                 terminationMessagePolicy:
-                                  description: Indicate how the termination message
-                                    should be populated.
                                   type: string
                                 tty:
-                                  description: Whether this container should allocate
-                                    a TTY for itself, also requires 'stdin' to be
-                                    true.
                                   type: boolean
                                 volumeDevices:
-                                  description: volumeDevices is the list of block
-                                    devices to be used by the container.
                                   items:
                                     properties:
                                       devicePath:
@@ -2728,8 +2568,6 @@ spec:
                                   - devicePath
                                   x-kubernetes-list-type: map
                                 volumeMounts:
-                                  description: Pod volumes to mount into the container's
-                                    filesystem.
                                   items:
                                     properties:
                                       bindMountOptions:
@@ -2760,7 +2598,6 @@ spec:
                                   - mountPath
                                   x-kubernetes-list-type: map
                                 workingDir:
-                                  description: Container's working directory.
                                   type: string
                               required:
                               - name
@@ -2770,19 +2607,13 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           nodeName:
-                            description: NodeName indicates in which node this pod
-                              is scheduled.
                             type: string
                           nodeSelector:
                             additionalProperties:
                               type: string
-                            description: NodeSelector is a selector which must be
-                              true for the pod to fit on a node.
                             type: object
                             x-kubernetes-map-type: atomic
                           os:
-                            description: Specifies the OS of the containers in the
-                              pod.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           overhead:
@@ -2792,26 +2623,15 @@ spec:
                               - type: string
                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                               x-kubernetes-int-or-string: true
-                            description: Overhead represents the resource overhead
-                              associated with running a pod for a given RuntimeClass.
                             type: object
                           preemptionPolicy:
-                            description: PreemptionPolicy is the Policy for preempting
-                              pods with lower priority.
                             type: string
                           priority:
-                            description: The priority value.
                             format: int32
                             type: integer
                           priorityClassName:
-                            description: If specified, indicates the pod's priority.
-                              "system-node-critical" and "system-cluster-critical"
-                              are two special keywords which indicate the highest
-                              priorities with the former being the highest priority.
                             type: string
                           readinessGates:
-                            description: If specified, all readiness gates will be
-                              evaluated for pod readiness.
                             items:
                               properties:
                                 conditionType:
@@ -2822,9 +2642,6 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           resourceClaims:
-                            description: ResourceClaims defines which ResourceClaims
-                              must be allocated and reserved before the Pod is allowed
-                              to start.
                             items:
                               properties:
                                 name:
@@ -2841,26 +2658,15 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           resources:
-                            description: Resources is the total amount of CPU and
-                              Memory resources required by all containers in the pod.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           restartPolicy:
-                            description: Restart policy for all containers within
-                              the pod.
                             type: string
                           runtimeClassName:
-                            description: RuntimeClassName refers to a RuntimeClass
-                              object in the node.k8s.io group, which should be used
-                              to run this pod.
                             type: string
                           schedulerName:
-                            description: If specified, the pod will be dispatched
-                              by specified scheduler.
                             type: string
                           schedulingGates:
-                            description: SchedulingGates is an opaque list of values
-                              that if specified will block scheduling the pod.
                             items:
                               properties:
                                 name:
@@ -2873,46 +2679,27 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           schedulingGroup:
-                            description: SchedulingGroup provides a reference to the
-                              immediate scheduling runtime grouping object that this
-                              Pod belongs to.
                             properties:
                               podGroupName:
                                 type: string
                             type: object
                           securityContext:
-                            description: SecurityContext holds pod-level security
-                              attributes and common container settings.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           serviceAccount:
-                            description: DeprecatedServiceAccount is a deprecated
-                              alias for ServiceAccountName.
                             type: string
                           serviceAccountName:
-                            description: ServiceAccountName is the name of the ServiceAccount
-                              to use to run this pod.
                             type: string
                           setHostnameAsFQDN:
-                            description: If true the pod's hostname will be configured
-                              as the pod's FQDN, rather than the leaf name (the default).
                             type: boolean
                           shareProcessNamespace:
-                            description: Share a single process namespace between
-                              all of the containers in a pod.
                             type: boolean
                           subdomain:
-                            description: If specified, the fully qualified Pod hostname
-                              will be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster
-                              domain>".
                             type: string
                           terminationGracePeriodSeconds:
-                            description: Optional duration in seconds the pod needs
-                              to terminate gracefully.
                             format: int64
                             type: integer
                           tolerations:
-                            description: If specified, the pod's tolerations.
                             items:
                               properties:
                                 effect:
@@ -2930,8 +2717,6 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           topologySpreadConstraints:
-                            description: TopologySpreadConstraints describes how a
-                              group of pods ought to spread across topology domains.
                             items:
                               properties:
                                 topologyKey:
@@ -2949,8 +2734,6 @@ spec:
                             - whenUnsatisfiable
                             x-kubernetes-list-type: map
                           volumes:
-                            description: List of volumes that can be mounted by containers
-                              belonging to the pod.
                             items:
                               properties:
                                 name:
@@ -2964,11 +2747,239 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                         type: object
+                      tokenizer:
+                        description: tokenizer runs a Deployment that turns prompts
+                          into tokens for the picker. An empty object takes the preset's.
+                        properties:
+                          template:
+                            description: template is merged over the preset's pod,
+                              and has the fields of any pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
                     type: object
                 type: object
               scaling:
                 description: scaling lets an autoscaler set the number of copies.
                 properties:
+                  keda:
+                    description: keda has KEDA work it out instead, from triggers
+                      of your own.
+                    properties:
+                      advanced:
+                        description: advanced is copied to the ScaledObject.
+                        properties:
+                          horizontalPodAutoscalerConfig:
+                            description: horizontalPodAutoscalerConfig configures
+                              the HPA that KEDA creates.
+                            properties:
+                              behavior:
+                                description: behavior limits how fast the number of
+                                  copies rises and falls.
+                                properties:
+                                  scaleDown:
+                                    description: scaleDown is scaling policy for scaling
+                                      Down.
+                                    properties:
+                                      policies:
+                                        items:
+                                          properties:
+                                            periodSeconds:
+                                              format: int32
+                                              type: integer
+                                            type:
+                                              type: string
+                                            value:
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - periodSeconds
+                                          - type
+                                          - value
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      selectPolicy:
+                                        type: string
+                                      stabilizationWindowSeconds:
+                                        format: int32
+                                        type: integer
+                                      tolerance:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        x-kubernetes-int-or-string: true
+                                    type: object
+                                  scaleUp:
+                                    description: scaleUp is scaling policy for scaling
+                                      Up.
+                                    properties:
+                                      policies:
+                                        items:
+                                          properties:
+                                            periodSeconds:
+                                              format: int32
+                                              type: integer
+                                            type:
+                                              type: string
+                                            value:
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - periodSeconds
+                                          - type
+                                          - value
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      selectPolicy:
+                                        type: string
+                                      stabilizationWindowSeconds:
+                                        format: int32
+                                        type: integer
+                                      tolerance:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        x-kubernetes-int-or-string: true
+                                    type: object
+                                type: object
+                              name:
+                                description: name must stay empty, since the controller
+                                  names the HPA.
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: name is chosen by the controller; remove it
+                              rule: '!has(self.name) || size(self.name) == 0'
+                          restoreToOriginalReplicaCount:
+                            description: restoreToOriginalReplicaCount undoes KEDA's
+                              scaling when the ScaledObject is deleted.
+                            type: boolean
+                          scalingModifiers:
+                            description: scalingModifiers combine the triggers. Under
+                              wva they must stay empty.
+                            properties:
+                              activationTarget:
+                                description: activationTarget is its value that ends
+                                  idling.
+                                type: string
+                              formula:
+                                description: formula computes the combined metric.
+                                type: string
+                              metricType:
+                                description: metricType says how target is read.
+                                enum:
+                                - AverageValue
+                                - Value
+                                type: string
+                              target:
+                                description: target is its value to aim for.
+                                type: string
+                            type: object
+                        type: object
+                      cooldownPeriod:
+                        description: cooldownPeriod is the number of idle seconds
+                          before going to idleReplicaCount.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      fallback:
+                        description: fallback sets the number of copies while the
+                          metric cannot be read.
+                        properties:
+                          behavior:
+                            default: static
+                            description: behavior says how replicas is weighed against
+                              the present number.
+                            enum:
+                            - static
+                            - currentReplicas
+                            - currentReplicasIfHigher
+                            - currentReplicasIfLower
+                            type: string
+                          failureThreshold:
+                            description: failureThreshold is the number of failed
+                              reads in a row that starts the fallback.
+                            format: int32
+                            type: integer
+                          replicas:
+                            description: replicas is the number of copies to fall
+                              back to.
+                            format: int32
+                            type: integer
+                        required:
+                        - failureThreshold
+                        - replicas
+                        type: object
+                      idleReplicaCount:
+                        description: idleReplicaCount is the number of copies while
+                          idle. It must be below minReplicas.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      initialCooldownPeriod:
+                        description: initialCooldownPeriod delays the first cooldown
+                          by this many seconds after creation.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      pollingInterval:
+                        description: pollingInterval is the number of seconds between
+                          looks at the metric.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      triggers:
+                        description: triggers each propose a number of copies, and
+                          the greatest wins.
+                        items:
+                          description: KEDATrigger is one of a ScaledObject's triggers.
+                          properties:
+                            authenticationRef:
+                              description: authenticationRef names the scaler's credentials.
+                              properties:
+                                kind:
+                                  description: kind is TriggerAuthentication, the
+                                    default, or ClusterTriggerAuthentication.
+                                  type: string
+                                name:
+                                  description: name is the object's name.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            metadata:
+                              additionalProperties:
+                                type: string
+                              description: metadata are the scaler's settings.
+                              type: object
+                            metricType:
+                              description: metricType is AverageValue, Value or Utilization.
+                              type: string
+                            name:
+                              description: name is how a formula refers to the trigger.
+                              type: string
+                            type:
+                              description: type is the scaler, such as prometheus
+                                or cpu.
+                              type: string
+                            useCachedMetrics:
+                              description: useCachedMetrics reads the metric once
+                                in each pollingInterval.
+                              type: boolean
+                          required:
+                          - metadata
+                          - type
+                          type: object
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - triggers
+                    type: object
                   maxReplicas:
                     description: maxReplicas is the greatest number of copies.
                     format: int32
@@ -2984,8 +2995,8 @@ spec:
                     type: integer
                   scaleMetric:
                     description: scaleMetric has the activator work it out instead,
-                      from concurrency or rps. With minReplicas 0 and no wva, the
-                      default is concurrency.
+                      from concurrency or rps. With minReplicas 0 and neither wva
+                      nor keda, the default is concurrency.
                     enum:
                     - concurrency
                     - rps
@@ -3174,8 +3185,8 @@ spec:
                                   KEDA's scaling when the ScaledObject is deleted.
                                 type: boolean
                               scalingModifiers:
-                                description: scalingModifiers must stay empty, since
-                                  the variant autoscaler owns the formula.
+                                description: scalingModifiers combine the triggers.
+                                  Under wva they must stay empty.
                                 properties:
                                   activationTarget:
                                     description: activationTarget is its value that
@@ -3194,12 +3205,6 @@ spec:
                                     description: target is its value to aim for.
                                     type: string
                                 type: object
-                                x-kubernetes-validations:
-                                - message: the variant autoscaler owns the formula;
-                                    remove scalingModifiers
-                                  rule: '[self.?formula, self.?target, self.?activationTarget,
-                                    self.?metricType].all(v, !v.hasValue() || size(v.value())
-                                    == 0)'
                             type: object
                           cooldownPeriod:
                             description: cooldownPeriod is the number of idle seconds
@@ -3239,7 +3244,7 @@ spec:
                             description: idleReplicaCount is the number of copies
                               while idle. It must be below minReplicas.
                             format: int32
-                            minimum: 1
+                            minimum: 0
                             type: integer
                           initialCooldownPeriod:
                             description: initialCooldownPeriod delays the first cooldown
@@ -3267,9 +3272,9 @@ spec:
                 - maxReplicas
                 type: object
                 x-kubernetes-validations:
-                - message: wva is required; give it hpa or keda
-                  rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
-                    == 0
+                - message: set wva, keda or scaleMetric
+                  rule: has(self.wva) || has(self.keda) || has(self.scaleMetric) ||
+                    self.?minReplicas.orValue(1) == 0
                 - message: minReplicas must not exceed maxReplicas
                   rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                 - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -3288,38 +3293,27 @@ spec:
                   it is the leader of each group.
                 properties:
                   activeDeadlineSeconds:
-                    description: Optional duration in seconds the pod may be active
-                      on the node relative to StartTime before the system will actively
-                      try to mark it failed and kill associated containers.
                     format: int64
                     type: integer
                   affinity:
-                    description: If specified, the pod's scheduling constraints
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   automountServiceAccountToken:
-                    description: AutomountServiceAccountToken indicates whether a
-                      service account token should be automatically mounted.
                     type: boolean
                   containers:
-                    description: List of containers belonging to the pod.
                     items:
                       properties:
                         args:
-                          description: Arguments to the entrypoint.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         command:
-                          description: Entrypoint array.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         env:
-                          description: List of environment variables to set in the
-                            container.
                           items:
                             properties:
                               name:
@@ -3337,33 +3331,24 @@ spec:
                           - name
                           x-kubernetes-list-type: map
                         envFrom:
-                          description: List of sources to populate environment variables
-                            in the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         image:
-                          description: Container image name.
                           type: string
                         imagePullPolicy:
-                          description: Image pull policy.
                           type: string
                         lifecycle:
-                          description: Actions that the management system should take
-                            in response to container lifecycle events.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         livenessProbe:
-                          description: Periodic probe of container liveness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: Name of the container specified as a DNS_LABEL.
                           type: string
                         ports:
-                          description: List of ports to expose from the container.
                           items:
                             properties:
                               containerPort:
@@ -3388,67 +3373,42 @@ spec:
                           - protocol
                           x-kubernetes-list-type: map
                         readinessProbe:
-                          description: Periodic probe of container service readiness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resizePolicy:
-                          description: Resources resize policy for the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         resources:
-                          description: Compute Resources required by this container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         restartPolicy:
-                          description: RestartPolicy defines the restart behavior
-                            of individual containers in a pod.
                           type: string
                         restartPolicyRules:
-                          description: Represents a list of rules to be checked to
-                            determine if the container should be restarted on exit.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         securityContext:
-                          description: SecurityContext defines the security options
-                            the container should be run with.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         startupProbe:
-                          description: StartupProbe indicates that the Pod has successfully
-                            initialized.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         stdin:
-                          description: Whether this container should allocate a buffer
-                            for stdin in the container runtime.
                           type: boolean
                         stdinOnce:
-                          description: Whether the container runtime should close
-                            the stdin channel after it has been opened by a single
-                            attach.
                           type: boolean
                         terminationMessagePath:
-                          description: 'Optional: Path at which the file to which
-                            the container''s termination message will be written is
-                            mounted into the container''s filesystem.'
                           type: string
                         terminationMessagePolicy:
-                          description: Indicate how the termination message should
-                            be populated.
                           type: string
                         tty:
-                          description: Whether this container should allocate a TTY
-                            for itself, also requires 'stdin' to be true.
                           type: boolean
                         volumeDevices:
-                          description: volumeDevices is the list of block devices
-                            to be used by the container.
                           items:
                             properties:
                               devicePath:
@@ -3464,7 +3424,6 @@ spec:
                           - devicePath
                           x-kubernetes-list-type: map
                         volumeMounts:
-                          description: Pod volumes to mount into the container's filesystem.
                           items:
                             properties:
                               bindMountOptions:
@@ -3495,7 +3454,6 @@ spec:
                           - mountPath
                           x-kubernetes-list-type: map
                         workingDir:
-                          description: Container's working directory.
                           type: string
                       required:
                       - name
@@ -3505,19 +3463,13 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   dnsConfig:
-                    description: Specifies the DNS parameters of a pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   dnsPolicy:
-                    description: Set DNS policy for the pod.
                     type: string
                   enableServiceLinks:
-                    description: EnableServiceLinks indicates whether information
-                      about services should be injected into pod's environment variables,
-                      matching the syntax of Docker links.
                     type: boolean
                   ephemeralContainers:
-                    description: List of ephemeral containers run in this pod.
                     items:
                       properties:
                         name:
@@ -3531,8 +3483,6 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   evictionResponders:
-                    description: evictionResponders reference responders that react
-                      to Evictions based on EvictionRequests.
                     items:
                       properties:
                         name:
@@ -3554,8 +3504,6 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   hostAliases:
-                    description: HostAliases is an optional list of hosts and IPs
-                      that will be injected into the pod's hosts file if specified.
                     items:
                       properties:
                         hostnames:
@@ -3573,29 +3521,18 @@ spec:
                     - ip
                     x-kubernetes-list-type: map
                   hostIPC:
-                    description: Use the host's ipc namespace.
                     type: boolean
                   hostNetwork:
-                    description: Host networking requested for this pod.
                     type: boolean
                   hostPID:
-                    description: Use the host's pid namespace.
                     type: boolean
                   hostUsers:
-                    description: Use the host's user namespace.
                     type: boolean
                   hostname:
-                    description: Specifies the hostname of the Pod If not specified,
-                      the pod's hostname will be set to a system-defined value.
                     type: string
                   hostnameOverride:
-                    description: HostnameOverride specifies an explicit override for
-                      the pod's hostname as perceived by the pod.
                     type: string
                   imagePullSecrets:
-                    description: ImagePullSecrets is an optional list of references
-                      to secrets in the same namespace to use for pulling any of the
-                      images used by this PodSpec.
                     items:
                       properties:
                         name:
@@ -3608,25 +3545,19 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   initContainers:
-                    description: List of initialization containers belonging to the
-                      pod.
                     items:
                       properties:
                         args:
-                          description: Arguments to the entrypoint.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         command:
-                          description: Entrypoint array.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         env:
-                          description: List of environment variables to set in the
-                            container.
                           items:
                             properties:
                               name:
@@ -3644,33 +3575,24 @@ spec:
                           - name
                           x-kubernetes-list-type: map
                         envFrom:
-                          description: List of sources to populate environment variables
-                            in the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         image:
-                          description: Container image name.
                           type: string
                         imagePullPolicy:
-                          description: Image pull policy.
                           type: string
                         lifecycle:
-                          description: Actions that the management system should take
-                            in response to container lifecycle events.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         livenessProbe:
-                          description: Periodic probe of container liveness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: Name of the container specified as a DNS_LABEL.
                           type: string
                         ports:
-                          description: List of ports to expose from the container.
                           items:
                             properties:
                               containerPort:
@@ -3695,67 +3617,42 @@ spec:
                           - protocol
                           x-kubernetes-list-type: map
                         readinessProbe:
-                          description: Periodic probe of container service readiness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resizePolicy:
-                          description: Resources resize policy for the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         resources:
-                          description: Compute Resources required by this container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         restartPolicy:
-                          description: RestartPolicy defines the restart behavior
-                            of individual containers in a pod.
                           type: string
                         restartPolicyRules:
-                          description: Represents a list of rules to be checked to
-                            determine if the container should be restarted on exit.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         securityContext:
-                          description: SecurityContext defines the security options
-                            the container should be run with.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         startupProbe:
-                          description: StartupProbe indicates that the Pod has successfully
-                            initialized.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         stdin:
-                          description: Whether this container should allocate a buffer
-                            for stdin in the container runtime.
                           type: boolean
                         stdinOnce:
-                          description: Whether the container runtime should close
-                            the stdin channel after it has been opened by a single
-                            attach.
                           type: boolean
                         terminationMessagePath:
-                          description: 'Optional: Path at which the file to which
-                            the container''s termination message will be written is
-                            mounted into the container''s filesystem.'
                           type: string
                         terminationMessagePolicy:
-                          description: Indicate how the termination message should
-                            be populated.
                           type: string
                         tty:
-                          description: Whether this container should allocate a TTY
-                            for itself, also requires 'stdin' to be true.
                           type: boolean
                         volumeDevices:
-                          description: volumeDevices is the list of block devices
-                            to be used by the container.
                           items:
                             properties:
                               devicePath:
@@ -3771,7 +3668,6 @@ spec:
                           - devicePath
                           x-kubernetes-list-type: map
                         volumeMounts:
-                          description: Pod volumes to mount into the container's filesystem.
                           items:
                             properties:
                               bindMountOptions:
@@ -3802,7 +3698,6 @@ spec:
                           - mountPath
                           x-kubernetes-list-type: map
                         workingDir:
-                          description: Container's working directory.
                           type: string
                       required:
                       - name
@@ -3812,17 +3707,13 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   nodeName:
-                    description: NodeName indicates in which node this pod is scheduled.
                     type: string
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: NodeSelector is a selector which must be true for
-                      the pod to fit on a node.
                     type: object
                     x-kubernetes-map-type: atomic
                   os:
-                    description: Specifies the OS of the containers in the pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   overhead:
@@ -3832,26 +3723,15 @@ spec:
                       - type: string
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
-                    description: Overhead represents the resource overhead associated
-                      with running a pod for a given RuntimeClass.
                     type: object
                   preemptionPolicy:
-                    description: PreemptionPolicy is the Policy for preempting pods
-                      with lower priority.
                     type: string
                   priority:
-                    description: The priority value.
                     format: int32
                     type: integer
                   priorityClassName:
-                    description: If specified, indicates the pod's priority. "system-node-critical"
-                      and "system-cluster-critical" are two special keywords which
-                      indicate the highest priorities with the former being the highest
-                      priority.
                     type: string
                   readinessGates:
-                    description: If specified, all readiness gates will be evaluated
-                      for pod readiness.
                     items:
                       properties:
                         conditionType:
@@ -3862,8 +3742,6 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   resourceClaims:
-                    description: ResourceClaims defines which ResourceClaims must
-                      be allocated and reserved before the Pod is allowed to start.
                     items:
                       properties:
                         name:
@@ -3880,24 +3758,15 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   resources:
-                    description: Resources is the total amount of CPU and Memory resources
-                      required by all containers in the pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   restartPolicy:
-                    description: Restart policy for all containers within the pod.
                     type: string
                   runtimeClassName:
-                    description: RuntimeClassName refers to a RuntimeClass object
-                      in the node.k8s.io group, which should be used to run this pod.
                     type: string
                   schedulerName:
-                    description: If specified, the pod will be dispatched by specified
-                      scheduler.
                     type: string
                   schedulingGates:
-                    description: SchedulingGates is an opaque list of values that
-                      if specified will block scheduling the pod.
                     items:
                       properties:
                         name:
@@ -3910,44 +3779,27 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   schedulingGroup:
-                    description: SchedulingGroup provides a reference to the immediate
-                      scheduling runtime grouping object that this Pod belongs to.
                     properties:
                       podGroupName:
                         type: string
                     type: object
                   securityContext:
-                    description: SecurityContext holds pod-level security attributes
-                      and common container settings.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   serviceAccount:
-                    description: DeprecatedServiceAccount is a deprecated alias for
-                      ServiceAccountName.
                     type: string
                   serviceAccountName:
-                    description: ServiceAccountName is the name of the ServiceAccount
-                      to use to run this pod.
                     type: string
                   setHostnameAsFQDN:
-                    description: If true the pod's hostname will be configured as
-                      the pod's FQDN, rather than the leaf name (the default).
                     type: boolean
                   shareProcessNamespace:
-                    description: Share a single process namespace between all of the
-                      containers in a pod.
                     type: boolean
                   subdomain:
-                    description: If specified, the fully qualified Pod hostname will
-                      be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster domain>".
                     type: string
                   terminationGracePeriodSeconds:
-                    description: Optional duration in seconds the pod needs to terminate
-                      gracefully.
                     format: int64
                     type: integer
                   tolerations:
-                    description: If specified, the pod's tolerations.
                     items:
                       properties:
                         effect:
@@ -3965,8 +3817,6 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   topologySpreadConstraints:
-                    description: TopologySpreadConstraints describes how a group of
-                      pods ought to spread across topology domains.
                     items:
                       properties:
                         topologyKey:
@@ -3984,8 +3834,6 @@ spec:
                     - whenUnsatisfiable
                     x-kubernetes-list-type: map
                   volumes:
-                    description: List of volumes that can be mounted by containers
-                      belonging to the pod.
                     items:
                       properties:
                         name:
@@ -3999,43 +3847,52 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                 type: object
+              tracing:
+                description: tracing has the model servers and the scheduler send
+                  OpenTelemetry traces. An empty object takes the preset's values.
+                properties:
+                  exporter:
+                    description: exporter is a value of OTEL_TRACES_EXPORTER, such
+                      as otlp.
+                    type: string
+                  exporterEndpoint:
+                    description: exporterEndpoint is the collector's URL.
+                    type: string
+                  sampler:
+                    description: sampler is a value of OTEL_TRACES_SAMPLER, such as
+                      parentbased_traceidratio.
+                    type: string
+                  samplerArg:
+                    description: samplerArg is the sampler's argument, such as "0.05"
+                      for one request in twenty.
+                    type: string
+                type: object
               worker:
                 description: worker makes each copy a group of pods, and describes
-                  all but the leader. It needs data or pipeline parallelism.
+                  all but the leader.
                 properties:
                   activeDeadlineSeconds:
-                    description: Optional duration in seconds the pod may be active
-                      on the node relative to StartTime before the system will actively
-                      try to mark it failed and kill associated containers.
                     format: int64
                     type: integer
                   affinity:
-                    description: If specified, the pod's scheduling constraints
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   automountServiceAccountToken:
-                    description: AutomountServiceAccountToken indicates whether a
-                      service account token should be automatically mounted.
                     type: boolean
                   containers:
-                    description: List of containers belonging to the pod.
                     items:
                       properties:
                         args:
-                          description: Arguments to the entrypoint.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         command:
-                          description: Entrypoint array.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         env:
-                          description: List of environment variables to set in the
-                            container.
                           items:
                             properties:
                               name:
@@ -4053,33 +3910,24 @@ spec:
                           - name
                           x-kubernetes-list-type: map
                         envFrom:
-                          description: List of sources to populate environment variables
-                            in the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         image:
-                          description: Container image name.
                           type: string
                         imagePullPolicy:
-                          description: Image pull policy.
                           type: string
                         lifecycle:
-                          description: Actions that the management system should take
-                            in response to container lifecycle events.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         livenessProbe:
-                          description: Periodic probe of container liveness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: Name of the container specified as a DNS_LABEL.
                           type: string
                         ports:
-                          description: List of ports to expose from the container.
                           items:
                             properties:
                               containerPort:
@@ -4104,67 +3952,42 @@ spec:
                           - protocol
                           x-kubernetes-list-type: map
                         readinessProbe:
-                          description: Periodic probe of container service readiness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resizePolicy:
-                          description: Resources resize policy for the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         resources:
-                          description: Compute Resources required by this container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         restartPolicy:
-                          description: RestartPolicy defines the restart behavior
-                            of individual containers in a pod.
                           type: string
                         restartPolicyRules:
-                          description: Represents a list of rules to be checked to
-                            determine if the container should be restarted on exit.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         securityContext:
-                          description: SecurityContext defines the security options
-                            the container should be run with.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         startupProbe:
-                          description: StartupProbe indicates that the Pod has successfully
-                            initialized.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         stdin:
-                          description: Whether this container should allocate a buffer
-                            for stdin in the container runtime.
                           type: boolean
                         stdinOnce:
-                          description: Whether the container runtime should close
-                            the stdin channel after it has been opened by a single
-                            attach.
                           type: boolean
                         terminationMessagePath:
-                          description: 'Optional: Path at which the file to which
-                            the container''s termination message will be written is
-                            mounted into the container''s filesystem.'
                           type: string
                         terminationMessagePolicy:
-                          description: Indicate how the termination message should
-                            be populated.
                           type: string
                         tty:
-                          description: Whether this container should allocate a TTY
-                            for itself, also requires 'stdin' to be true.
                           type: boolean
                         volumeDevices:
-                          description: volumeDevices is the list of block devices
-                            to be used by the container.
                           items:
                             properties:
                               devicePath:
@@ -4180,7 +4003,6 @@ spec:
                           - devicePath
                           x-kubernetes-list-type: map
                         volumeMounts:
-                          description: Pod volumes to mount into the container's filesystem.
                           items:
                             properties:
                               bindMountOptions:
@@ -4211,7 +4033,6 @@ spec:
                           - mountPath
                           x-kubernetes-list-type: map
                         workingDir:
-                          description: Container's working directory.
                           type: string
                       required:
                       - name
@@ -4221,19 +4042,13 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   dnsConfig:
-                    description: Specifies the DNS parameters of a pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   dnsPolicy:
-                    description: Set DNS policy for the pod.
                     type: string
                   enableServiceLinks:
-                    description: EnableServiceLinks indicates whether information
-                      about services should be injected into pod's environment variables,
-                      matching the syntax of Docker links.
                     type: boolean
                   ephemeralContainers:
-                    description: List of ephemeral containers run in this pod.
                     items:
                       properties:
                         name:
@@ -4247,8 +4062,6 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   evictionResponders:
-                    description: evictionResponders reference responders that react
-                      to Evictions based on EvictionRequests.
                     items:
                       properties:
                         name:
@@ -4270,8 +4083,6 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   hostAliases:
-                    description: HostAliases is an optional list of hosts and IPs
-                      that will be injected into the pod's hosts file if specified.
                     items:
                       properties:
                         hostnames:
@@ -4289,29 +4100,18 @@ spec:
                     - ip
                     x-kubernetes-list-type: map
                   hostIPC:
-                    description: Use the host's ipc namespace.
                     type: boolean
                   hostNetwork:
-                    description: Host networking requested for this pod.
                     type: boolean
                   hostPID:
-                    description: Use the host's pid namespace.
                     type: boolean
                   hostUsers:
-                    description: Use the host's user namespace.
                     type: boolean
                   hostname:
-                    description: Specifies the hostname of the Pod If not specified,
-                      the pod's hostname will be set to a system-defined value.
                     type: string
                   hostnameOverride:
-                    description: HostnameOverride specifies an explicit override for
-                      the pod's hostname as perceived by the pod.
                     type: string
                   imagePullSecrets:
-                    description: ImagePullSecrets is an optional list of references
-                      to secrets in the same namespace to use for pulling any of the
-                      images used by this PodSpec.
                     items:
                       properties:
                         name:
@@ -4324,25 +4124,19 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   initContainers:
-                    description: List of initialization containers belonging to the
-                      pod.
                     items:
                       properties:
                         args:
-                          description: Arguments to the entrypoint.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         command:
-                          description: Entrypoint array.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         env:
-                          description: List of environment variables to set in the
-                            container.
                           items:
                             properties:
                               name:
@@ -4360,33 +4154,24 @@ spec:
                           - name
                           x-kubernetes-list-type: map
                         envFrom:
-                          description: List of sources to populate environment variables
-                            in the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         image:
-                          description: Container image name.
                           type: string
                         imagePullPolicy:
-                          description: Image pull policy.
                           type: string
                         lifecycle:
-                          description: Actions that the management system should take
-                            in response to container lifecycle events.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         livenessProbe:
-                          description: Periodic probe of container liveness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: Name of the container specified as a DNS_LABEL.
                           type: string
                         ports:
-                          description: List of ports to expose from the container.
                           items:
                             properties:
                               containerPort:
@@ -4411,67 +4196,42 @@ spec:
                           - protocol
                           x-kubernetes-list-type: map
                         readinessProbe:
-                          description: Periodic probe of container service readiness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resizePolicy:
-                          description: Resources resize policy for the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         resources:
-                          description: Compute Resources required by this container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         restartPolicy:
-                          description: RestartPolicy defines the restart behavior
-                            of individual containers in a pod.
                           type: string
                         restartPolicyRules:
-                          description: Represents a list of rules to be checked to
-                            determine if the container should be restarted on exit.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         securityContext:
-                          description: SecurityContext defines the security options
-                            the container should be run with.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         startupProbe:
-                          description: StartupProbe indicates that the Pod has successfully
-                            initialized.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         stdin:
-                          description: Whether this container should allocate a buffer
-                            for stdin in the container runtime.
                           type: boolean
                         stdinOnce:
-                          description: Whether the container runtime should close
-                            the stdin channel after it has been opened by a single
-                            attach.
                           type: boolean
                         terminationMessagePath:
-                          description: 'Optional: Path at which the file to which
-                            the container''s termination message will be written is
-                            mounted into the container''s filesystem.'
                           type: string
                         terminationMessagePolicy:
-                          description: Indicate how the termination message should
-                            be populated.
                           type: string
                         tty:
-                          description: Whether this container should allocate a TTY
-                            for itself, also requires 'stdin' to be true.
                           type: boolean
                         volumeDevices:
-                          description: volumeDevices is the list of block devices
-                            to be used by the container.
                           items:
                             properties:
                               devicePath:
@@ -4487,7 +4247,6 @@ spec:
                           - devicePath
                           x-kubernetes-list-type: map
                         volumeMounts:
-                          description: Pod volumes to mount into the container's filesystem.
                           items:
                             properties:
                               bindMountOptions:
@@ -4518,7 +4277,6 @@ spec:
                           - mountPath
                           x-kubernetes-list-type: map
                         workingDir:
-                          description: Container's working directory.
                           type: string
                       required:
                       - name
@@ -4528,17 +4286,13 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   nodeName:
-                    description: NodeName indicates in which node this pod is scheduled.
                     type: string
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: NodeSelector is a selector which must be true for
-                      the pod to fit on a node.
                     type: object
                     x-kubernetes-map-type: atomic
                   os:
-                    description: Specifies the OS of the containers in the pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   overhead:
@@ -4548,26 +4302,15 @@ spec:
                       - type: string
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
-                    description: Overhead represents the resource overhead associated
-                      with running a pod for a given RuntimeClass.
                     type: object
                   preemptionPolicy:
-                    description: PreemptionPolicy is the Policy for preempting pods
-                      with lower priority.
                     type: string
                   priority:
-                    description: The priority value.
                     format: int32
                     type: integer
                   priorityClassName:
-                    description: If specified, indicates the pod's priority. "system-node-critical"
-                      and "system-cluster-critical" are two special keywords which
-                      indicate the highest priorities with the former being the highest
-                      priority.
                     type: string
                   readinessGates:
-                    description: If specified, all readiness gates will be evaluated
-                      for pod readiness.
                     items:
                       properties:
                         conditionType:
@@ -4578,8 +4321,6 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   resourceClaims:
-                    description: ResourceClaims defines which ResourceClaims must
-                      be allocated and reserved before the Pod is allowed to start.
                     items:
                       properties:
                         name:
@@ -4596,24 +4337,15 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   resources:
-                    description: Resources is the total amount of CPU and Memory resources
-                      required by all containers in the pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   restartPolicy:
-                    description: Restart policy for all containers within the pod.
                     type: string
                   runtimeClassName:
-                    description: RuntimeClassName refers to a RuntimeClass object
-                      in the node.k8s.io group, which should be used to run this pod.
                     type: string
                   schedulerName:
-                    description: If specified, the pod will be dispatched by specified
-                      scheduler.
                     type: string
                   schedulingGates:
-                    description: SchedulingGates is an opaque list of values that
-                      if specified will block scheduling the pod.
                     items:
                       properties:
                         name:
@@ -4626,44 +4358,27 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   schedulingGroup:
-                    description: SchedulingGroup provides a reference to the immediate
-                      scheduling runtime grouping object that this Pod belongs to.
                     properties:
                       podGroupName:
                         type: string
                     type: object
                   securityContext:
-                    description: SecurityContext holds pod-level security attributes
-                      and common container settings.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   serviceAccount:
-                    description: DeprecatedServiceAccount is a deprecated alias for
-                      ServiceAccountName.
                     type: string
                   serviceAccountName:
-                    description: ServiceAccountName is the name of the ServiceAccount
-                      to use to run this pod.
                     type: string
                   setHostnameAsFQDN:
-                    description: If true the pod's hostname will be configured as
-                      the pod's FQDN, rather than the leaf name (the default).
                     type: boolean
                   shareProcessNamespace:
-                    description: Share a single process namespace between all of the
-                      containers in a pod.
                     type: boolean
                   subdomain:
-                    description: If specified, the fully qualified Pod hostname will
-                      be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster domain>".
                     type: string
                   terminationGracePeriodSeconds:
-                    description: Optional duration in seconds the pod needs to terminate
-                      gracefully.
                     format: int64
                     type: integer
                   tolerations:
-                    description: If specified, the pod's tolerations.
                     items:
                       properties:
                         effect:
@@ -4681,8 +4396,6 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   topologySpreadConstraints:
-                    description: TopologySpreadConstraints describes how a group of
-                      pods ought to spread across topology domains.
                     items:
                       properties:
                         topologyKey:
@@ -4700,8 +4413,6 @@ spec:
                     - whenUnsatisfiable
                     x-kubernetes-list-type: map
                   volumes:
-                    description: List of volumes that can be mounted by containers
-                      belonging to the pod.
                     items:
                       properties:
                         name:
@@ -4719,10 +4430,95 @@ spec:
             x-kubernetes-validations:
             - message: replicas and scaling exclude each other; remove one
               rule: '!has(self.replicas) || !has(self.scaling)'
+          status:
+            description: status says which services use the config.
+            properties:
+              annotations:
+                additionalProperties:
+                  type: string
+                description: annotations hold further facts that the controller records.
+                type: object
+              conditions:
+                description: conditions are sorted by type. When Ready is not True,
+                  its reason and message say why.
+                items:
+                  description: Condition is one observation of a resource. Unlike
+                    metav1.Condition it has a severity and may lack a reason, as conditions
+                    that KServe stored do.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is when status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is the cause as a sentence, for people.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration is the metadata.generation that
+                        this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason is the cause as one CamelCase word, for
+                        programs.
+                      type: string
+                    severity:
+                      description: severity is Info on conditions that add detail,
+                        and empty on the principal ones.
+                      type: string
+                    status:
+                      description: status is True, False or Unknown.
+                      type: string
+                    type:
+                      description: type names the aspect that is observed, such as
+                        Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: observedGeneration is the metadata.generation that this
+                  status describes. It is 0 until a controller has seen the resource.
+                format: int64
+                type: integer
+              referencedBy:
+                description: 'referencedBy lists the services that use the config,
+                  by namespace and name: the first 100 if there are more.'
+                items:
+                  description: ObjectReference names an object whose kind is implied.
+                  properties:
+                    name:
+                      description: name is the object's name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: namespace is the object's namespace. The default
+                        is the service's.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  type: object
+                type: array
+            type: object
         type: object
     served: true
     storage: false
-  - name: v1alpha2
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='ConfigInUse')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha2
     schema:
       openAPIV3Schema:
         description: LLMInferenceServiceConfig is a partial LLMInferenceService spec
@@ -4754,6 +4550,78 @@ spec:
                   type: object
                   x-kubernetes-map-type: atomic
                 type: array
+              kvCacheOffloading:
+                description: kvCacheOffloading lets the model server keep blocks of
+                  its KV cache outside the GPU.
+                properties:
+                  cpu:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: cpu is the room in the pod's memory, such as 8Gi.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  evictionPolicy:
+                    default: lru
+                    description: 'evictionPolicy chooses the blocks that leave it:
+                      lru or arc.'
+                    enum:
+                    - lru
+                    - arc
+                    type: string
+                  secondary:
+                    description: secondary are the tiers behind it.
+                    items:
+                      description: SecondaryTier is one place for blocks behind the
+                        pod's memory.
+                      properties:
+                        fileSystem:
+                          description: fileSystem keeps them on a volume.
+                          properties:
+                            emptyDir:
+                              description: emptyDir is on the node's disk.
+                              properties:
+                                size:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  description: size limits it, and is added to the
+                                    server's request of ephemeral-storage.
+                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - size
+                              type: object
+                            pvc:
+                              description: pvc is a claim.
+                              properties:
+                                ref:
+                                  description: ref is an existing claim, which all
+                                    pods share.
+                                  properties:
+                                    name:
+                                      description: name is the claim's name.
+                                      type: string
+                                    path:
+                                      description: path is the folder. The default
+                                        is the claim's root.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                spec:
+                                  description: spec is that of a claim which each
+                                    pod gets for as long as it lives.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - cpu
+                type: object
               labels:
                 additionalProperties:
                   type: string
@@ -4762,6 +4630,19 @@ spec:
               model:
                 description: model is what to serve.
                 properties:
+                  confidential:
+                    description: confidential decrypts the files of the model and
+                      of its adapters after their download.
+                    properties:
+                      enabled:
+                        description: enabled decrypts each file that holds a JWE.
+                        type: boolean
+                      resourceId:
+                        description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                        type: string
+                    required:
+                    - enabled
+                    type: object
                   lora:
                     description: lora lists adapters to serve on top of the model.
                     properties:
@@ -4769,6 +4650,24 @@ spec:
                         description: adapters each have a uri and a name, as the model
                           has.
                         x-kubernetes-preserve-unknown-fields: true
+                      maxAdapters:
+                        description: maxAdapters is the number of adapters that one
+                          batch may use.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      maxCpuAdapters:
+                        description: maxCpuAdapters is the number of adapters that
+                          are kept in the pod's memory.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      maxRank:
+                        description: maxRank is the greatest rank that an adapter
+                          may have.
+                        format: int32
+                        minimum: 1
+                        type: integer
                     type: object
                   name:
                     description: name is what clients send in a request's model field.
@@ -4826,6 +4725,79 @@ spec:
                       type: string
                     description: annotations go on the pods.
                     type: object
+                  kvCacheOffloading:
+                    description: kvCacheOffloading lets the model server keep blocks
+                      of its KV cache outside the GPU.
+                    properties:
+                      cpu:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: cpu is the room in the pod's memory, such as
+                          8Gi.
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                      evictionPolicy:
+                        default: lru
+                        description: 'evictionPolicy chooses the blocks that leave
+                          it: lru or arc.'
+                        enum:
+                        - lru
+                        - arc
+                        type: string
+                      secondary:
+                        description: secondary are the tiers behind it.
+                        items:
+                          description: SecondaryTier is one place for blocks behind
+                            the pod's memory.
+                          properties:
+                            fileSystem:
+                              description: fileSystem keeps them on a volume.
+                              properties:
+                                emptyDir:
+                                  description: emptyDir is on the node's disk.
+                                  properties:
+                                    size:
+                                      anyOf:
+                                      - type: integer
+                                      - type: string
+                                      description: size limits it, and is added to
+                                        the server's request of ephemeral-storage.
+                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                      x-kubernetes-int-or-string: true
+                                  required:
+                                  - size
+                                  type: object
+                                pvc:
+                                  description: pvc is a claim.
+                                  properties:
+                                    ref:
+                                      description: ref is an existing claim, which
+                                        all pods share.
+                                      properties:
+                                        name:
+                                          description: name is the claim's name.
+                                          type: string
+                                        path:
+                                          description: path is the folder. The default
+                                            is the claim's root.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    spec:
+                                      description: spec is that of a claim which each
+                                        pod gets for as long as it lives.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                              type: object
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - cpu
+                    type: object
                   labels:
                     additionalProperties:
                       type: string
@@ -4876,9 +4848,251 @@ spec:
                     format: int32
                     minimum: 0
                     type: integer
+                  rolloutStrategy:
+                    description: rolloutStrategy says how many copies an update may
+                      add, and take away.
+                    properties:
+                      maxSurge:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: maxSurge is how many copies may be added, as
+                          a count or a percentage.
+                        x-kubernetes-int-or-string: true
+                      maxUnavailable:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: maxUnavailable is how many copies may be missing,
+                          as a count or a percentage.
+                        x-kubernetes-int-or-string: true
+                    type: object
                   scaling:
                     description: scaling lets an autoscaler set the number of copies.
                     properties:
+                      keda:
+                        description: keda has KEDA work it out instead, from triggers
+                          of your own.
+                        properties:
+                          advanced:
+                            description: advanced is copied to the ScaledObject.
+                            properties:
+                              horizontalPodAutoscalerConfig:
+                                description: horizontalPodAutoscalerConfig configures
+                                  the HPA that KEDA creates.
+                                properties:
+                                  behavior:
+                                    description: behavior limits how fast the number
+                                      of copies rises and falls.
+                                    properties:
+                                      scaleDown:
+                                        description: scaleDown is scaling policy for
+                                          scaling Down.
+                                        properties:
+                                          policies:
+                                            items:
+                                              properties:
+                                                periodSeconds:
+                                                  format: int32
+                                                  type: integer
+                                                type:
+                                                  type: string
+                                                value:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - periodSeconds
+                                              - type
+                                              - value
+                                              type: object
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          selectPolicy:
+                                            type: string
+                                          stabilizationWindowSeconds:
+                                            format: int32
+                                            type: integer
+                                          tolerance:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            x-kubernetes-int-or-string: true
+                                        type: object
+                                      scaleUp:
+                                        description: scaleUp is scaling policy for
+                                          scaling Up.
+                                        properties:
+                                          policies:
+                                            items:
+                                              properties:
+                                                periodSeconds:
+                                                  format: int32
+                                                  type: integer
+                                                type:
+                                                  type: string
+                                                value:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - periodSeconds
+                                              - type
+                                              - value
+                                              type: object
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          selectPolicy:
+                                            type: string
+                                          stabilizationWindowSeconds:
+                                            format: int32
+                                            type: integer
+                                          tolerance:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            x-kubernetes-int-or-string: true
+                                        type: object
+                                    type: object
+                                  name:
+                                    description: name must stay empty, since the controller
+                                      names the HPA.
+                                    type: string
+                                type: object
+                                x-kubernetes-validations:
+                                - message: name is chosen by the controller; remove
+                                    it
+                                  rule: '!has(self.name) || size(self.name) == 0'
+                              restoreToOriginalReplicaCount:
+                                description: restoreToOriginalReplicaCount undoes
+                                  KEDA's scaling when the ScaledObject is deleted.
+                                type: boolean
+                              scalingModifiers:
+                                description: scalingModifiers combine the triggers.
+                                  Under wva they must stay empty.
+                                properties:
+                                  activationTarget:
+                                    description: activationTarget is its value that
+                                      ends idling.
+                                    type: string
+                                  formula:
+                                    description: formula computes the combined metric.
+                                    type: string
+                                  metricType:
+                                    description: metricType says how target is read.
+                                    enum:
+                                    - AverageValue
+                                    - Value
+                                    type: string
+                                  target:
+                                    description: target is its value to aim for.
+                                    type: string
+                                type: object
+                            type: object
+                          cooldownPeriod:
+                            description: cooldownPeriod is the number of idle seconds
+                              before going to idleReplicaCount.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          fallback:
+                            description: fallback sets the number of copies while
+                              the metric cannot be read.
+                            properties:
+                              behavior:
+                                default: static
+                                description: behavior says how replicas is weighed
+                                  against the present number.
+                                enum:
+                                - static
+                                - currentReplicas
+                                - currentReplicasIfHigher
+                                - currentReplicasIfLower
+                                type: string
+                              failureThreshold:
+                                description: failureThreshold is the number of failed
+                                  reads in a row that starts the fallback.
+                                format: int32
+                                type: integer
+                              replicas:
+                                description: replicas is the number of copies to fall
+                                  back to.
+                                format: int32
+                                type: integer
+                            required:
+                            - failureThreshold
+                            - replicas
+                            type: object
+                          idleReplicaCount:
+                            description: idleReplicaCount is the number of copies
+                              while idle. It must be below minReplicas.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          initialCooldownPeriod:
+                            description: initialCooldownPeriod delays the first cooldown
+                              by this many seconds after creation.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          pollingInterval:
+                            description: pollingInterval is the number of seconds
+                              between looks at the metric.
+                            format: int32
+                            minimum: 1
+                            type: integer
+                          triggers:
+                            description: triggers each propose a number of copies,
+                              and the greatest wins.
+                            items:
+                              description: KEDATrigger is one of a ScaledObject's
+                                triggers.
+                              properties:
+                                authenticationRef:
+                                  description: authenticationRef names the scaler's
+                                    credentials.
+                                  properties:
+                                    kind:
+                                      description: kind is TriggerAuthentication,
+                                        the default, or ClusterTriggerAuthentication.
+                                      type: string
+                                    name:
+                                      description: name is the object's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                metadata:
+                                  additionalProperties:
+                                    type: string
+                                  description: metadata are the scaler's settings.
+                                  type: object
+                                metricType:
+                                  description: metricType is AverageValue, Value or
+                                    Utilization.
+                                  type: string
+                                name:
+                                  description: name is how a formula refers to the
+                                    trigger.
+                                  type: string
+                                type:
+                                  description: type is the scaler, such as prometheus
+                                    or cpu.
+                                  type: string
+                                useCachedMetrics:
+                                  description: useCachedMetrics reads the metric once
+                                    in each pollingInterval.
+                                  type: boolean
+                              required:
+                              - metadata
+                              - type
+                              type: object
+                            minItems: 1
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        required:
+                        - triggers
+                        type: object
                       maxReplicas:
                         description: maxReplicas is the greatest number of copies.
                         format: int32
@@ -4894,8 +5108,8 @@ spec:
                         type: integer
                       scaleMetric:
                         description: scaleMetric has the activator work it out instead,
-                          from concurrency or rps. With minReplicas 0 and no wva,
-                          the default is concurrency.
+                          from concurrency or rps. With minReplicas 0 and neither
+                          wva nor keda, the default is concurrency.
                         enum:
                         - concurrency
                         - rps
@@ -5085,8 +5299,8 @@ spec:
                                       KEDA's scaling when the ScaledObject is deleted.
                                     type: boolean
                                   scalingModifiers:
-                                    description: scalingModifiers must stay empty,
-                                      since the variant autoscaler owns the formula.
+                                    description: scalingModifiers combine the triggers.
+                                      Under wva they must stay empty.
                                     properties:
                                       activationTarget:
                                         description: activationTarget is its value
@@ -5107,12 +5321,6 @@ spec:
                                         description: target is its value to aim for.
                                         type: string
                                     type: object
-                                    x-kubernetes-validations:
-                                    - message: the variant autoscaler owns the formula;
-                                        remove scalingModifiers
-                                      rule: '[self.?formula, self.?target, self.?activationTarget,
-                                        self.?metricType].all(v, !v.hasValue() ||
-                                        size(v.value()) == 0)'
                                 type: object
                               cooldownPeriod:
                                 description: cooldownPeriod is the number of idle
@@ -5152,7 +5360,7 @@ spec:
                                 description: idleReplicaCount is the number of copies
                                   while idle. It must be below minReplicas.
                                 format: int32
-                                minimum: 1
+                                minimum: 0
                                 type: integer
                               initialCooldownPeriod:
                                 description: initialCooldownPeriod delays the first
@@ -5180,9 +5388,9 @@ spec:
                     - maxReplicas
                     type: object
                     x-kubernetes-validations:
-                    - message: wva is required; give it hpa or keda
-                      rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
-                        == 0
+                    - message: set wva, keda or scaleMetric
+                      rule: has(self.wva) || has(self.keda) || has(self.scaleMetric)
+                        || self.?minReplicas.orValue(1) == 0
                     - message: minReplicas must not exceed maxReplicas
                       rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                     - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -6648,6 +6856,25 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              rolloutStrategy:
+                description: rolloutStrategy says how many copies an update may add,
+                  and take away.
+                properties:
+                  maxSurge:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: maxSurge is how many copies may be added, as a count
+                      or a percentage.
+                    x-kubernetes-int-or-string: true
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: maxUnavailable is how many copies may be missing,
+                      as a count or a percentage.
+                    x-kubernetes-int-or-string: true
+                type: object
               router:
                 description: router exposes the service. Unset, it is reachable only
                   inside the cluster.
@@ -6721,6 +6948,13 @@ spec:
                   route:
                     description: route is the HTTPRoute to create or use.
                     properties:
+                      group:
+                        description: group joins the services of this namespace that
+                          have the same one. They share the requests that ask for
+                          their model by name. It needs weight.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
                       http:
                         description: http is the HTTPRoute.
                         properties:
@@ -6800,6 +7034,13 @@ spec:
                                 type: string
                             type: object
                         type: object
+                      weight:
+                        description: weight is this service's share of those requests,
+                          relative to the other members' weights.
+                        format: int32
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
                     type: object
                   scheduler:
                     description: scheduler runs an endpoint picker, which chooses
@@ -6851,9 +7092,18 @@ spec:
                           spec:
                             description: spec is the spec of the pool to create.
                             properties:
+                              appProtocol:
+                                default: http
+                                description: 'appProtocol is what the pods speak:
+                                  http, or kubernetes.io/h2c for HTTP/2 without TLS.'
+                                enum:
+                                - http
+                                - kubernetes.io/h2c
+                                type: string
                               endpointPickerRef:
                                 description: endpointPickerRef is the picker that
-                                  the Gateway consults.
+                                  the Gateway consults. The default is the service's
+                                  own.
                                 properties:
                                   failureMode:
                                     default: FailClose
@@ -6882,7 +7132,8 @@ spec:
                                     minLength: 1
                                     type: string
                                   port:
-                                    description: port is the picker's port.
+                                    description: port is the picker's port. The default
+                                      for a Service is 9002.
                                     properties:
                                       number:
                                         description: number is the port's number.
@@ -6896,9 +7147,6 @@ spec:
                                 required:
                                 - name
                                 type: object
-                                x-kubernetes-validations:
-                                - message: a picker that is a Service needs a port
-                                  rule: self.kind != 'Service' || has(self.port)
                               selector:
                                 description: selector chooses the pool's pods.
                                 properties:
@@ -6933,7 +7181,6 @@ spec:
                                   rule: self.all(a, self.exists_one(b, a.number ==
                                     b.number))
                             required:
-                            - endpointPickerRef
                             - selector
                             - targetPorts
                             type: object
@@ -7682,11 +7929,239 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                         type: object
+                      tokenizer:
+                        description: tokenizer runs a Deployment that turns prompts
+                          into tokens for the picker. An empty object takes the preset's.
+                        properties:
+                          template:
+                            description: template is merged over the preset's pod,
+                              and has the fields of any pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
                     type: object
                 type: object
               scaling:
                 description: scaling lets an autoscaler set the number of copies.
                 properties:
+                  keda:
+                    description: keda has KEDA work it out instead, from triggers
+                      of your own.
+                    properties:
+                      advanced:
+                        description: advanced is copied to the ScaledObject.
+                        properties:
+                          horizontalPodAutoscalerConfig:
+                            description: horizontalPodAutoscalerConfig configures
+                              the HPA that KEDA creates.
+                            properties:
+                              behavior:
+                                description: behavior limits how fast the number of
+                                  copies rises and falls.
+                                properties:
+                                  scaleDown:
+                                    description: scaleDown is scaling policy for scaling
+                                      Down.
+                                    properties:
+                                      policies:
+                                        items:
+                                          properties:
+                                            periodSeconds:
+                                              format: int32
+                                              type: integer
+                                            type:
+                                              type: string
+                                            value:
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - periodSeconds
+                                          - type
+                                          - value
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      selectPolicy:
+                                        type: string
+                                      stabilizationWindowSeconds:
+                                        format: int32
+                                        type: integer
+                                      tolerance:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        x-kubernetes-int-or-string: true
+                                    type: object
+                                  scaleUp:
+                                    description: scaleUp is scaling policy for scaling
+                                      Up.
+                                    properties:
+                                      policies:
+                                        items:
+                                          properties:
+                                            periodSeconds:
+                                              format: int32
+                                              type: integer
+                                            type:
+                                              type: string
+                                            value:
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - periodSeconds
+                                          - type
+                                          - value
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      selectPolicy:
+                                        type: string
+                                      stabilizationWindowSeconds:
+                                        format: int32
+                                        type: integer
+                                      tolerance:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        x-kubernetes-int-or-string: true
+                                    type: object
+                                type: object
+                              name:
+                                description: name must stay empty, since the controller
+                                  names the HPA.
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: name is chosen by the controller; remove it
+                              rule: '!has(self.name) || size(self.name) == 0'
+                          restoreToOriginalReplicaCount:
+                            description: restoreToOriginalReplicaCount undoes KEDA's
+                              scaling when the ScaledObject is deleted.
+                            type: boolean
+                          scalingModifiers:
+                            description: scalingModifiers combine the triggers. Under
+                              wva they must stay empty.
+                            properties:
+                              activationTarget:
+                                description: activationTarget is its value that ends
+                                  idling.
+                                type: string
+                              formula:
+                                description: formula computes the combined metric.
+                                type: string
+                              metricType:
+                                description: metricType says how target is read.
+                                enum:
+                                - AverageValue
+                                - Value
+                                type: string
+                              target:
+                                description: target is its value to aim for.
+                                type: string
+                            type: object
+                        type: object
+                      cooldownPeriod:
+                        description: cooldownPeriod is the number of idle seconds
+                          before going to idleReplicaCount.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      fallback:
+                        description: fallback sets the number of copies while the
+                          metric cannot be read.
+                        properties:
+                          behavior:
+                            default: static
+                            description: behavior says how replicas is weighed against
+                              the present number.
+                            enum:
+                            - static
+                            - currentReplicas
+                            - currentReplicasIfHigher
+                            - currentReplicasIfLower
+                            type: string
+                          failureThreshold:
+                            description: failureThreshold is the number of failed
+                              reads in a row that starts the fallback.
+                            format: int32
+                            type: integer
+                          replicas:
+                            description: replicas is the number of copies to fall
+                              back to.
+                            format: int32
+                            type: integer
+                        required:
+                        - failureThreshold
+                        - replicas
+                        type: object
+                      idleReplicaCount:
+                        description: idleReplicaCount is the number of copies while
+                          idle. It must be below minReplicas.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      initialCooldownPeriod:
+                        description: initialCooldownPeriod delays the first cooldown
+                          by this many seconds after creation.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      pollingInterval:
+                        description: pollingInterval is the number of seconds between
+                          looks at the metric.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      triggers:
+                        description: triggers each propose a number of copies, and
+                          the greatest wins.
+                        items:
+                          description: KEDATrigger is one of a ScaledObject's triggers.
+                          properties:
+                            authenticationRef:
+                              description: authenticationRef names the scaler's credentials.
+                              properties:
+                                kind:
+                                  description: kind is TriggerAuthentication, the
+                                    default, or ClusterTriggerAuthentication.
+                                  type: string
+                                name:
+                                  description: name is the object's name.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            metadata:
+                              additionalProperties:
+                                type: string
+                              description: metadata are the scaler's settings.
+                              type: object
+                            metricType:
+                              description: metricType is AverageValue, Value or Utilization.
+                              type: string
+                            name:
+                              description: name is how a formula refers to the trigger.
+                              type: string
+                            type:
+                              description: type is the scaler, such as prometheus
+                                or cpu.
+                              type: string
+                            useCachedMetrics:
+                              description: useCachedMetrics reads the metric once
+                                in each pollingInterval.
+                              type: boolean
+                          required:
+                          - metadata
+                          - type
+                          type: object
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - triggers
+                    type: object
                   maxReplicas:
                     description: maxReplicas is the greatest number of copies.
                     format: int32
@@ -7702,8 +8177,8 @@ spec:
                     type: integer
                   scaleMetric:
                     description: scaleMetric has the activator work it out instead,
-                      from concurrency or rps. With minReplicas 0 and no wva, the
-                      default is concurrency.
+                      from concurrency or rps. With minReplicas 0 and neither wva
+                      nor keda, the default is concurrency.
                     enum:
                     - concurrency
                     - rps
@@ -7892,8 +8367,8 @@ spec:
                                   KEDA's scaling when the ScaledObject is deleted.
                                 type: boolean
                               scalingModifiers:
-                                description: scalingModifiers must stay empty, since
-                                  the variant autoscaler owns the formula.
+                                description: scalingModifiers combine the triggers.
+                                  Under wva they must stay empty.
                                 properties:
                                   activationTarget:
                                     description: activationTarget is its value that
@@ -7912,12 +8387,6 @@ spec:
                                     description: target is its value to aim for.
                                     type: string
                                 type: object
-                                x-kubernetes-validations:
-                                - message: the variant autoscaler owns the formula;
-                                    remove scalingModifiers
-                                  rule: '[self.?formula, self.?target, self.?activationTarget,
-                                    self.?metricType].all(v, !v.hasValue() || size(v.value())
-                                    == 0)'
                             type: object
                           cooldownPeriod:
                             description: cooldownPeriod is the number of idle seconds
@@ -7957,7 +8426,7 @@ spec:
                             description: idleReplicaCount is the number of copies
                               while idle. It must be below minReplicas.
                             format: int32
-                            minimum: 1
+                            minimum: 0
                             type: integer
                           initialCooldownPeriod:
                             description: initialCooldownPeriod delays the first cooldown
@@ -7985,9 +8454,9 @@ spec:
                 - maxReplicas
                 type: object
                 x-kubernetes-validations:
-                - message: wva is required; give it hpa or keda
-                  rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
-                    == 0
+                - message: set wva, keda or scaleMetric
+                  rule: has(self.wva) || has(self.keda) || has(self.scaleMetric) ||
+                    self.?minReplicas.orValue(1) == 0
                 - message: minReplicas must not exceed maxReplicas
                   rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                 - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -8717,6 +9186,26 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                 type: object
+              tracing:
+                description: tracing has the model servers and the scheduler send
+                  OpenTelemetry traces. An empty object takes the preset's values.
+                properties:
+                  exporter:
+                    description: exporter is a value of OTEL_TRACES_EXPORTER, such
+                      as otlp.
+                    type: string
+                  exporterEndpoint:
+                    description: exporterEndpoint is the collector's URL.
+                    type: string
+                  sampler:
+                    description: sampler is a value of OTEL_TRACES_SAMPLER, such as
+                      parentbased_traceidratio.
+                    type: string
+                  samplerArg:
+                    description: samplerArg is the sampler's argument, such as "0.05"
+                      for one request in twenty.
+                    type: string
+                type: object
               worker:
                 description: worker makes each copy a group of pods, and describes
                   all but the leader. It needs data or pipeline parallelism.
@@ -9437,6 +9926,81 @@ spec:
             x-kubernetes-validations:
             - message: replicas and scaling exclude each other; remove one
               rule: '!has(self.replicas) || !has(self.scaling)'
+          status:
+            description: status says which services use the config.
+            properties:
+              annotations:
+                additionalProperties:
+                  type: string
+                description: annotations hold further facts that the controller records.
+                type: object
+              conditions:
+                description: conditions are sorted by type. When Ready is not True,
+                  its reason and message say why.
+                items:
+                  description: Condition is one observation of a resource. Unlike
+                    metav1.Condition it has a severity and may lack a reason, as conditions
+                    that KServe stored do.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is when status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is the cause as a sentence, for people.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration is the metadata.generation that
+                        this condition describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason is the cause as one CamelCase word, for
+                        programs.
+                      type: string
+                    severity:
+                      description: severity is Info on conditions that add detail,
+                        and empty on the principal ones.
+                      type: string
+                    status:
+                      description: status is True, False or Unknown.
+                      type: string
+                    type:
+                      description: type names the aspect that is observed, such as
+                        Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: observedGeneration is the metadata.generation that this
+                  status describes. It is 0 until a controller has seen the resource.
+                format: int64
+                type: integer
+              referencedBy:
+                description: 'referencedBy lists the services that use the config,
+                  by namespace and name: the first 100 if there are more.'
+                items:
+                  description: ObjectReference names an object whose kind is implied.
+                  properties:
+                    name:
+                      description: name is the object's name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: namespace is the object's namespace. The default
+                        is the service's.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  type: object
+                type: array
+            type: object
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

@@ -4,6 +4,7 @@ package llmisvc
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/admission"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
+	"github.com/berth-serving/berth/controllers/llmisvc/llmconfig"
 	"github.com/berth-serving/berth/controllers/llmisvc/llminferenceservice"
 	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/serving/engine"
@@ -41,20 +43,21 @@ func Options(getenv func(string) string) llminferenceservice.Options {
 			Prefix: variable("LLM_INFERENCE_SERVICE_CONFIG_PREFIX", "kserve-"),
 			Pin:    !strings.EqualFold(variable("LLM_INFERENCE_SERVICE_VERSIONED_CONFIG", "true"), "false"),
 		},
-		Wildcard: variable("GATEWAY_API_WILDCARD_HOSTNAME", "inference"),
+		Wildcard:       variable("GATEWAY_API_WILDCARD_HOSTNAME", "inference"),
+		ProtectPresets: !strings.EqualFold(variable("PREVENT_WELL_KNOWN_CONFIG_DELETION", "true"), "false"),
 	}
 }
 
 func setup(_ context.Context, mgr *manager.Manager) error {
 	opts := Options(os.Getenv)
 	mgr.GetWebhookServer().Register(conversion.Path, conversion.Webhook())
-	for path, webhook := range admission.Webhooks(mgr.GetClient(), mgr.GetClient(), mgr.Settings, opts.Presets) {
+	for path, webhook := range admission.Webhooks(mgr.GetClient(), mgr.GetClient(), mgr.Settings, opts) {
 		mgr.GetWebhookServer().Register(path, webhook)
 	}
 	return mgr.Add(ctrlmanager.RunnableFunc(func(ctx context.Context) error {
 		start := func() error {
 			return mgr.SetupWhileRunning(ctx, func(ctx context.Context, mgr *manager.Manager) error {
-				return llminferenceservice.Setup(ctx, mgr, opts)
+				return errors.Join(llminferenceservice.Setup(ctx, mgr, opts), llmconfig.Setup(mgr))
 			})
 		}
 		if mgr.Namespaces.IsLimited() { // A migration is for all namespaces or none.

@@ -2,10 +2,19 @@
 set -fu
 flags=()
 while [[ $1 != --end-of-preset ]]; do
-  [[ -z $1 ]] || flags+=("$1")
+  if [[ $1 == --shutdown-timeout=* ]]; then
+    # vLLM has had this flag since 0.18, and the image may be another than the preset's.
+    IFS=. read -r major minor _ < <(python3 -c 'import importlib.metadata as m; print(m.version("vllm"))' 2>/dev/null)
+    [[ ! ${major:-}.${minor:-} =~ ^[0-9]+\.[0-9]+$ ]] || ((major == 0 && minor < 18)) || flags+=("$1")
+  elif [[ $1 ]]; then
+    flags+=("$1")
+  fi
   shift
 done
 shift
+
+# Kubernetes sets VLLM_PORT to a URL if the namespace has a Service named vllm.
+[[ ${VLLM_PORT:-} != *://* ]] || unset VLLM_PORT
 
 # Appends text that is written as shell words.
 words() {
@@ -55,12 +64,23 @@ done
 #end
 #if data
 for i in "${!flags[@]}"; do
-  [[ ${flags[i]} != --data-parallel-size-local ]] || ranks=${flags[i + 1]}
+  [[ ${flags[i]} != --data-parallel-size ]] || ranks=${flags[i + 1]}
+  [[ ${flags[i]} != --data-parallel-size-local ]] || local_ranks=${flags[i + 1]}
 done
-flags+=(--data-parallel-address "$leader" --data-parallel-start-rank "$((${LWS_WORKER_INDEX:-0} * ranks))")
-[[ ${LWS_WORKER_INDEX:-0} != 0 ]] || flags+=(--api-server-count "${VLLM_API_SERVER_COUNT:-8}")
+flags+=(--data-parallel-address "$leader")
+if ((${LWS_GROUP_SIZE:-0} * local_ranks > ranks)); then
+  # Each rank spans several pods, and vLLM works out which.
+  flags+=(--distributed-executor-backend mp --nnodes "$LWS_GROUP_SIZE" --master-addr "$leader" --node-rank "${LWS_WORKER_INDEX:-0}")
+elif [[ ${LWS_WORKER_INDEX:-0} != 0 ]]; then
+  # On the leader this flag would turn on a mode that refuses headless workers.
+  flags+=(--data-parallel-start-rank "$((LWS_WORKER_INDEX * local_ranks))")
+fi
+[[ ${LWS_WORKER_INDEX:-0} != 0 || $ranks == 1 ]] || flags+=(--api-server-count "${VLLM_API_SERVER_COUNT:-8}")
 #end
 #if pipeline
+for i in "${!flags[@]}"; do
+  [[ ${flags[i]} != --nnodes ]] || flags[i + 1]=${LWS_GROUP_SIZE:-${flags[i + 1]}}
+done
 flags+=(--master-addr "$leader" --node-rank "${LWS_WORKER_INDEX:-0}")
 #end
 

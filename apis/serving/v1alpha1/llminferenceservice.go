@@ -7,8 +7,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 )
 
-// This version differs from v1alpha2 in the model's criticality and the shape of the pool. Only
-// the types on the way to those two are declared again.
+// This version has the model's criticality and another shape of the pool, and lacks confidential
+// and kvCacheOffloading. Only the types on the way to those are declared again.
 
 // LLMInferenceService serves a large language model, on one node or many, with routing that
 // knows the state of each replica.
@@ -42,12 +42,18 @@ type LLMInferenceServiceList struct {
 // LLMInferenceServiceConfig is a partial LLMInferenceService spec for services to inherit.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].status"
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=".status.conditions[?(@.type=='ConfigInUse')].reason"
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
 type LLMInferenceServiceConfig struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec may use Go templates over the service that inherits it.
 	Spec LLMInferenceServiceSpec `json:"spec,omitempty"`
+	// status says which services use the config.
+	Status v1alpha2.LLMInferenceServiceConfigStatus `json:"status,omitempty,omitzero"`
 }
 
 // LLMInferenceServiceConfigList is a list of LLMInferenceServiceConfig objects.
@@ -65,14 +71,39 @@ type LLMInferenceServiceSpec struct {
 	// storageInitializer controls the download of the model.
 	StorageInitializer *v1alpha2.StorageInitializerSpec `json:"storageInitializer,omitempty"`
 
-	v1alpha2.WorkloadSpec `json:",inline"`
+	WorkloadSpec `json:",inline"`
 
 	// prefill adds a second workload that processes prompts, and leaves decoding to the main one.
-	Prefill *v1alpha2.WorkloadSpec `json:"prefill,omitempty"`
+	Prefill *WorkloadSpec `json:"prefill,omitempty"`
 	// router exposes the service. Unset, it is reachable only inside the cluster.
 	Router *RouterSpec `json:"router,omitempty"`
 	// baseRefs name LLMInferenceServiceConfigs to inherit. A later one overrides an earlier one.
 	BaseRefs []corev1.LocalObjectReference `json:"baseRefs,omitempty"`
+	// tracing has the model servers and the scheduler send OpenTelemetry traces. An empty object
+	// takes the preset's values.
+	Tracing *v1alpha2.TracingSpec `json:"tracing,omitempty"`
+}
+
+// WorkloadSpec describes the pods of the main or the prefill workload.
+// +kubebuilder:validation:XValidation:rule="!has(self.replicas) || !has(self.scaling)",message="replicas and scaling exclude each other; remove one"
+type WorkloadSpec struct {
+	// replicas is a fixed number of copies of the model. It excludes scaling.
+	// +kubebuilder:validation:Minimum=0
+	Replicas *int32 `json:"replicas,omitempty"`
+	// scaling lets an autoscaler set the number of copies.
+	Scaling *v1alpha2.ScalingSpec `json:"scaling,omitempty"`
+	// parallelism splits each copy over GPUs and nodes.
+	Parallelism *v1alpha2.ParallelismSpec `json:"parallelism,omitempty"`
+	// labels go on the pods.
+	Labels map[string]string `json:"labels,omitempty"`
+	// annotations go on the pods.
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// template is merged over the preset's pod. With worker, it is the leader of each group.
+	Template *corev1.PodSpec `json:"template,omitempty"`
+	// worker makes each copy a group of pods, and describes all but the leader.
+	Worker *corev1.PodSpec `json:"worker,omitempty"`
+	// rolloutStrategy says how many copies an update may add, and take away.
+	RolloutStrategy *v1alpha2.RolloutStrategy `json:"rolloutStrategy,omitempty"`
 }
 
 // LLMModelSpec is a model or an adapter.
@@ -94,6 +125,8 @@ type LoRASpec struct {
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Adapters []LLMModelSpec `json:"adapters,omitempty"`
+
+	v1alpha2.LoRALimits `json:",inline"`
 }
 
 // RouterSpec says how requests reach the service. An empty object for a part asks for a managed one.
@@ -140,8 +173,9 @@ type InferencePool struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=65535
 	TargetPortNumber int32 `json:"targetPortNumber"`
-	// extensionRef is the endpoint picker that the Gateway consults.
-	ExtensionRef ExtensionRef `json:"extensionRef"`
+	// extensionRef is the endpoint picker that the Gateway consults. The default is the service's own.
+	// +optional
+	ExtensionRef ExtensionRef `json:"extensionRef,omitzero"`
 }
 
 // ExtensionRef locates an endpoint picker.

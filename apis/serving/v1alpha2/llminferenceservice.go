@@ -41,12 +41,18 @@ type LLMInferenceServiceList struct {
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:storageversion
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].status"
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=".status.conditions[?(@.type=='ConfigInUse')].reason"
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
 type LLMInferenceServiceConfig struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec may use Go templates over the service that inherits it.
 	Spec LLMInferenceServiceSpec `json:"spec,omitempty"`
+	// status says which services use the config.
+	Status LLMInferenceServiceConfigStatus `json:"status,omitempty,omitzero"`
 }
 
 // LLMInferenceServiceConfigList is a list of LLMInferenceServiceConfig objects.
@@ -72,6 +78,29 @@ type LLMInferenceServiceSpec struct {
 	Router *RouterSpec `json:"router,omitempty"`
 	// baseRefs name LLMInferenceServiceConfigs to inherit. A later one overrides an earlier one.
 	BaseRefs []corev1.LocalObjectReference `json:"baseRefs,omitempty"`
+	// tracing has the model servers and the scheduler send OpenTelemetry traces. An empty object
+	// takes the preset's values.
+	Tracing *TracingSpec `json:"tracing,omitempty"`
+
+	Zeros serving.Zeros `json:"-"`
+}
+
+// SpecZeros returns the place of the spec's Zeros.
+func (s *LLMInferenceService) SpecZeros() *serving.Zeros { return &s.Spec.Zeros }
+
+// SpecZeros returns the place of the spec's Zeros.
+func (c *LLMInferenceServiceConfig) SpecZeros() *serving.Zeros { return &c.Spec.Zeros }
+
+// TracingSpec says where traces go, and how many.
+type TracingSpec struct {
+	// exporterEndpoint is the collector's URL.
+	ExporterEndpoint *string `json:"exporterEndpoint,omitempty"`
+	// sampler is a value of OTEL_TRACES_SAMPLER, such as parentbased_traceidratio.
+	Sampler *string `json:"sampler,omitempty"`
+	// samplerArg is the sampler's argument, such as "0.05" for one request in twenty.
+	SamplerArg *string `json:"samplerArg,omitempty"`
+	// exporter is a value of OTEL_TRACES_EXPORTER, such as otlp.
+	Exporter *string `json:"exporter,omitempty"`
 }
 
 // LLMModelSpec is a model or an adapter.
@@ -82,6 +111,8 @@ type LLMModelSpec struct {
 	Name *string `json:"name,omitempty"`
 	// lora lists adapters to serve on top of the model.
 	LoRA *LoRASpec `json:"lora,omitempty"`
+	// confidential decrypts the files of the model and of its adapters after their download.
+	Confidential *serving.ConfidentialSpec `json:"confidential,omitempty"`
 }
 
 // LoRASpec lists low-rank adapters.
@@ -90,6 +121,21 @@ type LoRASpec struct {
 	// +kubebuilder:validation:Schemaless
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Adapters []LLMModelSpec `json:"adapters,omitempty"`
+
+	LoRALimits `json:",inline"`
+}
+
+// LoRALimits size the model server's room for adapters. Those that are unset keep the server's defaults.
+type LoRALimits struct {
+	// maxRank is the greatest rank that an adapter may have.
+	// +kubebuilder:validation:Minimum=1
+	MaxRank *int32 `json:"maxRank,omitempty"`
+	// maxAdapters is the number of adapters that one batch may use.
+	// +kubebuilder:validation:Minimum=1
+	MaxAdapters *int32 `json:"maxAdapters,omitempty"`
+	// maxCpuAdapters is the number of adapters that are kept in the pod's memory.
+	// +kubebuilder:validation:Minimum=1
+	MaxCPUAdapters *int32 `json:"maxCpuAdapters,omitempty"`
 }
 
 // StorageInitializerSpec controls the download of the model.
@@ -98,50 +144,13 @@ type StorageInitializerSpec struct {
 	Enabled *bool `json:"enabled,omitempty"`
 }
 
-// LLMInferenceServiceStatus is the observed state of a service.
-type LLMInferenceServiceStatus struct {
-	serving.Status `json:",inline"`
-	// url is the preferred one of addresses.
-	URL string `json:"url,omitempty"`
-	// address is superseded by addresses.
-	Address *serving.Address `json:"address,omitempty"`
-	// addresses are all the places where the service answers.
-	Addresses []serving.Address `json:"addresses,omitempty"`
-	// appliedConfigs are the presets and configs under the spec, in order. A later one overrides an earlier one.
-	AppliedConfigs []AppliedConfig `json:"appliedConfigs,omitempty"`
-}
-
-// AppliedConfig names an LLMInferenceServiceConfig that a service inherits.
-type AppliedConfig struct {
-	// name is the config's name.
-	Name string `json:"name"`
-	// namespace is where it was found: in the service's own, or else in the manager's.
-	Namespace string `json:"namespace"`
-	// source is Preset if the service's shape chose it, and UserRef if baseRefs did.
-	Source string `json:"source"`
-}
-
-// Conditions of an LLMInferenceService. Those for parts that it lacks are absent.
-const (
-	// PresetsCombined is True if the presets and configs exist, and merge into a valid spec.
-	PresetsCombined serving.ConditionType = "PresetsCombined"
-
-	// WorkloadsReady sums up the next four, which are for a Deployment or a group of either role.
-	WorkloadsReady             serving.ConditionType = "WorkloadsReady"
-	MainWorkloadReady          serving.ConditionType = "MainWorkloadReady"
-	WorkerWorkloadReady        serving.ConditionType = "WorkerWorkloadReady"
-	PrefillWorkloadReady       serving.ConditionType = "PrefillWorkloadReady"
-	PrefillWorkerWorkloadReady serving.ConditionType = "PrefillWorkerWorkloadReady"
-
-	// RouterReady sums up the next five.
-	RouterReady            serving.ConditionType = "RouterReady"
-	GatewaysReady          serving.ConditionType = "GatewaysReady"
-	HTTPRoutesReady        serving.ConditionType = "HTTPRoutesReady"
-	InferencePoolReady     serving.ConditionType = "InferencePoolReady"
-	SchedulerWorkloadReady serving.ConditionType = "SchedulerWorkloadReady"
-	IngressReady           serving.ConditionType = "IngressReady"
-)
-
 // WithoutContainersAnnotation lists the containers that a service or a config leaves out of what it
 // inherits. Names are separated by commas.
 const WithoutContainersAnnotation = "berth.serving.kserve.io/without-containers"
+
+// RoutingGroupLabel has router.route.group, on a service and on its routes.
+const RoutingGroupLabel = "serving.kserve.io/routing-group"
+
+// ModelRoutingAnnotation, when "true" in spec.annotations, lets callers choose the service by a
+// header with its model's name. When "false" on a Gateway, it turns that off there.
+const ModelRoutingAnnotation = "serving.kserve.io/model-based-routing-enabled"

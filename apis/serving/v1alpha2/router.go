@@ -46,6 +46,16 @@ type InferencePoolSpec struct {
 type GatewayRoutesSpec struct {
 	// http is the HTTPRoute.
 	HTTP *HTTPRouteSpec `json:"http,omitempty"`
+	// group joins the services of this namespace that have the same one. They share the requests
+	// that ask for their model by name. It needs weight.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`
+	Group *string `json:"group,omitempty"`
+	// weight is this service's share of those requests, relative to the other members' weights.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	Weight *int32 `json:"weight,omitempty"`
 }
 
 // HTTPRouteSpec gives a route in full, or refers to routes. Set at most one field.
@@ -95,6 +105,18 @@ type EndpointPickerSpec struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 	// config is the picker's EndpointPickerConfig.
 	Config *SchedulerConfigSpec `json:"config,omitempty"`
+	// tokenizer runs a Deployment that turns prompts into tokens for the picker. An empty object
+	// takes the preset's.
+	Tokenizer *TokenizerSpec `json:"tokenizer,omitempty"`
+}
+
+// TokenizerSpec describes the tokenizer's Deployment.
+type TokenizerSpec struct {
+	// template is merged over the preset's pod, and has the fields of any pod.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Template *corev1.PodSpec `json:"template,omitempty"`
 }
 
 // SchedulerConfigSpec holds an EndpointPickerConfig. Set exactly one field.
@@ -114,8 +136,13 @@ type InferencePool struct {
 	// +kubebuilder:validation:MaxItems=8
 	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.number == b.number))",message="each port may be listed once"
 	TargetPorts []Port `json:"targetPorts"`
-	// endpointPickerRef is the picker that the Gateway consults.
-	EndpointPickerRef EndpointPickerRef `json:"endpointPickerRef"`
+	// appProtocol is what the pods speak: http, or kubernetes.io/h2c for HTTP/2 without TLS.
+	// +kubebuilder:validation:Enum=http;"kubernetes.io/h2c"
+	// +kubebuilder:default=http
+	AppProtocol string `json:"appProtocol,omitempty"`
+	// endpointPickerRef is the picker that the Gateway consults. The default is the service's own.
+	// +optional
+	EndpointPickerRef EndpointPickerRef `json:"endpointPickerRef,omitzero"`
 }
 
 // PoolSelector chooses pods by label.
@@ -133,10 +160,9 @@ type Port struct {
 }
 
 // EndpointPickerRef locates an endpoint picker.
-// +kubebuilder:validation:XValidation:rule="self.kind != 'Service' || has(self.port)",message="a picker that is a Service needs a port"
 type EndpointPickerRef struct {
 	PickerReference `json:",inline"`
-	// port is the picker's port.
+	// port is the picker's port. The default for a Service is 9002.
 	Port *Port `json:"port,omitempty"`
 }
 

@@ -1,10 +1,9 @@
 package v1alpha2
 
 import (
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/berth-serving/berth/apis/serving"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // WorkloadSpec describes the pods of the main or the prefill workload.
@@ -26,6 +25,70 @@ type WorkloadSpec struct {
 	// worker makes each copy a group of pods, and describes all but the leader. It needs data or
 	// pipeline parallelism.
 	Worker *corev1.PodSpec `json:"worker,omitempty"`
+	// rolloutStrategy says how many copies an update may add, and take away.
+	RolloutStrategy *RolloutStrategy `json:"rolloutStrategy,omitempty"`
+	// kvCacheOffloading lets the model server keep blocks of its KV cache outside the GPU.
+	KVCacheOffloading *KVCacheOffloadingSpec `json:"kvCacheOffloading,omitempty"`
+}
+
+// RolloutStrategy bounds a rolling update. With no GPU to spare, set maxSurge to 0 and maxUnavailable to 1.
+type RolloutStrategy struct {
+	// maxUnavailable is how many copies may be missing, as a count or a percentage.
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+	// maxSurge is how many copies may be added, as a count or a percentage.
+	MaxSurge *intstr.IntOrString `json:"maxSurge,omitempty"`
+}
+
+// KVCacheOffloadingSpec lists the places for blocks of the KV cache, fastest first.
+type KVCacheOffloadingSpec struct {
+	// cpu is the room in the pod's memory, such as 8Gi.
+	CPU resource.Quantity `json:"cpu"`
+	// evictionPolicy chooses the blocks that leave it: lru or arc.
+	// +kubebuilder:validation:Enum=lru;arc
+	// +kubebuilder:default=lru
+	EvictionPolicy string `json:"evictionPolicy,omitempty"`
+	// secondary are the tiers behind it.
+	// +listType=atomic
+	Secondary []SecondaryTier `json:"secondary,omitempty"`
+}
+
+// SecondaryTier is one place for blocks behind the pod's memory.
+type SecondaryTier struct {
+	// fileSystem keeps them on a volume.
+	FileSystem *FileSystemTier `json:"fileSystem,omitempty"`
+}
+
+// FileSystemTier is a volume. Set exactly one field.
+type FileSystemTier struct {
+	// emptyDir is on the node's disk.
+	EmptyDir *EmptyDirTier `json:"emptyDir,omitempty"`
+	// pvc is a claim.
+	PVC *ClaimTier `json:"pvc,omitempty"`
+}
+
+// EmptyDirTier is room on the node's disk.
+type EmptyDirTier struct {
+	// size limits it, and is added to the server's request of ephemeral-storage.
+	Size resource.Quantity `json:"size"`
+}
+
+// ClaimTier is a PersistentVolumeClaim. Set exactly one field.
+type ClaimTier struct {
+	// spec is that of a claim which each pod gets for as long as it lives.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Spec *corev1.PersistentVolumeClaimSpec `json:"spec,omitempty"`
+	// ref is an existing claim, which all pods share.
+	Ref *ClaimReference `json:"ref,omitempty"`
+}
+
+// ClaimReference names a folder on a claim.
+type ClaimReference struct {
+	// name is the claim's name.
+	Name string `json:"name"`
+	// path is the folder. The default is the claim's root.
+	Path string `json:"path,omitempty"`
 }
 
 // ParallelismSpec says how one copy of the model is split.
@@ -48,110 +111,4 @@ type ParallelismSpec struct {
 	DataRPCPort *int32 `json:"dataRPCPort,omitempty"`
 	// expert spreads the experts of a mixture-of-experts model over the ranks.
 	Expert bool `json:"expert,omitempty"`
-}
-
-// ScalingSpec configures autoscaling.
-// +kubebuilder:validation:XValidation:rule="has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1) == 0",message="wva is required; give it hpa or keda"
-// +kubebuilder:validation:XValidation:rule="!has(self.minReplicas) || self.minReplicas <= self.maxReplicas",message="minReplicas must not exceed maxReplicas"
-// +kubebuilder:validation:XValidation:rule="!self.?wva.?keda.?idleReplicaCount.hasValue() || (has(self.minReplicas) && self.wva.keda.idleReplicaCount < self.minReplicas)",message="wva.keda.idleReplicaCount must be below minReplicas"
-type ScalingSpec struct {
-	// minReplicas is the least number of copies. With 0, the activator takes an idle model to zero,
-	// and wakes it on a request.
-	// +kubebuilder:default=1
-	// +kubebuilder:validation:Minimum=0
-	MinReplicas *int32 `json:"minReplicas,omitempty"`
-	// maxReplicas is the greatest number of copies.
-	// +kubebuilder:validation:Minimum=1
-	MaxReplicas int32 `json:"maxReplicas"`
-	// wva configures the Workload Variant Autoscaler, which works out the number of copies.
-	WVA *WVASpec `json:"wva,omitempty"`
-	// scaleMetric has the activator work it out instead, from concurrency or rps. With minReplicas 0
-	// and no wva, the default is concurrency.
-	ScaleMetric *serving.RequestMetric `json:"scaleMetric,omitempty"`
-	// scaleTarget is the value of scaleMetric for one copy: 100 for concurrency and 200 for rps by default.
-	// +kubebuilder:validation:Minimum=1
-	ScaleTarget *int32 `json:"scaleTarget,omitempty"`
-}
-
-// WVASpec configures the Workload Variant Autoscaler. Set exactly one of hpa and keda.
-// +kubebuilder:validation:XValidation:rule="has(self.hpa) != has(self.keda)",message="set exactly one of hpa and keda"
-type WVASpec struct {
-	// variantCost is the cost of one copy, relative to other variants of the same model.
-	// +kubebuilder:default="10.0"
-	// +kubebuilder:validation:Pattern=`^\d+(\.\d+)?$`
-	VariantCost string `json:"variantCost,omitempty"`
-	// hpa applies the result through a HorizontalPodAutoscaler.
-	HPA *HPAScalingSpec `json:"hpa,omitempty"`
-	// keda applies the result through a KEDA ScaledObject.
-	KEDA *KEDAScalingSpec `json:"keda,omitempty"`
-}
-
-// HPAScalingSpec configures a HorizontalPodAutoscaler.
-type HPAScalingSpec struct {
-	// behavior limits how fast the number of copies rises and falls.
-	Behavior *autoscalingv2.HorizontalPodAutoscalerBehavior `json:"behavior,omitempty"`
-}
-
-// KEDAScalingSpec configures a ScaledObject.
-type KEDAScalingSpec struct {
-	// pollingInterval is the number of seconds between looks at the metric.
-	// +kubebuilder:validation:Minimum=1
-	PollingInterval *int32 `json:"pollingInterval,omitempty"`
-	// cooldownPeriod is the number of idle seconds before going to idleReplicaCount.
-	// +kubebuilder:validation:Minimum=0
-	CooldownPeriod *int32 `json:"cooldownPeriod,omitempty"`
-	// initialCooldownPeriod delays the first cooldown by this many seconds after creation.
-	// +kubebuilder:validation:Minimum=0
-	InitialCooldownPeriod *int32 `json:"initialCooldownPeriod,omitempty"`
-	// idleReplicaCount is the number of copies while idle. It must be below minReplicas.
-	// +kubebuilder:validation:Minimum=1
-	IdleReplicaCount *int32 `json:"idleReplicaCount,omitempty"`
-	// fallback sets the number of copies while the metric cannot be read.
-	Fallback *KEDAFallback `json:"fallback,omitempty"`
-	// advanced is copied to the ScaledObject.
-	Advanced *KEDAAdvanced `json:"advanced,omitempty"`
-}
-
-// KEDAFallback is a ScaledObject's fallback.
-type KEDAFallback struct {
-	// failureThreshold is the number of failed reads in a row that starts the fallback.
-	FailureThreshold int32 `json:"failureThreshold"`
-	// replicas is the number of copies to fall back to.
-	Replicas int32 `json:"replicas"`
-	// behavior says how replicas is weighed against the present number.
-	// +kubebuilder:default=static
-	// +kubebuilder:validation:Enum=static;currentReplicas;currentReplicasIfHigher;currentReplicasIfLower
-	Behavior string `json:"behavior,omitempty"`
-}
-
-// KEDAAdvanced is a ScaledObject's advanced section.
-type KEDAAdvanced struct {
-	// horizontalPodAutoscalerConfig configures the HPA that KEDA creates.
-	HorizontalPodAutoscalerConfig *KEDAHPAConfig `json:"horizontalPodAutoscalerConfig,omitempty"`
-	// restoreToOriginalReplicaCount undoes KEDA's scaling when the ScaledObject is deleted.
-	RestoreToOriginalReplicaCount bool `json:"restoreToOriginalReplicaCount,omitempty"`
-	// scalingModifiers must stay empty, since the variant autoscaler owns the formula.
-	ScalingModifiers KEDAScalingModifiers `json:"scalingModifiers,omitempty,omitzero"`
-}
-
-// KEDAHPAConfig configures the HPA that KEDA creates.
-// +kubebuilder:validation:XValidation:rule="!has(self.name) || size(self.name) == 0",message="name is chosen by the controller; remove it"
-type KEDAHPAConfig struct {
-	HPAScalingSpec `json:",inline"`
-	// name must stay empty, since the controller names the HPA.
-	Name string `json:"name,omitempty"`
-}
-
-// KEDAScalingModifiers combine several metrics into one.
-// +kubebuilder:validation:XValidation:rule="[self.?formula, self.?target, self.?activationTarget, self.?metricType].all(v, !v.hasValue() || size(v.value()) == 0)",message="the variant autoscaler owns the formula; remove scalingModifiers"
-type KEDAScalingModifiers struct {
-	// formula computes the combined metric.
-	Formula string `json:"formula,omitempty"`
-	// target is its value to aim for.
-	Target string `json:"target,omitempty"`
-	// activationTarget is its value that ends idling.
-	ActivationTarget string `json:"activationTarget,omitempty"`
-	// metricType says how target is read.
-	// +kubebuilder:validation:Enum=AverageValue;Value
-	MetricType string `json:"metricType,omitempty"`
 }

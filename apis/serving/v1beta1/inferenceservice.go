@@ -1,6 +1,10 @@
 package v1beta1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-serving/berth/apis/serving"
+)
 
 // InferenceService serves one model: a predictor, with an optional transformer
 // in front of it and an optional explainer beside it.
@@ -36,6 +40,29 @@ type InferenceServiceSpec struct {
 	Transformer *TransformerSpec `json:"transformer,omitempty"`
 	// explainer answers :explain requests by querying the predictor.
 	Explainer *ExplainerSpec `json:"explainer,omitempty"`
+	// canary lists further predictors, each of which gets a share of the requests while it is
+	// ready. It needs Standard mode.
+	// +listType=atomic
+	Canary []CanarySpec `json:"canary,omitempty"`
+
+	Zeros serving.Zeros `json:"-"`
+}
+
+// SpecZeros returns the place of the spec's Zeros.
+func (s *InferenceService) SpecZeros() *serving.Zeros { return &s.Spec.Zeros }
+
+// CanarySpec is a predictor that runs beside spec.predictor.
+type CanarySpec struct {
+	// predictor is laid over spec.predictor, and has the same fields. It needs a name, and a model
+	// or containers. To promote it, move those to spec.predictor and remove this entry.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Predictor PredictorSpec `json:"predictor"`
+	// trafficPercent is its share of the requests. All shares may add up to 100 at most.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100
+	TrafficPercent int32 `json:"trafficPercent"`
 }
 
 // InferenceServiceList is a list of InferenceService objects.

@@ -1,10 +1,21 @@
 package v1beta1
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-serving/berth/apis/serving"
+)
 
 // PredictorSpec is either a model for a runtime to serve, or a server of your own given in
 // containers. Pod fields override the runtime's.
 type PredictorSpec struct {
+	// name makes the predictor's children <service>-<name>-predictor. After a change of name,
+	// requests go to the old pods until the new ones are ready.
+	Name string `json:"name,omitempty"`
+	// storageContainerName names the ClusterStorageContainer that downloads the model. Unset, one
+	// is chosen by the source's URI.
+	StorageContainerName *string `json:"storageContainerName,omitempty"`
+
 	// model names a format and a source; a ServingRuntime supplies the server. Container
 	// fields given here override the runtime's, and args are added after the runtime's.
 	Model *ModelSpec `json:"model,omitempty"`
@@ -64,6 +75,8 @@ type PredictorExtensionSpec struct {
 	StorageURI *string `json:"storageUri,omitempty"`
 	// storage names the source through an entry of the namespace's storage Secret.
 	Storage *ModelStorageSpec `json:"storage,omitempty"`
+	// confidential decrypts the model's files after their download.
+	Confidential *serving.ConfidentialSpec `json:"confidential,omitempty"`
 	// runtimeVersion replaces the tag of the runtime's image.
 	RuntimeVersion *string `json:"runtimeVersion,omitempty"`
 	// protocolVersion is v1, v2, grpc-v1 or grpc-v2. A runtime is chosen for v1 if it is unset.

@@ -28,6 +28,8 @@ const (
 	NeedsManager serving.ConditionType = "NeedsManager"
 	// CanaryReady is present while a component in Standard mode keeps an older revision than its spec.
 	CanaryReady serving.ConditionType = "CanaryReady"
+	// CanaryPredictorReady is present while spec.canary has entries, and True if all of them are ready.
+	CanaryPredictorReady serving.ConditionType = "CanaryPredictorReady"
 	// RoutesReady sums up the components' Knative routes.
 	RoutesReady serving.ConditionType = "RoutesReady"
 	// LatestDeploymentReady sums up the components' newest Knative revisions.
@@ -55,12 +57,27 @@ type InferenceServiceStatus struct {
 	Components map[ComponentType]ComponentStatus `json:"components,omitempty"`
 	// modelStatus follows the model in the newest predictor pod.
 	ModelStatus ModelStatus `json:"modelStatus,omitempty"`
+	// canaryStatuses has an entry for each of spec.canary.
+	// +listType=atomic
+	CanaryStatuses []CanaryStatus `json:"canaryStatuses,omitempty"`
 	// deploymentMode is the mode that the service was created in. It never changes.
 	DeploymentMode DeploymentMode `json:"deploymentMode,omitempty"`
 	// servingRuntimeName is the ServingRuntime in use, if the runtime is namespaced.
 	ServingRuntimeName string `json:"servingRuntimeName,omitempty"`
 	// clusterServingRuntimeName is the ClusterServingRuntime in use, if the runtime is cluster-wide.
 	ClusterServingRuntimeName string `json:"clusterServingRuntimeName,omitempty"`
+}
+
+// CanaryStatus is the observed state of one entry of spec.canary.
+type CanaryStatus struct {
+	// name is the name of its predictor.
+	Name string `json:"name"`
+	// ready is true while one of its pods serves.
+	Ready bool `json:"ready"`
+	// trafficPercent is the share of the requests that it really gets.
+	TrafficPercent int32 `json:"trafficPercent"`
+	// modelStatus follows the model in its newest pod.
+	ModelStatus ModelStatus `json:"modelStatus,omitzero,omitempty"`
 }
 
 // ComponentStatus is the observed state of one component.

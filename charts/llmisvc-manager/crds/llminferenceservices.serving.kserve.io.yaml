@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "3"
+    berth.serving.kserve.io/schema-revision: "4"
   name: llminferenceservices.serving.kserve.io
 spec:
   conversion:
@@ -98,6 +98,24 @@ spec:
                         description: adapters each have a uri and a name, as the model
                           has.
                         x-kubernetes-preserve-unknown-fields: true
+                      maxAdapters:
+                        description: maxAdapters is the number of adapters that one
+                          batch may use.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      maxCpuAdapters:
+                        description: maxCpuAdapters is the number of adapters that
+                          are kept in the pod's memory.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      maxRank:
+                        description: maxRank is the greatest rank that an adapter
+                          may have.
+                        format: int32
+                        minimum: 1
+                        type: integer
                     type: object
                   name:
                     description: name is what clients send in a request's model field.
@@ -205,9 +223,251 @@ spec:
                     format: int32
                     minimum: 0
                     type: integer
+                  rolloutStrategy:
+                    description: rolloutStrategy says how many copies an update may
+                      add, and take away.
+                    properties:
+                      maxSurge:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: maxSurge is how many copies may be added, as
+                          a count or a percentage.
+                        x-kubernetes-int-or-string: true
+                      maxUnavailable:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: maxUnavailable is how many copies may be missing,
+                          as a count or a percentage.
+                        x-kubernetes-int-or-string: true
+                    type: object
                   scaling:
                     description: scaling lets an autoscaler set the number of copies.
                     properties:
+                      keda:
+                        description: keda has KEDA work it out instead, from triggers
+                          of your own.
+                        properties:
+                          advanced:
+                            description: advanced is copied to the ScaledObject.
+                            properties:
+                              horizontalPodAutoscalerConfig:
+                                description: horizontalPodAutoscalerConfig configures
+                                  the HPA that KEDA creates.
+                                properties:
+                                  behavior:
+                                    description: behavior limits how fast the number
+                                      of copies rises and falls.
+                                    properties:
+                                      scaleDown:
+                                        description: scaleDown is scaling policy for
+                                          scaling Down.
+                                        properties:
+                                          policies:
+                                            items:
+                                              properties:
+                                                periodSeconds:
+                                                  format: int32
+                                                  type: integer
+                                                type:
+                                                  type: string
+                                                value:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - periodSeconds
+                                              - type
+                                              - value
+                                              type: object
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          selectPolicy:
+                                            type: string
+                                          stabilizationWindowSeconds:
+                                            format: int32
+                                            type: integer
+                                          tolerance:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            x-kubernetes-int-or-string: true
+                                        type: object
+                                      scaleUp:
+                                        description: scaleUp is scaling policy for
+                                          scaling Up.
+                                        properties:
+                                          policies:
+                                            items:
+                                              properties:
+                                                periodSeconds:
+                                                  format: int32
+                                                  type: integer
+                                                type:
+                                                  type: string
+                                                value:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - periodSeconds
+                                              - type
+                                              - value
+                                              type: object
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          selectPolicy:
+                                            type: string
+                                          stabilizationWindowSeconds:
+                                            format: int32
+                                            type: integer
+                                          tolerance:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            x-kubernetes-int-or-string: true
+                                        type: object
+                                    type: object
+                                  name:
+                                    description: name must stay empty, since the controller
+                                      names the HPA.
+                                    type: string
+                                type: object
+                                x-kubernetes-validations:
+                                - message: name is chosen by the controller; remove
+                                    it
+                                  rule: '!has(self.name) || size(self.name) == 0'
+                              restoreToOriginalReplicaCount:
+                                description: restoreToOriginalReplicaCount undoes
+                                  KEDA's scaling when the ScaledObject is deleted.
+                                type: boolean
+                              scalingModifiers:
+                                description: scalingModifiers combine the triggers.
+                                  Under wva they must stay empty.
+                                properties:
+                                  activationTarget:
+                                    description: activationTarget is its value that
+                                      ends idling.
+                                    type: string
+                                  formula:
+                                    description: formula computes the combined metric.
+                                    type: string
+                                  metricType:
+                                    description: metricType says how target is read.
+                                    enum:
+                                    - AverageValue
+                                    - Value
+                                    type: string
+                                  target:
+                                    description: target is its value to aim for.
+                                    type: string
+                                type: object
+                            type: object
+                          cooldownPeriod:
+                            description: cooldownPeriod is the number of idle seconds
+                              before going to idleReplicaCount.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          fallback:
+                            description: fallback sets the number of copies while
+                              the metric cannot be read.
+                            properties:
+                              behavior:
+                                default: static
+                                description: behavior says how replicas is weighed
+                                  against the present number.
+                                enum:
+                                - static
+                                - currentReplicas
+                                - currentReplicasIfHigher
+                                - currentReplicasIfLower
+                                type: string
+                              failureThreshold:
+                                description: failureThreshold is the number of failed
+                                  reads in a row that starts the fallback.
+                                format: int32
+                                type: integer
+                              replicas:
+                                description: replicas is the number of copies to fall
+                                  back to.
+                                format: int32
+                                type: integer
+                            required:
+                            - failureThreshold
+                            - replicas
+                            type: object
+                          idleReplicaCount:
+                            description: idleReplicaCount is the number of copies
+                              while idle. It must be below minReplicas.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          initialCooldownPeriod:
+                            description: initialCooldownPeriod delays the first cooldown
+                              by this many seconds after creation.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          pollingInterval:
+                            description: pollingInterval is the number of seconds
+                              between looks at the metric.
+                            format: int32
+                            minimum: 1
+                            type: integer
+                          triggers:
+                            description: triggers each propose a number of copies,
+                              and the greatest wins.
+                            items:
+                              description: KEDATrigger is one of a ScaledObject's
+                                triggers.
+                              properties:
+                                authenticationRef:
+                                  description: authenticationRef names the scaler's
+                                    credentials.
+                                  properties:
+                                    kind:
+                                      description: kind is TriggerAuthentication,
+                                        the default, or ClusterTriggerAuthentication.
+                                      type: string
+                                    name:
+                                      description: name is the object's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                metadata:
+                                  additionalProperties:
+                                    type: string
+                                  description: metadata are the scaler's settings.
+                                  type: object
+                                metricType:
+                                  description: metricType is AverageValue, Value or
+                                    Utilization.
+                                  type: string
+                                name:
+                                  description: name is how a formula refers to the
+                                    trigger.
+                                  type: string
+                                type:
+                                  description: type is the scaler, such as prometheus
+                                    or cpu.
+                                  type: string
+                                useCachedMetrics:
+                                  description: useCachedMetrics reads the metric once
+                                    in each pollingInterval.
+                                  type: boolean
+                              required:
+                              - metadata
+                              - type
+                              type: object
+                            minItems: 1
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        required:
+                        - triggers
+                        type: object
                       maxReplicas:
                         description: maxReplicas is the greatest number of copies.
                         format: int32
@@ -223,8 +483,8 @@ spec:
                         type: integer
                       scaleMetric:
                         description: scaleMetric has the activator work it out instead,
-                          from concurrency or rps. With minReplicas 0 and no wva,
-                          the default is concurrency.
+                          from concurrency or rps. With minReplicas 0 and neither
+                          wva nor keda, the default is concurrency.
                         enum:
                         - concurrency
                         - rps
@@ -414,8 +674,8 @@ spec:
                                       KEDA's scaling when the ScaledObject is deleted.
                                     type: boolean
                                   scalingModifiers:
-                                    description: scalingModifiers must stay empty,
-                                      since the variant autoscaler owns the formula.
+                                    description: scalingModifiers combine the triggers.
+                                      Under wva they must stay empty.
                                     properties:
                                       activationTarget:
                                         description: activationTarget is its value
@@ -436,12 +696,6 @@ spec:
                                         description: target is its value to aim for.
                                         type: string
                                     type: object
-                                    x-kubernetes-validations:
-                                    - message: the variant autoscaler owns the formula;
-                                        remove scalingModifiers
-                                      rule: '[self.?formula, self.?target, self.?activationTarget,
-                                        self.?metricType].all(v, !v.hasValue() ||
-                                        size(v.value()) == 0)'
                                 type: object
                               cooldownPeriod:
                                 description: cooldownPeriod is the number of idle
@@ -481,7 +735,7 @@ spec:
                                 description: idleReplicaCount is the number of copies
                                   while idle. It must be below minReplicas.
                                 format: int32
-                                minimum: 1
+                                minimum: 0
                                 type: integer
                               initialCooldownPeriod:
                                 description: initialCooldownPeriod delays the first
@@ -510,9 +764,9 @@ spec:
                     - maxReplicas
                     type: object
                     x-kubernetes-validations:
-                    - message: wva is required; give it hpa or keda
-                      rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
-                        == 0
+                    - message: set wva, keda or scaleMetric
+                      rule: has(self.wva) || has(self.keda) || has(self.scaleMetric)
+                        || self.?minReplicas.orValue(1) == 0
                     - message: minReplicas must not exceed maxReplicas
                       rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                     - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -523,38 +777,27 @@ spec:
                       it is the leader of each group.
                     properties:
                       activeDeadlineSeconds:
-                        description: Optional duration in seconds the pod may be active
-                          on the node relative to StartTime before the system will
-                          actively try to mark it failed and kill associated containers.
                         format: int64
                         type: integer
                       affinity:
-                        description: If specified, the pod's scheduling constraints
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       automountServiceAccountToken:
-                        description: AutomountServiceAccountToken indicates whether
-                          a service account token should be automatically mounted.
                         type: boolean
                       containers:
-                        description: List of containers belonging to the pod.
                         items:
                           properties:
                             args:
-                              description: Arguments to the entrypoint.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             command:
-                              description: Entrypoint array.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             env:
-                              description: List of environment variables to set in
-                                the container.
                               items:
                                 properties:
                                   name:
@@ -572,33 +815,24 @@ spec:
                               - name
                               x-kubernetes-list-type: map
                             envFrom:
-                              description: List of sources to populate environment
-                                variables in the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             image:
-                              description: Container image name.
                               type: string
                             imagePullPolicy:
-                              description: Image pull policy.
                               type: string
                             lifecycle:
-                              description: Actions that the management system should
-                                take in response to container lifecycle events.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
-                              description: Periodic probe of container liveness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
-                              description: Name of the container specified as a DNS_LABEL.
                               type: string
                             ports:
-                              description: List of ports to expose from the container.
                               items:
                                 properties:
                                   containerPort:
@@ -623,68 +857,42 @@ spec:
                               - protocol
                               x-kubernetes-list-type: map
                             readinessProbe:
-                              description: Periodic probe of container service readiness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
-                              description: Resources resize policy for the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             resources:
-                              description: Compute Resources required by this container.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
-                              description: RestartPolicy defines the restart behavior
-                                of individual containers in a pod.
                               type: string
                             restartPolicyRules:
-                              description: Represents a list of rules to be checked
-                                to determine if the container should be restarted
-                                on exit.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             securityContext:
-                              description: SecurityContext defines the security options
-                                the container should be run with.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
-                              description: StartupProbe indicates that the Pod has
-                                successfully initialized.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             stdin:
-                              description: Whether this container should allocate
-                                a buffer for stdin in the container runtime.
                               type: boolean
                             stdinOnce:
-                              description: Whether the container runtime should close
-                                the stdin channel after it has been opened by a single
-                                attach.
                               type: boolean
                             terminationMessagePath:
-                              description: 'Optional: Path at which the file to which
-                                the container''s termination message will be written
-                                is mounted into the container''s filesystem.'
                               type: string
                             terminationMessagePolicy:
-                              description: Indicate how the termination message should
-                                be populated.
                               type: string
                             tty:
-                              description: Whether this container should allocate
-                                a TTY for itself, also requires 'stdin' to be true.
                               type: boolean
                             volumeDevices:
-                              description: volumeDevices is the list of block devices
-                                to be used by the container.
                               items:
                                 properties:
                                   devicePath:
@@ -700,8 +908,6 @@ spec:
                               - devicePath
                               x-kubernetes-list-type: map
                             volumeMounts:
-                              description: Pod volumes to mount into the container's
-                                filesystem.
                               items:
                                 properties:
                                   bindMountOptions:
@@ -732,7 +938,6 @@ spec:
                               - mountPath
                               x-kubernetes-list-type: map
                             workingDir:
-                              description: Container's working directory.
                               type: string
                           required:
                           - name
@@ -742,19 +947,13 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       dnsConfig:
-                        description: Specifies the DNS parameters of a pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       dnsPolicy:
-                        description: Set DNS policy for the pod.
                         type: string
                       enableServiceLinks:
-                        description: EnableServiceLinks indicates whether information
-                          about services should be injected into pod's environment
-                          variables, matching the syntax of Docker links.
                         type: boolean
                       ephemeralContainers:
-                        description: List of ephemeral containers run in this pod.
                         items:
                           properties:
                             name:
@@ -768,8 +967,6 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       evictionResponders:
-                        description: evictionResponders reference responders that
-                          react to Evictions based on EvictionRequests.
                         items:
                           properties:
                             name:
@@ -791,8 +988,6 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       hostAliases:
-                        description: HostAliases is an optional list of hosts and
-                          IPs that will be injected into the pod's hosts file if specified.
                         items:
                           properties:
                             hostnames:
@@ -810,29 +1005,18 @@ spec:
                         - ip
                         x-kubernetes-list-type: map
                       hostIPC:
-                        description: Use the host's ipc namespace.
                         type: boolean
                       hostNetwork:
-                        description: Host networking requested for this pod.
                         type: boolean
                       hostPID:
-                        description: Use the host's pid namespace.
                         type: boolean
                       hostUsers:
-                        description: Use the host's user namespace.
                         type: boolean
                       hostname:
-                        description: Specifies the hostname of the Pod If not specified,
-                          the pod's hostname will be set to a system-defined value.
                         type: string
                       hostnameOverride:
-                        description: HostnameOverride specifies an explicit override
-                          for the pod's hostname as perceived by the pod.
                         type: string
                       imagePullSecrets:
-                        description: ImagePullSecrets is an optional list of references
-                          to secrets in the same namespace to use for pulling any
-                          of the images used by this PodSpec.
                         items:
                           properties:
                             name:
@@ -845,25 +1029,19 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       initContainers:
-                        description: List of initialization containers belonging to
-                          the pod.
                         items:
                           properties:
                             args:
-                              description: Arguments to the entrypoint.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             command:
-                              description: Entrypoint array.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             env:
-                              description: List of environment variables to set in
-                                the container.
                               items:
                                 properties:
                                   name:
@@ -881,33 +1059,24 @@ spec:
                               - name
                               x-kubernetes-list-type: map
                             envFrom:
-                              description: List of sources to populate environment
-                                variables in the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             image:
-                              description: Container image name.
                               type: string
                             imagePullPolicy:
-                              description: Image pull policy.
                               type: string
                             lifecycle:
-                              description: Actions that the management system should
-                                take in response to container lifecycle events.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
-                              description: Periodic probe of container liveness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
-                              description: Name of the container specified as a DNS_LABEL.
                               type: string
                             ports:
-                              description: List of ports to expose from the container.
                               items:
                                 properties:
                                   containerPort:
@@ -932,68 +1101,42 @@ spec:
                               - protocol
                               x-kubernetes-list-type: map
                             readinessProbe:
-                              description: Periodic probe of container service readiness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
-                              description: Resources resize policy for the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             resources:
-                              description: Compute Resources required by this container.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
-                              description: RestartPolicy defines the restart behavior
-                                of individual containers in a pod.
                               type: string
                             restartPolicyRules:
-                              description: Represents a list of rules to be checked
-                                to determine if the container should be restarted
-                                on exit.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             securityContext:
-                              description: SecurityContext defines the security options
-                                the container should be run with.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
-                              description: StartupProbe indicates that the Pod has
-                                successfully initialized.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             stdin:
-                              description: Whether this container should allocate
-                                a buffer for stdin in the container runtime.
                               type: boolean
                             stdinOnce:
-                              description: Whether the container runtime should close
-                                the stdin channel after it has been opened by a single
-                                attach.
                               type: boolean
                             terminationMessagePath:
-                              description: 'Optional: Path at which the file to which
-                                the container''s termination message will be written
-                                is mounted into the container''s filesystem.'
                               type: string
                             terminationMessagePolicy:
-                              description: Indicate how the termination message should
-                                be populated.
                               type: string
                             tty:
-                              description: Whether this container should allocate
-                                a TTY for itself, also requires 'stdin' to be true.
                               type: boolean
                             volumeDevices:
-                              description: volumeDevices is the list of block devices
-                                to be used by the container.
                               items:
                                 properties:
                                   devicePath:
@@ -1009,8 +1152,6 @@ spec:
                               - devicePath
                               x-kubernetes-list-type: map
                             volumeMounts:
-                              description: Pod volumes to mount into the container's
-                                filesystem.
                               items:
                                 properties:
                                   bindMountOptions:
@@ -1041,7 +1182,6 @@ spec:
                               - mountPath
                               x-kubernetes-list-type: map
                             workingDir:
-                              description: Container's working directory.
                               type: string
                           required:
                           - name
@@ -1051,18 +1191,13 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       nodeName:
-                        description: NodeName indicates in which node this pod is
-                          scheduled.
                         type: string
                       nodeSelector:
                         additionalProperties:
                           type: string
-                        description: NodeSelector is a selector which must be true
-                          for the pod to fit on a node.
                         type: object
                         x-kubernetes-map-type: atomic
                       os:
-                        description: Specifies the OS of the containers in the pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       overhead:
@@ -1072,26 +1207,15 @@ spec:
                           - type: string
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
-                        description: Overhead represents the resource overhead associated
-                          with running a pod for a given RuntimeClass.
                         type: object
                       preemptionPolicy:
-                        description: PreemptionPolicy is the Policy for preempting
-                          pods with lower priority.
                         type: string
                       priority:
-                        description: The priority value.
                         format: int32
                         type: integer
                       priorityClassName:
-                        description: If specified, indicates the pod's priority. "system-node-critical"
-                          and "system-cluster-critical" are two special keywords which
-                          indicate the highest priorities with the former being the
-                          highest priority.
                         type: string
                       readinessGates:
-                        description: If specified, all readiness gates will be evaluated
-                          for pod readiness.
                         items:
                           properties:
                             conditionType:
@@ -1102,8 +1226,6 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       resourceClaims:
-                        description: ResourceClaims defines which ResourceClaims must
-                          be allocated and reserved before the Pod is allowed to start.
                         items:
                           properties:
                             name:
@@ -1120,26 +1242,15 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       resources:
-                        description: Resources is the total amount of CPU and Memory
-                          resources required by all containers in the pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       restartPolicy:
-                        description: Restart policy for all containers within the
-                          pod.
                         type: string
                       runtimeClassName:
-                        description: RuntimeClassName refers to a RuntimeClass object
-                          in the node.k8s.io group, which should be used to run this
-                          pod.
                         type: string
                       schedulerName:
-                        description: If specified, the pod will be dispatched by specified
-                          scheduler.
                         type: string
                       schedulingGates:
-                        description: SchedulingGates is an opaque list of values that
-                          if specified will block scheduling the pod.
                         items:
                           properties:
                             name:
@@ -1152,46 +1263,27 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       schedulingGroup:
-                        description: SchedulingGroup provides a reference to the immediate
-                          scheduling runtime grouping object that this Pod belongs
-                          to.
                         properties:
                           podGroupName:
                             type: string
                         type: object
                       securityContext:
-                        description: SecurityContext holds pod-level security attributes
-                          and common container settings.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       serviceAccount:
-                        description: DeprecatedServiceAccount is a deprecated alias
-                          for ServiceAccountName.
                         type: string
                       serviceAccountName:
-                        description: ServiceAccountName is the name of the ServiceAccount
-                          to use to run this pod.
                         type: string
                       setHostnameAsFQDN:
-                        description: If true the pod's hostname will be configured
-                          as the pod's FQDN, rather than the leaf name (the default).
                         type: boolean
                       shareProcessNamespace:
-                        description: Share a single process namespace between all
-                          of the containers in a pod.
                         type: boolean
                       subdomain:
-                        description: If specified, the fully qualified Pod hostname
-                          will be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster
-                          domain>".
                         type: string
                       terminationGracePeriodSeconds:
-                        description: Optional duration in seconds the pod needs to
-                          terminate gracefully.
                         format: int64
                         type: integer
                       tolerations:
-                        description: If specified, the pod's tolerations.
                         items:
                           properties:
                             effect:
@@ -1209,8 +1301,6 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       topologySpreadConstraints:
-                        description: TopologySpreadConstraints describes how a group
-                          of pods ought to spread across topology domains.
                         items:
                           properties:
                             topologyKey:
@@ -1228,8 +1318,6 @@ spec:
                         - whenUnsatisfiable
                         x-kubernetes-list-type: map
                       volumes:
-                        description: List of volumes that can be mounted by containers
-                          belonging to the pod.
                         items:
                           properties:
                             name:
@@ -1245,41 +1333,30 @@ spec:
                     type: object
                   worker:
                     description: worker makes each copy a group of pods, and describes
-                      all but the leader. It needs data or pipeline parallelism.
+                      all but the leader.
                     properties:
                       activeDeadlineSeconds:
-                        description: Optional duration in seconds the pod may be active
-                          on the node relative to StartTime before the system will
-                          actively try to mark it failed and kill associated containers.
                         format: int64
                         type: integer
                       affinity:
-                        description: If specified, the pod's scheduling constraints
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       automountServiceAccountToken:
-                        description: AutomountServiceAccountToken indicates whether
-                          a service account token should be automatically mounted.
                         type: boolean
                       containers:
-                        description: List of containers belonging to the pod.
                         items:
                           properties:
                             args:
-                              description: Arguments to the entrypoint.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             command:
-                              description: Entrypoint array.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             env:
-                              description: List of environment variables to set in
-                                the container.
                               items:
                                 properties:
                                   name:
@@ -1297,33 +1374,24 @@ spec:
                               - name
                               x-kubernetes-list-type: map
                             envFrom:
-                              description: List of sources to populate environment
-                                variables in the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             image:
-                              description: Container image name.
                               type: string
                             imagePullPolicy:
-                              description: Image pull policy.
                               type: string
                             lifecycle:
-                              description: Actions that the management system should
-                                take in response to container lifecycle events.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
-                              description: Periodic probe of container liveness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
-                              description: Name of the container specified as a DNS_LABEL.
                               type: string
                             ports:
-                              description: List of ports to expose from the container.
                               items:
                                 properties:
                                   containerPort:
@@ -1348,68 +1416,42 @@ spec:
                               - protocol
                               x-kubernetes-list-type: map
                             readinessProbe:
-                              description: Periodic probe of container service readiness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
-                              description: Resources resize policy for the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             resources:
-                              description: Compute Resources required by this container.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
-                              description: RestartPolicy defines the restart behavior
-                                of individual containers in a pod.
                               type: string
                             restartPolicyRules:
-                              description: Represents a list of rules to be checked
-                                to determine if the container should be restarted
-                                on exit.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             securityContext:
-                              description: SecurityContext defines the security options
-                                the container should be run with.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
-                              description: StartupProbe indicates that the Pod has
-                                successfully initialized.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             stdin:
-                              description: Whether this container should allocate
-                                a buffer for stdin in the container runtime.
                               type: boolean
                             stdinOnce:
-                              description: Whether the container runtime should close
-                                the stdin channel after it has been opened by a single
-                                attach.
                               type: boolean
                             terminationMessagePath:
-                              description: 'Optional: Path at which the file to which
-                                the container''s termination message will be written
-                                is mounted into the container''s filesystem.'
                               type: string
                             terminationMessagePolicy:
-                              description: Indicate how the termination message should
-                                be populated.
                               type: string
                             tty:
-                              description: Whether this container should allocate
-                                a TTY for itself, also requires 'stdin' to be true.
                               type: boolean
                             volumeDevices:
-                              description: volumeDevices is the list of block devices
-                                to be used by the container.
                               items:
                                 properties:
                                   devicePath:
@@ -1425,8 +1467,6 @@ spec:
                               - devicePath
                               x-kubernetes-list-type: map
                             volumeMounts:
-                              description: Pod volumes to mount into the container's
-                                filesystem.
                               items:
                                 properties:
                                   bindMountOptions:
@@ -1457,7 +1497,6 @@ spec:
                               - mountPath
                               x-kubernetes-list-type: map
                             workingDir:
-                              description: Container's working directory.
                               type: string
                           required:
                           - name
@@ -1467,19 +1506,13 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       dnsConfig:
-                        description: Specifies the DNS parameters of a pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       dnsPolicy:
-                        description: Set DNS policy for the pod.
                         type: string
                       enableServiceLinks:
-                        description: EnableServiceLinks indicates whether information
-                          about services should be injected into pod's environment
-                          variables, matching the syntax of Docker links.
                         type: boolean
                       ephemeralContainers:
-                        description: List of ephemeral containers run in this pod.
                         items:
                           properties:
                             name:
@@ -1493,8 +1526,6 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       evictionResponders:
-                        description: evictionResponders reference responders that
-                          react to Evictions based on EvictionRequests.
                         items:
                           properties:
                             name:
@@ -1516,8 +1547,6 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       hostAliases:
-                        description: HostAliases is an optional list of hosts and
-                          IPs that will be injected into the pod's hosts file if specified.
                         items:
                           properties:
                             hostnames:
@@ -1535,29 +1564,18 @@ spec:
                         - ip
                         x-kubernetes-list-type: map
                       hostIPC:
-                        description: Use the host's ipc namespace.
                         type: boolean
                       hostNetwork:
-                        description: Host networking requested for this pod.
                         type: boolean
                       hostPID:
-                        description: Use the host's pid namespace.
                         type: boolean
                       hostUsers:
-                        description: Use the host's user namespace.
                         type: boolean
                       hostname:
-                        description: Specifies the hostname of the Pod If not specified,
-                          the pod's hostname will be set to a system-defined value.
                         type: string
                       hostnameOverride:
-                        description: HostnameOverride specifies an explicit override
-                          for the pod's hostname as perceived by the pod.
                         type: string
                       imagePullSecrets:
-                        description: ImagePullSecrets is an optional list of references
-                          to secrets in the same namespace to use for pulling any
-                          of the images used by this PodSpec.
                         items:
                           properties:
                             name:
@@ -1570,25 +1588,19 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       initContainers:
-                        description: List of initialization containers belonging to
-                          the pod.
                         items:
                           properties:
                             args:
-                              description: Arguments to the entrypoint.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             command:
-                              description: Entrypoint array.
                               items:
                                 type: string
                               type: array
                               x-kubernetes-list-type: atomic
                             env:
-                              description: List of environment variables to set in
-                                the container.
                               items:
                                 properties:
                                   name:
@@ -1606,33 +1618,24 @@ spec:
                               - name
                               x-kubernetes-list-type: map
                             envFrom:
-                              description: List of sources to populate environment
-                                variables in the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             image:
-                              description: Container image name.
                               type: string
                             imagePullPolicy:
-                              description: Image pull policy.
                               type: string
                             lifecycle:
-                              description: Actions that the management system should
-                                take in response to container lifecycle events.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             livenessProbe:
-                              description: Periodic probe of container liveness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
-                              description: Name of the container specified as a DNS_LABEL.
                               type: string
                             ports:
-                              description: List of ports to expose from the container.
                               items:
                                 properties:
                                   containerPort:
@@ -1657,68 +1660,42 @@ spec:
                               - protocol
                               x-kubernetes-list-type: map
                             readinessProbe:
-                              description: Periodic probe of container service readiness.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             resizePolicy:
-                              description: Resources resize policy for the container.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             resources:
-                              description: Compute Resources required by this container.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             restartPolicy:
-                              description: RestartPolicy defines the restart behavior
-                                of individual containers in a pod.
                               type: string
                             restartPolicyRules:
-                              description: Represents a list of rules to be checked
-                                to determine if the container should be restarted
-                                on exit.
                               items:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               type: array
                               x-kubernetes-list-type: atomic
                             securityContext:
-                              description: SecurityContext defines the security options
-                                the container should be run with.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             startupProbe:
-                              description: StartupProbe indicates that the Pod has
-                                successfully initialized.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             stdin:
-                              description: Whether this container should allocate
-                                a buffer for stdin in the container runtime.
                               type: boolean
                             stdinOnce:
-                              description: Whether the container runtime should close
-                                the stdin channel after it has been opened by a single
-                                attach.
                               type: boolean
                             terminationMessagePath:
-                              description: 'Optional: Path at which the file to which
-                                the container''s termination message will be written
-                                is mounted into the container''s filesystem.'
                               type: string
                             terminationMessagePolicy:
-                              description: Indicate how the termination message should
-                                be populated.
                               type: string
                             tty:
-                              description: Whether this container should allocate
-                                a TTY for itself, also requires 'stdin' to be true.
                               type: boolean
                             volumeDevices:
-                              description: volumeDevices is the list of block devices
-                                to be used by the container.
                               items:
                                 properties:
                                   devicePath:
@@ -1734,8 +1711,6 @@ spec:
                               - devicePath
                               x-kubernetes-list-type: map
                             volumeMounts:
-                              description: Pod volumes to mount into the container's
-                                filesystem.
                               items:
                                 properties:
                                   bindMountOptions:
@@ -1766,7 +1741,6 @@ spec:
                               - mountPath
                               x-kubernetes-list-type: map
                             workingDir:
-                              description: Container's working directory.
                               type: string
                           required:
                           - name
@@ -1776,18 +1750,13 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       nodeName:
-                        description: NodeName indicates in which node this pod is
-                          scheduled.
                         type: string
                       nodeSelector:
                         additionalProperties:
                           type: string
-                        description: NodeSelector is a selector which must be true
-                          for the pod to fit on a node.
                         type: object
                         x-kubernetes-map-type: atomic
                       os:
-                        description: Specifies the OS of the containers in the pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       overhead:
@@ -1797,26 +1766,15 @@ spec:
                           - type: string
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
-                        description: Overhead represents the resource overhead associated
-                          with running a pod for a given RuntimeClass.
                         type: object
                       preemptionPolicy:
-                        description: PreemptionPolicy is the Policy for preempting
-                          pods with lower priority.
                         type: string
                       priority:
-                        description: The priority value.
                         format: int32
                         type: integer
                       priorityClassName:
-                        description: If specified, indicates the pod's priority. "system-node-critical"
-                          and "system-cluster-critical" are two special keywords which
-                          indicate the highest priorities with the former being the
-                          highest priority.
                         type: string
                       readinessGates:
-                        description: If specified, all readiness gates will be evaluated
-                          for pod readiness.
                         items:
                           properties:
                             conditionType:
@@ -1827,8 +1785,6 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       resourceClaims:
-                        description: ResourceClaims defines which ResourceClaims must
-                          be allocated and reserved before the Pod is allowed to start.
                         items:
                           properties:
                             name:
@@ -1845,26 +1801,15 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       resources:
-                        description: Resources is the total amount of CPU and Memory
-                          resources required by all containers in the pod.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       restartPolicy:
-                        description: Restart policy for all containers within the
-                          pod.
                         type: string
                       runtimeClassName:
-                        description: RuntimeClassName refers to a RuntimeClass object
-                          in the node.k8s.io group, which should be used to run this
-                          pod.
                         type: string
                       schedulerName:
-                        description: If specified, the pod will be dispatched by specified
-                          scheduler.
                         type: string
                       schedulingGates:
-                        description: SchedulingGates is an opaque list of values that
-                          if specified will block scheduling the pod.
                         items:
                           properties:
                             name:
@@ -1877,46 +1822,27 @@ spec:
                         - name
                         x-kubernetes-list-type: map
                       schedulingGroup:
-                        description: SchedulingGroup provides a reference to the immediate
-                          scheduling runtime grouping object that this Pod belongs
-                          to.
                         properties:
                           podGroupName:
                             type: string
                         type: object
                       securityContext:
-                        description: SecurityContext holds pod-level security attributes
-                          and common container settings.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       serviceAccount:
-                        description: DeprecatedServiceAccount is a deprecated alias
-                          for ServiceAccountName.
                         type: string
                       serviceAccountName:
-                        description: ServiceAccountName is the name of the ServiceAccount
-                          to use to run this pod.
                         type: string
                       setHostnameAsFQDN:
-                        description: If true the pod's hostname will be configured
-                          as the pod's FQDN, rather than the leaf name (the default).
                         type: boolean
                       shareProcessNamespace:
-                        description: Share a single process namespace between all
-                          of the containers in a pod.
                         type: boolean
                       subdomain:
-                        description: If specified, the fully qualified Pod hostname
-                          will be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster
-                          domain>".
                         type: string
                       terminationGracePeriodSeconds:
-                        description: Optional duration in seconds the pod needs to
-                          terminate gracefully.
                         format: int64
                         type: integer
                       tolerations:
-                        description: If specified, the pod's tolerations.
                         items:
                           properties:
                             effect:
@@ -1934,8 +1860,6 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       topologySpreadConstraints:
-                        description: TopologySpreadConstraints describes how a group
-                          of pods ought to spread across topology domains.
                         items:
                           properties:
                             topologyKey:
@@ -1953,8 +1877,6 @@ spec:
                         - whenUnsatisfiable
                         x-kubernetes-list-type: map
                       volumes:
-                        description: List of volumes that can be mounted by containers
-                          belonging to the pod.
                         items:
                           properties:
                             name:
@@ -1978,6 +1900,25 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              rolloutStrategy:
+                description: rolloutStrategy says how many copies an update may add,
+                  and take away.
+                properties:
+                  maxSurge:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: maxSurge is how many copies may be added, as a count
+                      or a percentage.
+                    x-kubernetes-int-or-string: true
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: maxUnavailable is how many copies may be missing,
+                      as a count or a percentage.
+                    x-kubernetes-int-or-string: true
+                type: object
               router:
                 description: router exposes the service. Unset, it is reachable only
                   inside the cluster.
@@ -2055,6 +1996,14 @@ spec:
                   route:
                     description: route is the HTTPRoute to create or use.
                     properties:
+                      group:
+                        description: group joins the services of this namespace that
+                          have the same one. They share the requests that ask for
+                          their model by name. It needs weight.
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        type: string
                       http:
                         description: http is the HTTPRoute.
                         properties:
@@ -2139,6 +2088,13 @@ spec:
                                 type: string
                             type: object
                         type: object
+                      weight:
+                        description: weight is this service's share of those requests,
+                          relative to the other members' weights.
+                        format: int32
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
                     type: object
                   scheduler:
                     description: scheduler runs an endpoint picker, which chooses
@@ -2192,7 +2148,8 @@ spec:
                             properties:
                               extensionRef:
                                 description: extensionRef is the endpoint picker that
-                                  the Gateway consults.
+                                  the Gateway consults. The default is the service's
+                                  own.
                                 properties:
                                   failureMode:
                                     default: FailClose
@@ -2245,7 +2202,6 @@ spec:
                                 minimum: 1
                                 type: integer
                             required:
-                            - extensionRef
                             - selector
                             - targetPortNumber
                             type: object
@@ -2258,39 +2214,27 @@ spec:
                         description: template is merged over the preset's pod.
                         properties:
                           activeDeadlineSeconds:
-                            description: Optional duration in seconds the pod may
-                              be active on the node relative to StartTime before the
-                              system will actively try to mark it failed and kill
-                              associated containers.
                             format: int64
                             type: integer
                           affinity:
-                            description: If specified, the pod's scheduling constraints
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           automountServiceAccountToken:
-                            description: AutomountServiceAccountToken indicates whether
-                              a service account token should be automatically mounted.
                             type: boolean
                           containers:
-                            description: List of containers belonging to the pod.
                             items:
                               properties:
                                 args:
-                                  description: Arguments to the entrypoint.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 command:
-                                  description: Entrypoint array.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 env:
-                                  description: List of environment variables to set
-                                    in the container.
                                   items:
                                     properties:
                                       name:
@@ -2308,35 +2252,24 @@ spec:
                                   - name
                                   x-kubernetes-list-type: map
                                 envFrom:
-                                  description: List of sources to populate environment
-                                    variables in the container.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 image:
-                                  description: Container image name.
                                   type: string
                                 imagePullPolicy:
-                                  description: Image pull policy.
                                   type: string
                                 lifecycle:
-                                  description: Actions that the management system
-                                    should take in response to container lifecycle
-                                    events.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 livenessProbe:
-                                  description: Periodic probe of container liveness.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 name:
-                                  description: Name of the container specified as
-                                    a DNS_LABEL.
                                   type: string
                                 ports:
-                                  description: List of ports to expose from the container.
                                   items:
                                     properties:
                                       containerPort:
@@ -2361,71 +2294,42 @@ spec:
                                   - protocol
                                   x-kubernetes-list-type: map
                                 readinessProbe:
-                                  description: Periodic probe of container service
-                                    readiness.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 resizePolicy:
-                                  description: Resources resize policy for the container.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 resources:
-                                  description: Compute Resources required by this
-                                    container.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 restartPolicy:
-                                  description: RestartPolicy defines the restart behavior
-                                    of individual containers in a pod.
                                   type: string
                                 restartPolicyRules:
-                                  description: Represents a list of rules to be checked
-                                    to determine if the container should be restarted
-                                    on exit.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 securityContext:
-                                  description: SecurityContext defines the security
-                                    options the container should be run with.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 startupProbe:
-                                  description: StartupProbe indicates that the Pod
-                                    has successfully initialized.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 stdin:
-                                  description: Whether this container should allocate
-                                    a buffer for stdin in the container runtime.
                                   type: boolean
                                 stdinOnce:
-                                  description: Whether the container runtime should
-                                    close the stdin channel after it has been opened
-                                    by a single attach.
                                   type: boolean
                                 terminationMessagePath:
-                                  description: 'Optional: Path at which the file to
-                                    which the container''s termination message will
-                                    be written is mounted into the container''s filesystem.'
                                   type: string
                                 terminationMessagePolicy:
-                                  description: Indicate how the termination message
-                                    should be populated.
                                   type: string
                                 tty:
-                                  description: Whether this container should allocate
-                                    a TTY for itself, also requires 'stdin' to be
-                                    true.
                                   type: boolean
                                 volumeDevices:
-                                  description: volumeDevices is the list of block
-                                    devices to be used by the container.
                                   items:
                                     properties:
                                       devicePath:
@@ -2441,8 +2345,6 @@ spec:
                                   - devicePath
                                   x-kubernetes-list-type: map
                                 volumeMounts:
-                                  description: Pod volumes to mount into the container's
-                                    filesystem.
                                   items:
                                     properties:
                                       bindMountOptions:
@@ -2473,7 +2375,6 @@ spec:
                                   - mountPath
                                   x-kubernetes-list-type: map
                                 workingDir:
-                                  description: Container's working directory.
                                   type: string
                               required:
                               - name
@@ -2483,20 +2384,13 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           dnsConfig:
-                            description: Specifies the DNS parameters of a pod.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           dnsPolicy:
-                            description: Set DNS policy for the pod.
                             type: string
                           enableServiceLinks:
-                            description: EnableServiceLinks indicates whether information
-                              about services should be injected into pod's environment
-                              variables, matching the syntax of Docker links.
                             type: boolean
                           ephemeralContainers:
-                            description: List of ephemeral containers run in this
-                              pod.
                             items:
                               properties:
                                 name:
@@ -2510,8 +2404,6 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           evictionResponders:
-                            description: evictionResponders reference responders that
-                              react to Evictions based on EvictionRequests.
                             items:
                               properties:
                                 name:
@@ -2533,9 +2425,6 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           hostAliases:
-                            description: HostAliases is an optional list of hosts
-                              and IPs that will be injected into the pod's hosts file
-                              if specified.
                             items:
                               properties:
                                 hostnames:
@@ -2553,30 +2442,18 @@ spec:
                             - ip
                             x-kubernetes-list-type: map
                           hostIPC:
-                            description: Use the host's ipc namespace.
                             type: boolean
                           hostNetwork:
-                            description: Host networking requested for this pod.
                             type: boolean
                           hostPID:
-                            description: Use the host's pid namespace.
                             type: boolean
                           hostUsers:
-                            description: Use the host's user namespace.
                             type: boolean
                           hostname:
-                            description: Specifies the hostname of the Pod If not
-                              specified, the pod's hostname will be set to a system-defined
-                              value.
                             type: string
                           hostnameOverride:
-                            description: HostnameOverride specifies an explicit override
-                              for the pod's hostname as perceived by the pod.
                             type: string
                           imagePullSecrets:
-                            description: ImagePullSecrets is an optional list of references
-                              to secrets in the same namespace to use for pulling
-                              any of the images used by this PodSpec.
                             items:
                               properties:
                                 name:
@@ -2589,25 +2466,19 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           initContainers:
-                            description: List of initialization containers belonging
-                              to the pod.
                             items:
                               properties:
                                 args:
-                                  description: Arguments to the entrypoint.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 command:
-                                  description: Entrypoint array.
                                   items:
                                     type: string
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 env:
-                                  description: List of environment variables to set
-                                    in the container.
                                   items:
                                     properties:
                                       name:
@@ -2625,35 +2496,24 @@ spec:
                                   - name
                                   x-kubernetes-list-type: map
                                 envFrom:
-                                  description: List of sources to populate environment
-                                    variables in the container.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 image:
-                                  description: Container image name.
                                   type: string
                                 imagePullPolicy:
-                                  description: Image pull policy.
                                   type: string
                                 lifecycle:
-                                  description: Actions that the management system
-                                    should take in response to container lifecycle
-                                    events.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 livenessProbe:
-                                  description: Periodic probe of container liveness.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 name:
-                                  description: Name of the container specified as
-                                    a DNS_LABEL.
                                   type: string
                                 ports:
-                                  description: List of ports to expose from the container.
                                   items:
                                     properties:
                                       containerPort:
@@ -2678,71 +2538,42 @@ spec:
                                   - protocol
                                   x-kubernetes-list-type: map
                                 readinessProbe:
-                                  description: Periodic probe of container service
-                                    readiness.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 resizePolicy:
-                                  description: Resources resize policy for the container.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 resources:
-                                  description: Compute Resources required by this
-                                    container.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 restartPolicy:
-                                  description: RestartPolicy defines the restart behavior
-                                    of individual containers in a pod.
                                   type: string
                                 restartPolicyRules:
-                                  description: Represents a list of rules to be checked
-                                    to determine if the container should be restarted
-                                    on exit.
                                   items:
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   type: array
                                   x-kubernetes-list-type: atomic
                                 securityContext:
-                                  description: SecurityContext defines the security
-                                    options the container should be run with.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 startupProbe:
-                                  description: StartupProbe indicates that the Pod
-                                    has successfully initialized.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 stdin:
-                                  description: Whether this container should allocate
-                                    a buffer for stdin in the container runtime.
                                   type: boolean
                                 stdinOnce:
-                                  description: Whether the container runtime should
-                                    close the stdin channel after it has been opened
-                                    by a single attach.
                                   type: boolean
                                 terminationMessagePath:
-                                  description: 'Optional: Path at which the file to
-                                    which the container''s termination message will
-                                    be written is mounted into the container''s filesystem.'
                                   type: string
                                 terminationMessagePolicy:
-                                  description: Indicate how the termination message
-                                    should be populated.
                                   type: string
                                 tty:
-                                  description: Whether this container should allocate
-                                    a TTY for itself, also requires 'stdin' to be
-                                    true.
                                   type: boolean
                                 volumeDevices:
-                                  description: volumeDevices is the list of block
-                                    devices to be used by the container.
                                   items:
                                     properties:
                                       devicePath:
@@ -2758,8 +2589,6 @@ spec:
                                   - devicePath
                                   x-kubernetes-list-type: map
                                 volumeMounts:
-                                  description: Pod volumes to mount into the container's
-                                    filesystem.
                                   items:
                                     properties:
                                       bindMountOptions:
@@ -2790,7 +2619,6 @@ spec:
                                   - mountPath
                                   x-kubernetes-list-type: map
                                 workingDir:
-                                  description: Container's working directory.
                                   type: string
                               required:
                               - name
@@ -2800,19 +2628,13 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           nodeName:
-                            description: NodeName indicates in which node this pod
-                              is scheduled.
                             type: string
                           nodeSelector:
                             additionalProperties:
                               type: string
-                            description: NodeSelector is a selector which must be
-                              true for the pod to fit on a node.
                             type: object
                             x-kubernetes-map-type: atomic
                           os:
-                            description: Specifies the OS of the containers in the
-                              pod.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           overhead:
@@ -2822,26 +2644,15 @@ spec:
                               - type: string
                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                               x-kubernetes-int-or-string: true
-                            description: Overhead represents the resource overhead
-                              associated with running a pod for a given RuntimeClass.
                             type: object
                           preemptionPolicy:
-                            description: PreemptionPolicy is the Policy for preempting
-                              pods with lower priority.
                             type: string
                           priority:
-                            description: The priority value.
                             format: int32
                             type: integer
                           priorityClassName:
-                            description: If specified, indicates the pod's priority.
-                              "system-node-critical" and "system-cluster-critical"
-                              are two special keywords which indicate the highest
-                              priorities with the former being the highest priority.
                             type: string
                           readinessGates:
-                            description: If specified, all readiness gates will be
-                              evaluated for pod readiness.
                             items:
                               properties:
                                 conditionType:
@@ -2852,9 +2663,6 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           resourceClaims:
-                            description: ResourceClaims defines which ResourceClaims
-                              must be allocated and reserved before the Pod is allowed
-                              to start.
                             items:
                               properties:
                                 name:
@@ -2871,26 +2679,15 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           resources:
-                            description: Resources is the total amount of CPU and
-                              Memory resources required by all containers in the pod.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           restartPolicy:
-                            description: Restart policy for all containers within
-                              the pod.
                             type: string
                           runtimeClassName:
-                            description: RuntimeClassName refers to a RuntimeClass
-                              object in the node.k8s.io group, which should be used
-                              to run this pod.
                             type: string
                           schedulerName:
-                            description: If specified, the pod will be dispatched
-                              by specified scheduler.
                             type: string
                           schedulingGates:
-                            description: SchedulingGates is an opaque list of values
-                              that if specified will block scheduling the pod.
                             items:
                               properties:
                                 name:
@@ -2903,46 +2700,27 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                           schedulingGroup:
-                            description: SchedulingGroup provides a reference to the
-                              immediate scheduling runtime grouping object that this
-                              Pod belongs to.
                             properties:
                               podGroupName:
                                 type: string
                             type: object
                           securityContext:
-                            description: SecurityContext holds pod-level security
-                              attributes and common container settings.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           serviceAccount:
-                            description: DeprecatedServiceAccount is a deprecated
-                              alias for ServiceAccountName.
                             type: string
                           serviceAccountName:
-                            description: ServiceAccountName is the name of the ServiceAccount
-                              to use to run this pod.
                             type: string
                           setHostnameAsFQDN:
-                            description: If true the pod's hostname will be configured
-                              as the pod's FQDN, rather than the leaf name (the default).
                             type: boolean
                           shareProcessNamespace:
-                            description: Share a single process namespace between
-                              all of the containers in a pod.
                             type: boolean
                           subdomain:
-                            description: If specified, the fully qualified Pod hostname
-                              will be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster
-                              domain>".
                             type: string
                           terminationGracePeriodSeconds:
-                            description: Optional duration in seconds the pod needs
-                              to terminate gracefully.
                             format: int64
                             type: integer
                           tolerations:
-                            description: If specified, the pod's tolerations.
                             items:
                               properties:
                                 effect:
@@ -2960,8 +2738,6 @@ spec:
                             type: array
                             x-kubernetes-list-type: atomic
                           topologySpreadConstraints:
-                            description: TopologySpreadConstraints describes how a
-                              group of pods ought to spread across topology domains.
                             items:
                               properties:
                                 topologyKey:
@@ -2979,8 +2755,6 @@ spec:
                             - whenUnsatisfiable
                             x-kubernetes-list-type: map
                           volumes:
-                            description: List of volumes that can be mounted by containers
-                              belonging to the pod.
                             items:
                               properties:
                                 name:
@@ -2994,11 +2768,239 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                         type: object
+                      tokenizer:
+                        description: tokenizer runs a Deployment that turns prompts
+                          into tokens for the picker. An empty object takes the preset's.
+                        properties:
+                          template:
+                            description: template is merged over the preset's pod,
+                              and has the fields of any pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
                     type: object
                 type: object
               scaling:
                 description: scaling lets an autoscaler set the number of copies.
                 properties:
+                  keda:
+                    description: keda has KEDA work it out instead, from triggers
+                      of your own.
+                    properties:
+                      advanced:
+                        description: advanced is copied to the ScaledObject.
+                        properties:
+                          horizontalPodAutoscalerConfig:
+                            description: horizontalPodAutoscalerConfig configures
+                              the HPA that KEDA creates.
+                            properties:
+                              behavior:
+                                description: behavior limits how fast the number of
+                                  copies rises and falls.
+                                properties:
+                                  scaleDown:
+                                    description: scaleDown is scaling policy for scaling
+                                      Down.
+                                    properties:
+                                      policies:
+                                        items:
+                                          properties:
+                                            periodSeconds:
+                                              format: int32
+                                              type: integer
+                                            type:
+                                              type: string
+                                            value:
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - periodSeconds
+                                          - type
+                                          - value
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      selectPolicy:
+                                        type: string
+                                      stabilizationWindowSeconds:
+                                        format: int32
+                                        type: integer
+                                      tolerance:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        x-kubernetes-int-or-string: true
+                                    type: object
+                                  scaleUp:
+                                    description: scaleUp is scaling policy for scaling
+                                      Up.
+                                    properties:
+                                      policies:
+                                        items:
+                                          properties:
+                                            periodSeconds:
+                                              format: int32
+                                              type: integer
+                                            type:
+                                              type: string
+                                            value:
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - periodSeconds
+                                          - type
+                                          - value
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      selectPolicy:
+                                        type: string
+                                      stabilizationWindowSeconds:
+                                        format: int32
+                                        type: integer
+                                      tolerance:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        x-kubernetes-int-or-string: true
+                                    type: object
+                                type: object
+                              name:
+                                description: name must stay empty, since the controller
+                                  names the HPA.
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: name is chosen by the controller; remove it
+                              rule: '!has(self.name) || size(self.name) == 0'
+                          restoreToOriginalReplicaCount:
+                            description: restoreToOriginalReplicaCount undoes KEDA's
+                              scaling when the ScaledObject is deleted.
+                            type: boolean
+                          scalingModifiers:
+                            description: scalingModifiers combine the triggers. Under
+                              wva they must stay empty.
+                            properties:
+                              activationTarget:
+                                description: activationTarget is its value that ends
+                                  idling.
+                                type: string
+                              formula:
+                                description: formula computes the combined metric.
+                                type: string
+                              metricType:
+                                description: metricType says how target is read.
+                                enum:
+                                - AverageValue
+                                - Value
+                                type: string
+                              target:
+                                description: target is its value to aim for.
+                                type: string
+                            type: object
+                        type: object
+                      cooldownPeriod:
+                        description: cooldownPeriod is the number of idle seconds
+                          before going to idleReplicaCount.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      fallback:
+                        description: fallback sets the number of copies while the
+                          metric cannot be read.
+                        properties:
+                          behavior:
+                            default: static
+                            description: behavior says how replicas is weighed against
+                              the present number.
+                            enum:
+                            - static
+                            - currentReplicas
+                            - currentReplicasIfHigher
+                            - currentReplicasIfLower
+                            type: string
+                          failureThreshold:
+                            description: failureThreshold is the number of failed
+                              reads in a row that starts the fallback.
+                            format: int32
+                            type: integer
+                          replicas:
+                            description: replicas is the number of copies to fall
+                              back to.
+                            format: int32
+                            type: integer
+                        required:
+                        - failureThreshold
+                        - replicas
+                        type: object
+                      idleReplicaCount:
+                        description: idleReplicaCount is the number of copies while
+                          idle. It must be below minReplicas.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      initialCooldownPeriod:
+                        description: initialCooldownPeriod delays the first cooldown
+                          by this many seconds after creation.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      pollingInterval:
+                        description: pollingInterval is the number of seconds between
+                          looks at the metric.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      triggers:
+                        description: triggers each propose a number of copies, and
+                          the greatest wins.
+                        items:
+                          description: KEDATrigger is one of a ScaledObject's triggers.
+                          properties:
+                            authenticationRef:
+                              description: authenticationRef names the scaler's credentials.
+                              properties:
+                                kind:
+                                  description: kind is TriggerAuthentication, the
+                                    default, or ClusterTriggerAuthentication.
+                                  type: string
+                                name:
+                                  description: name is the object's name.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            metadata:
+                              additionalProperties:
+                                type: string
+                              description: metadata are the scaler's settings.
+                              type: object
+                            metricType:
+                              description: metricType is AverageValue, Value or Utilization.
+                              type: string
+                            name:
+                              description: name is how a formula refers to the trigger.
+                              type: string
+                            type:
+                              description: type is the scaler, such as prometheus
+                                or cpu.
+                              type: string
+                            useCachedMetrics:
+                              description: useCachedMetrics reads the metric once
+                                in each pollingInterval.
+                              type: boolean
+                          required:
+                          - metadata
+                          - type
+                          type: object
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - triggers
+                    type: object
                   maxReplicas:
                     description: maxReplicas is the greatest number of copies.
                     format: int32
@@ -3014,8 +3016,8 @@ spec:
                     type: integer
                   scaleMetric:
                     description: scaleMetric has the activator work it out instead,
-                      from concurrency or rps. With minReplicas 0 and no wva, the
-                      default is concurrency.
+                      from concurrency or rps. With minReplicas 0 and neither wva
+                      nor keda, the default is concurrency.
                     enum:
                     - concurrency
                     - rps
@@ -3204,8 +3206,8 @@ spec:
                                   KEDA's scaling when the ScaledObject is deleted.
                                 type: boolean
                               scalingModifiers:
-                                description: scalingModifiers must stay empty, since
-                                  the variant autoscaler owns the formula.
+                                description: scalingModifiers combine the triggers.
+                                  Under wva they must stay empty.
                                 properties:
                                   activationTarget:
                                     description: activationTarget is its value that
@@ -3224,12 +3226,6 @@ spec:
                                     description: target is its value to aim for.
                                     type: string
                                 type: object
-                                x-kubernetes-validations:
-                                - message: the variant autoscaler owns the formula;
-                                    remove scalingModifiers
-                                  rule: '[self.?formula, self.?target, self.?activationTarget,
-                                    self.?metricType].all(v, !v.hasValue() || size(v.value())
-                                    == 0)'
                             type: object
                           cooldownPeriod:
                             description: cooldownPeriod is the number of idle seconds
@@ -3269,7 +3265,7 @@ spec:
                             description: idleReplicaCount is the number of copies
                               while idle. It must be below minReplicas.
                             format: int32
-                            minimum: 1
+                            minimum: 0
                             type: integer
                           initialCooldownPeriod:
                             description: initialCooldownPeriod delays the first cooldown
@@ -3298,9 +3294,9 @@ spec:
                 - maxReplicas
                 type: object
                 x-kubernetes-validations:
-                - message: wva is required; give it hpa or keda
-                  rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
-                    == 0
+                - message: set wva, keda or scaleMetric
+                  rule: has(self.wva) || has(self.keda) || has(self.scaleMetric) ||
+                    self.?minReplicas.orValue(1) == 0
                 - message: minReplicas must not exceed maxReplicas
                   rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                 - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -3319,38 +3315,27 @@ spec:
                   it is the leader of each group.
                 properties:
                   activeDeadlineSeconds:
-                    description: Optional duration in seconds the pod may be active
-                      on the node relative to StartTime before the system will actively
-                      try to mark it failed and kill associated containers.
                     format: int64
                     type: integer
                   affinity:
-                    description: If specified, the pod's scheduling constraints
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   automountServiceAccountToken:
-                    description: AutomountServiceAccountToken indicates whether a
-                      service account token should be automatically mounted.
                     type: boolean
                   containers:
-                    description: List of containers belonging to the pod.
                     items:
                       properties:
                         args:
-                          description: Arguments to the entrypoint.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         command:
-                          description: Entrypoint array.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         env:
-                          description: List of environment variables to set in the
-                            container.
                           items:
                             properties:
                               name:
@@ -3368,33 +3353,24 @@ spec:
                           - name
                           x-kubernetes-list-type: map
                         envFrom:
-                          description: List of sources to populate environment variables
-                            in the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         image:
-                          description: Container image name.
                           type: string
                         imagePullPolicy:
-                          description: Image pull policy.
                           type: string
                         lifecycle:
-                          description: Actions that the management system should take
-                            in response to container lifecycle events.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         livenessProbe:
-                          description: Periodic probe of container liveness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: Name of the container specified as a DNS_LABEL.
                           type: string
                         ports:
-                          description: List of ports to expose from the container.
                           items:
                             properties:
                               containerPort:
@@ -3419,67 +3395,42 @@ spec:
                           - protocol
                           x-kubernetes-list-type: map
                         readinessProbe:
-                          description: Periodic probe of container service readiness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resizePolicy:
-                          description: Resources resize policy for the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         resources:
-                          description: Compute Resources required by this container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         restartPolicy:
-                          description: RestartPolicy defines the restart behavior
-                            of individual containers in a pod.
                           type: string
                         restartPolicyRules:
-                          description: Represents a list of rules to be checked to
-                            determine if the container should be restarted on exit.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         securityContext:
-                          description: SecurityContext defines the security options
-                            the container should be run with.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         startupProbe:
-                          description: StartupProbe indicates that the Pod has successfully
-                            initialized.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         stdin:
-                          description: Whether this container should allocate a buffer
-                            for stdin in the container runtime.
                           type: boolean
                         stdinOnce:
-                          description: Whether the container runtime should close
-                            the stdin channel after it has been opened by a single
-                            attach.
                           type: boolean
                         terminationMessagePath:
-                          description: 'Optional: Path at which the file to which
-                            the container''s termination message will be written is
-                            mounted into the container''s filesystem.'
                           type: string
                         terminationMessagePolicy:
-                          description: Indicate how the termination message should
-                            be populated.
                           type: string
                         tty:
-                          description: Whether this container should allocate a TTY
-                            for itself, also requires 'stdin' to be true.
                           type: boolean
                         volumeDevices:
-                          description: volumeDevices is the list of block devices
-                            to be used by the container.
                           items:
                             properties:
                               devicePath:
@@ -3495,7 +3446,6 @@ spec:
                           - devicePath
                           x-kubernetes-list-type: map
                         volumeMounts:
-                          description: Pod volumes to mount into the container's filesystem.
                           items:
                             properties:
                               bindMountOptions:
@@ -3526,7 +3476,6 @@ spec:
                           - mountPath
                           x-kubernetes-list-type: map
                         workingDir:
-                          description: Container's working directory.
                           type: string
                       required:
                       - name
@@ -3536,19 +3485,13 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   dnsConfig:
-                    description: Specifies the DNS parameters of a pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   dnsPolicy:
-                    description: Set DNS policy for the pod.
                     type: string
                   enableServiceLinks:
-                    description: EnableServiceLinks indicates whether information
-                      about services should be injected into pod's environment variables,
-                      matching the syntax of Docker links.
                     type: boolean
                   ephemeralContainers:
-                    description: List of ephemeral containers run in this pod.
                     items:
                       properties:
                         name:
@@ -3562,8 +3505,6 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   evictionResponders:
-                    description: evictionResponders reference responders that react
-                      to Evictions based on EvictionRequests.
                     items:
                       properties:
                         name:
@@ -3585,8 +3526,6 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   hostAliases:
-                    description: HostAliases is an optional list of hosts and IPs
-                      that will be injected into the pod's hosts file if specified.
                     items:
                       properties:
                         hostnames:
@@ -3604,29 +3543,18 @@ spec:
                     - ip
                     x-kubernetes-list-type: map
                   hostIPC:
-                    description: Use the host's ipc namespace.
                     type: boolean
                   hostNetwork:
-                    description: Host networking requested for this pod.
                     type: boolean
                   hostPID:
-                    description: Use the host's pid namespace.
                     type: boolean
                   hostUsers:
-                    description: Use the host's user namespace.
                     type: boolean
                   hostname:
-                    description: Specifies the hostname of the Pod If not specified,
-                      the pod's hostname will be set to a system-defined value.
                     type: string
                   hostnameOverride:
-                    description: HostnameOverride specifies an explicit override for
-                      the pod's hostname as perceived by the pod.
                     type: string
                   imagePullSecrets:
-                    description: ImagePullSecrets is an optional list of references
-                      to secrets in the same namespace to use for pulling any of the
-                      images used by this PodSpec.
                     items:
                       properties:
                         name:
@@ -3639,25 +3567,19 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   initContainers:
-                    description: List of initialization containers belonging to the
-                      pod.
                     items:
                       properties:
                         args:
-                          description: Arguments to the entrypoint.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         command:
-                          description: Entrypoint array.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         env:
-                          description: List of environment variables to set in the
-                            container.
                           items:
                             properties:
                               name:
@@ -3675,33 +3597,24 @@ spec:
                           - name
                           x-kubernetes-list-type: map
                         envFrom:
-                          description: List of sources to populate environment variables
-                            in the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         image:
-                          description: Container image name.
                           type: string
                         imagePullPolicy:
-                          description: Image pull policy.
                           type: string
                         lifecycle:
-                          description: Actions that the management system should take
-                            in response to container lifecycle events.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         livenessProbe:
-                          description: Periodic probe of container liveness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: Name of the container specified as a DNS_LABEL.
                           type: string
                         ports:
-                          description: List of ports to expose from the container.
                           items:
                             properties:
                               containerPort:
@@ -3726,67 +3639,42 @@ spec:
                           - protocol
                           x-kubernetes-list-type: map
                         readinessProbe:
-                          description: Periodic probe of container service readiness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resizePolicy:
-                          description: Resources resize policy for the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         resources:
-                          description: Compute Resources required by this container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         restartPolicy:
-                          description: RestartPolicy defines the restart behavior
-                            of individual containers in a pod.
                           type: string
                         restartPolicyRules:
-                          description: Represents a list of rules to be checked to
-                            determine if the container should be restarted on exit.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         securityContext:
-                          description: SecurityContext defines the security options
-                            the container should be run with.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         startupProbe:
-                          description: StartupProbe indicates that the Pod has successfully
-                            initialized.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         stdin:
-                          description: Whether this container should allocate a buffer
-                            for stdin in the container runtime.
                           type: boolean
                         stdinOnce:
-                          description: Whether the container runtime should close
-                            the stdin channel after it has been opened by a single
-                            attach.
                           type: boolean
                         terminationMessagePath:
-                          description: 'Optional: Path at which the file to which
-                            the container''s termination message will be written is
-                            mounted into the container''s filesystem.'
                           type: string
                         terminationMessagePolicy:
-                          description: Indicate how the termination message should
-                            be populated.
                           type: string
                         tty:
-                          description: Whether this container should allocate a TTY
-                            for itself, also requires 'stdin' to be true.
                           type: boolean
                         volumeDevices:
-                          description: volumeDevices is the list of block devices
-                            to be used by the container.
                           items:
                             properties:
                               devicePath:
@@ -3802,7 +3690,6 @@ spec:
                           - devicePath
                           x-kubernetes-list-type: map
                         volumeMounts:
-                          description: Pod volumes to mount into the container's filesystem.
                           items:
                             properties:
                               bindMountOptions:
@@ -3833,7 +3720,6 @@ spec:
                           - mountPath
                           x-kubernetes-list-type: map
                         workingDir:
-                          description: Container's working directory.
                           type: string
                       required:
                       - name
@@ -3843,17 +3729,13 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   nodeName:
-                    description: NodeName indicates in which node this pod is scheduled.
                     type: string
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: NodeSelector is a selector which must be true for
-                      the pod to fit on a node.
                     type: object
                     x-kubernetes-map-type: atomic
                   os:
-                    description: Specifies the OS of the containers in the pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   overhead:
@@ -3863,26 +3745,15 @@ spec:
                       - type: string
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
-                    description: Overhead represents the resource overhead associated
-                      with running a pod for a given RuntimeClass.
                     type: object
                   preemptionPolicy:
-                    description: PreemptionPolicy is the Policy for preempting pods
-                      with lower priority.
                     type: string
                   priority:
-                    description: The priority value.
                     format: int32
                     type: integer
                   priorityClassName:
-                    description: If specified, indicates the pod's priority. "system-node-critical"
-                      and "system-cluster-critical" are two special keywords which
-                      indicate the highest priorities with the former being the highest
-                      priority.
                     type: string
                   readinessGates:
-                    description: If specified, all readiness gates will be evaluated
-                      for pod readiness.
                     items:
                       properties:
                         conditionType:
@@ -3893,8 +3764,6 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   resourceClaims:
-                    description: ResourceClaims defines which ResourceClaims must
-                      be allocated and reserved before the Pod is allowed to start.
                     items:
                       properties:
                         name:
@@ -3911,24 +3780,15 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   resources:
-                    description: Resources is the total amount of CPU and Memory resources
-                      required by all containers in the pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   restartPolicy:
-                    description: Restart policy for all containers within the pod.
                     type: string
                   runtimeClassName:
-                    description: RuntimeClassName refers to a RuntimeClass object
-                      in the node.k8s.io group, which should be used to run this pod.
                     type: string
                   schedulerName:
-                    description: If specified, the pod will be dispatched by specified
-                      scheduler.
                     type: string
                   schedulingGates:
-                    description: SchedulingGates is an opaque list of values that
-                      if specified will block scheduling the pod.
                     items:
                       properties:
                         name:
@@ -3941,44 +3801,27 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   schedulingGroup:
-                    description: SchedulingGroup provides a reference to the immediate
-                      scheduling runtime grouping object that this Pod belongs to.
                     properties:
                       podGroupName:
                         type: string
                     type: object
                   securityContext:
-                    description: SecurityContext holds pod-level security attributes
-                      and common container settings.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   serviceAccount:
-                    description: DeprecatedServiceAccount is a deprecated alias for
-                      ServiceAccountName.
                     type: string
                   serviceAccountName:
-                    description: ServiceAccountName is the name of the ServiceAccount
-                      to use to run this pod.
                     type: string
                   setHostnameAsFQDN:
-                    description: If true the pod's hostname will be configured as
-                      the pod's FQDN, rather than the leaf name (the default).
                     type: boolean
                   shareProcessNamespace:
-                    description: Share a single process namespace between all of the
-                      containers in a pod.
                     type: boolean
                   subdomain:
-                    description: If specified, the fully qualified Pod hostname will
-                      be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster domain>".
                     type: string
                   terminationGracePeriodSeconds:
-                    description: Optional duration in seconds the pod needs to terminate
-                      gracefully.
                     format: int64
                     type: integer
                   tolerations:
-                    description: If specified, the pod's tolerations.
                     items:
                       properties:
                         effect:
@@ -3996,8 +3839,6 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   topologySpreadConstraints:
-                    description: TopologySpreadConstraints describes how a group of
-                      pods ought to spread across topology domains.
                     items:
                       properties:
                         topologyKey:
@@ -4015,8 +3856,6 @@ spec:
                     - whenUnsatisfiable
                     x-kubernetes-list-type: map
                   volumes:
-                    description: List of volumes that can be mounted by containers
-                      belonging to the pod.
                     items:
                       properties:
                         name:
@@ -4030,43 +3869,52 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                 type: object
+              tracing:
+                description: tracing has the model servers and the scheduler send
+                  OpenTelemetry traces. An empty object takes the preset's values.
+                properties:
+                  exporter:
+                    description: exporter is a value of OTEL_TRACES_EXPORTER, such
+                      as otlp.
+                    type: string
+                  exporterEndpoint:
+                    description: exporterEndpoint is the collector's URL.
+                    type: string
+                  sampler:
+                    description: sampler is a value of OTEL_TRACES_SAMPLER, such as
+                      parentbased_traceidratio.
+                    type: string
+                  samplerArg:
+                    description: samplerArg is the sampler's argument, such as "0.05"
+                      for one request in twenty.
+                    type: string
+                type: object
               worker:
                 description: worker makes each copy a group of pods, and describes
-                  all but the leader. It needs data or pipeline parallelism.
+                  all but the leader.
                 properties:
                   activeDeadlineSeconds:
-                    description: Optional duration in seconds the pod may be active
-                      on the node relative to StartTime before the system will actively
-                      try to mark it failed and kill associated containers.
                     format: int64
                     type: integer
                   affinity:
-                    description: If specified, the pod's scheduling constraints
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   automountServiceAccountToken:
-                    description: AutomountServiceAccountToken indicates whether a
-                      service account token should be automatically mounted.
                     type: boolean
                   containers:
-                    description: List of containers belonging to the pod.
                     items:
                       properties:
                         args:
-                          description: Arguments to the entrypoint.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         command:
-                          description: Entrypoint array.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         env:
-                          description: List of environment variables to set in the
-                            container.
                           items:
                             properties:
                               name:
@@ -4084,33 +3932,24 @@ spec:
                           - name
                           x-kubernetes-list-type: map
                         envFrom:
-                          description: List of sources to populate environment variables
-                            in the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         image:
-                          description: Container image name.
                           type: string
                         imagePullPolicy:
-                          description: Image pull policy.
                           type: string
                         lifecycle:
-                          description: Actions that the management system should take
-                            in response to container lifecycle events.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         livenessProbe:
-                          description: Periodic probe of container liveness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: Name of the container specified as a DNS_LABEL.
                           type: string
                         ports:
-                          description: List of ports to expose from the container.
                           items:
                             properties:
                               containerPort:
@@ -4135,67 +3974,42 @@ spec:
                           - protocol
                           x-kubernetes-list-type: map
                         readinessProbe:
-                          description: Periodic probe of container service readiness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resizePolicy:
-                          description: Resources resize policy for the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         resources:
-                          description: Compute Resources required by this container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         restartPolicy:
-                          description: RestartPolicy defines the restart behavior
-                            of individual containers in a pod.
                           type: string
                         restartPolicyRules:
-                          description: Represents a list of rules to be checked to
-                            determine if the container should be restarted on exit.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         securityContext:
-                          description: SecurityContext defines the security options
-                            the container should be run with.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         startupProbe:
-                          description: StartupProbe indicates that the Pod has successfully
-                            initialized.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         stdin:
-                          description: Whether this container should allocate a buffer
-                            for stdin in the container runtime.
                           type: boolean
                         stdinOnce:
-                          description: Whether the container runtime should close
-                            the stdin channel after it has been opened by a single
-                            attach.
                           type: boolean
                         terminationMessagePath:
-                          description: 'Optional: Path at which the file to which
-                            the container''s termination message will be written is
-                            mounted into the container''s filesystem.'
                           type: string
                         terminationMessagePolicy:
-                          description: Indicate how the termination message should
-                            be populated.
                           type: string
                         tty:
-                          description: Whether this container should allocate a TTY
-                            for itself, also requires 'stdin' to be true.
                           type: boolean
                         volumeDevices:
-                          description: volumeDevices is the list of block devices
-                            to be used by the container.
                           items:
                             properties:
                               devicePath:
@@ -4211,7 +4025,6 @@ spec:
                           - devicePath
                           x-kubernetes-list-type: map
                         volumeMounts:
-                          description: Pod volumes to mount into the container's filesystem.
                           items:
                             properties:
                               bindMountOptions:
@@ -4242,7 +4055,6 @@ spec:
                           - mountPath
                           x-kubernetes-list-type: map
                         workingDir:
-                          description: Container's working directory.
                           type: string
                       required:
                       - name
@@ -4252,19 +4064,13 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   dnsConfig:
-                    description: Specifies the DNS parameters of a pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   dnsPolicy:
-                    description: Set DNS policy for the pod.
                     type: string
                   enableServiceLinks:
-                    description: EnableServiceLinks indicates whether information
-                      about services should be injected into pod's environment variables,
-                      matching the syntax of Docker links.
                     type: boolean
                   ephemeralContainers:
-                    description: List of ephemeral containers run in this pod.
                     items:
                       properties:
                         name:
@@ -4278,8 +4084,6 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   evictionResponders:
-                    description: evictionResponders reference responders that react
-                      to Evictions based on EvictionRequests.
                     items:
                       properties:
                         name:
@@ -4301,8 +4105,6 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   hostAliases:
-                    description: HostAliases is an optional list of hosts and IPs
-                      that will be injected into the pod's hosts file if specified.
                     items:
                       properties:
                         hostnames:
@@ -4320,29 +4122,18 @@ spec:
                     - ip
                     x-kubernetes-list-type: map
                   hostIPC:
-                    description: Use the host's ipc namespace.
                     type: boolean
                   hostNetwork:
-                    description: Host networking requested for this pod.
                     type: boolean
                   hostPID:
-                    description: Use the host's pid namespace.
                     type: boolean
                   hostUsers:
-                    description: Use the host's user namespace.
                     type: boolean
                   hostname:
-                    description: Specifies the hostname of the Pod If not specified,
-                      the pod's hostname will be set to a system-defined value.
                     type: string
                   hostnameOverride:
-                    description: HostnameOverride specifies an explicit override for
-                      the pod's hostname as perceived by the pod.
                     type: string
                   imagePullSecrets:
-                    description: ImagePullSecrets is an optional list of references
-                      to secrets in the same namespace to use for pulling any of the
-                      images used by this PodSpec.
                     items:
                       properties:
                         name:
@@ -4355,25 +4146,19 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   initContainers:
-                    description: List of initialization containers belonging to the
-                      pod.
                     items:
                       properties:
                         args:
-                          description: Arguments to the entrypoint.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         command:
-                          description: Entrypoint array.
                           items:
                             type: string
                           type: array
                           x-kubernetes-list-type: atomic
                         env:
-                          description: List of environment variables to set in the
-                            container.
                           items:
                             properties:
                               name:
@@ -4391,33 +4176,24 @@ spec:
                           - name
                           x-kubernetes-list-type: map
                         envFrom:
-                          description: List of sources to populate environment variables
-                            in the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         image:
-                          description: Container image name.
                           type: string
                         imagePullPolicy:
-                          description: Image pull policy.
                           type: string
                         lifecycle:
-                          description: Actions that the management system should take
-                            in response to container lifecycle events.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         livenessProbe:
-                          description: Periodic probe of container liveness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         name:
-                          description: Name of the container specified as a DNS_LABEL.
                           type: string
                         ports:
-                          description: List of ports to expose from the container.
                           items:
                             properties:
                               containerPort:
@@ -4442,67 +4218,42 @@ spec:
                           - protocol
                           x-kubernetes-list-type: map
                         readinessProbe:
-                          description: Periodic probe of container service readiness.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resizePolicy:
-                          description: Resources resize policy for the container.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         resources:
-                          description: Compute Resources required by this container.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         restartPolicy:
-                          description: RestartPolicy defines the restart behavior
-                            of individual containers in a pod.
                           type: string
                         restartPolicyRules:
-                          description: Represents a list of rules to be checked to
-                            determine if the container should be restarted on exit.
                           items:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                           x-kubernetes-list-type: atomic
                         securityContext:
-                          description: SecurityContext defines the security options
-                            the container should be run with.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         startupProbe:
-                          description: StartupProbe indicates that the Pod has successfully
-                            initialized.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         stdin:
-                          description: Whether this container should allocate a buffer
-                            for stdin in the container runtime.
                           type: boolean
                         stdinOnce:
-                          description: Whether the container runtime should close
-                            the stdin channel after it has been opened by a single
-                            attach.
                           type: boolean
                         terminationMessagePath:
-                          description: 'Optional: Path at which the file to which
-                            the container''s termination message will be written is
-                            mounted into the container''s filesystem.'
                           type: string
                         terminationMessagePolicy:
-                          description: Indicate how the termination message should
-                            be populated.
                           type: string
                         tty:
-                          description: Whether this container should allocate a TTY
-                            for itself, also requires 'stdin' to be true.
                           type: boolean
                         volumeDevices:
-                          description: volumeDevices is the list of block devices
-                            to be used by the container.
                           items:
                             properties:
                               devicePath:
@@ -4518,7 +4269,6 @@ spec:
                           - devicePath
                           x-kubernetes-list-type: map
                         volumeMounts:
-                          description: Pod volumes to mount into the container's filesystem.
                           items:
                             properties:
                               bindMountOptions:
@@ -4549,7 +4299,6 @@ spec:
                           - mountPath
                           x-kubernetes-list-type: map
                         workingDir:
-                          description: Container's working directory.
                           type: string
                       required:
                       - name
@@ -4559,17 +4308,13 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   nodeName:
-                    description: NodeName indicates in which node this pod is scheduled.
                     type: string
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: NodeSelector is a selector which must be true for
-                      the pod to fit on a node.
                     type: object
                     x-kubernetes-map-type: atomic
                   os:
-                    description: Specifies the OS of the containers in the pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   overhead:
@@ -4579,26 +4324,15 @@ spec:
                       - type: string
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
-                    description: Overhead represents the resource overhead associated
-                      with running a pod for a given RuntimeClass.
                     type: object
                   preemptionPolicy:
-                    description: PreemptionPolicy is the Policy for preempting pods
-                      with lower priority.
                     type: string
                   priority:
-                    description: The priority value.
                     format: int32
                     type: integer
                   priorityClassName:
-                    description: If specified, indicates the pod's priority. "system-node-critical"
-                      and "system-cluster-critical" are two special keywords which
-                      indicate the highest priorities with the former being the highest
-                      priority.
                     type: string
                   readinessGates:
-                    description: If specified, all readiness gates will be evaluated
-                      for pod readiness.
                     items:
                       properties:
                         conditionType:
@@ -4609,8 +4343,6 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   resourceClaims:
-                    description: ResourceClaims defines which ResourceClaims must
-                      be allocated and reserved before the Pod is allowed to start.
                     items:
                       properties:
                         name:
@@ -4627,24 +4359,15 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   resources:
-                    description: Resources is the total amount of CPU and Memory resources
-                      required by all containers in the pod.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   restartPolicy:
-                    description: Restart policy for all containers within the pod.
                     type: string
                   runtimeClassName:
-                    description: RuntimeClassName refers to a RuntimeClass object
-                      in the node.k8s.io group, which should be used to run this pod.
                     type: string
                   schedulerName:
-                    description: If specified, the pod will be dispatched by specified
-                      scheduler.
                     type: string
                   schedulingGates:
-                    description: SchedulingGates is an opaque list of values that
-                      if specified will block scheduling the pod.
                     items:
                       properties:
                         name:
@@ -4657,44 +4380,27 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   schedulingGroup:
-                    description: SchedulingGroup provides a reference to the immediate
-                      scheduling runtime grouping object that this Pod belongs to.
                     properties:
                       podGroupName:
                         type: string
                     type: object
                   securityContext:
-                    description: SecurityContext holds pod-level security attributes
-                      and common container settings.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   serviceAccount:
-                    description: DeprecatedServiceAccount is a deprecated alias for
-                      ServiceAccountName.
                     type: string
                   serviceAccountName:
-                    description: ServiceAccountName is the name of the ServiceAccount
-                      to use to run this pod.
                     type: string
                   setHostnameAsFQDN:
-                    description: If true the pod's hostname will be configured as
-                      the pod's FQDN, rather than the leaf name (the default).
                     type: boolean
                   shareProcessNamespace:
-                    description: Share a single process namespace between all of the
-                      containers in a pod.
                     type: boolean
                   subdomain:
-                    description: If specified, the fully qualified Pod hostname will
-                      be "<hostname>.<subdomain>.<pod namespace>.svc.<cluster domain>".
                     type: string
                   terminationGracePeriodSeconds:
-                    description: Optional duration in seconds the pod needs to terminate
-                      gracefully.
                     format: int64
                     type: integer
                   tolerations:
-                    description: If specified, the pod's tolerations.
                     items:
                       properties:
                         effect:
@@ -4712,8 +4418,6 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   topologySpreadConstraints:
-                    description: TopologySpreadConstraints describes how a group of
-                      pods ought to spread across topology domains.
                     items:
                       properties:
                         topologyKey:
@@ -4731,8 +4435,6 @@ spec:
                     - whenUnsatisfiable
                     x-kubernetes-list-type: map
                   volumes:
-                    description: List of volumes that can be mounted by containers
-                      belonging to the pod.
                     items:
                       properties:
                         name:
@@ -4774,7 +4476,8 @@ spec:
               addresses:
                 description: addresses are all the places where the service answers.
                 items:
-                  description: Address is a place to send requests to.
+                  description: SourcedAddress is an address, with what provides it
+                    and what it serves.
                   properties:
                     CACerts:
                       description: CACerts are the PEM certificates of the authorities
@@ -4784,9 +4487,44 @@ spec:
                       description: audience is the OIDC audience that a token for
                         url must have.
                       type: string
+                    models:
+                      description: models are the values that a request's model field
+                        may have there.
+                      items:
+                        description: ModelName names a model or an adapter.
+                        properties:
+                          name:
+                            description: name is what clients send.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
                     name:
                       description: name tells several addresses apart.
                       type: string
+                    origin:
+                      description: origin is the Gateway that the address belongs
+                        to.
+                      properties:
+                        group:
+                          description: group is its API group.
+                          type: string
+                        kind:
+                          description: kind is its kind.
+                          type: string
+                        name:
+                          description: name is its name.
+                          type: string
+                        namespace:
+                          description: namespace is its namespace, if that may differ
+                            from the service's.
+                          type: string
+                      required:
+                      - group
+                      - kind
+                      - name
+                      type: object
                     url:
                       description: url is the base URL.
                       type: string
@@ -4866,9 +4604,296 @@ spec:
                   status describes. It is 0 until a controller has seen the resource.
                 format: int64
                 type: integer
+              router:
+                description: router has the objects through which requests arrive.
+                properties:
+                  gateways:
+                    description: gateways are those that the service's routes attach
+                      to.
+                    items:
+                      description: ObservedGateway is a Gateway, with the routes that
+                        attach to it.
+                      properties:
+                        group:
+                          description: group is its API group.
+                          type: string
+                        httpRoutes:
+                          description: httpRoutes are the routes.
+                          items:
+                            description: ObservedObject names an object of any kind.
+                            properties:
+                              group:
+                                description: group is its API group.
+                                type: string
+                              kind:
+                                description: kind is its kind.
+                                type: string
+                              name:
+                                description: name is its name.
+                                type: string
+                              namespace:
+                                description: namespace is its namespace, if that may
+                                  differ from the service's.
+                                type: string
+                            required:
+                            - group
+                            - kind
+                            - name
+                            type: object
+                          type: array
+                        kind:
+                          description: kind is its kind.
+                          type: string
+                        listeners:
+                          description: listeners are those that the routes name.
+                          items:
+                            type: string
+                          type: array
+                        name:
+                          description: name is its name.
+                          type: string
+                        namespace:
+                          description: namespace is its namespace, if that may differ
+                            from the service's.
+                          type: string
+                      required:
+                      - group
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                  group:
+                    description: group is present if the service has a router.route.group.
+                    properties:
+                      members:
+                        description: members are this service and the others that
+                          are ready or stopped, by name.
+                        items:
+                          description: GroupMember is one service of a group.
+                          properties:
+                            backendRef:
+                              description: backendRef is where its share of the inference
+                                requests goes.
+                              properties:
+                                group:
+                                  default: ""
+                                  maxLength: 253
+                                  pattern: ^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                kind:
+                                  default: Service
+                                  maxLength: 63
+                                  minLength: 1
+                                  pattern: ^[a-zA-Z]([-a-zA-Z0-9]*[a-zA-Z0-9])?$
+                                  type: string
+                                name:
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                namespace:
+                                  maxLength: 63
+                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                port:
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-validations:
+                              - message: Must have port for Service reference
+                                rule: '(size(self.group) == 0 && self.kind == ''Service'')
+                                  ? has(self.port) : true'
+                            name:
+                              description: name is the service's name.
+                              type: string
+                            stopped:
+                              description: stopped is true while the stop annotation
+                                keeps all requests from it.
+                              type: boolean
+                            weight:
+                              description: weight is its router.route.weight.
+                              format: int32
+                              type: integer
+                          required:
+                          - name
+                          - weight
+                          type: object
+                        type: array
+                      name:
+                        description: name is the group's name.
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  scheduler:
+                    description: scheduler has the pool and its picker.
+                    properties:
+                      inferencePool:
+                        description: inferencePool is the pool.
+                        properties:
+                          group:
+                            description: group is its API group.
+                            type: string
+                          kind:
+                            description: kind is its kind.
+                            type: string
+                          name:
+                            description: name is its name.
+                            type: string
+                          namespace:
+                            description: namespace is its namespace, if that may differ
+                              from the service's.
+                            type: string
+                        required:
+                        - group
+                        - kind
+                        - name
+                        type: object
+                      service:
+                        description: service is the picker's Service.
+                        properties:
+                          group:
+                            description: group is its API group.
+                            type: string
+                          kind:
+                            description: kind is its kind.
+                            type: string
+                          name:
+                            description: name is its name.
+                            type: string
+                          namespace:
+                            description: namespace is its namespace, if that may differ
+                              from the service's.
+                            type: string
+                        required:
+                        - group
+                        - kind
+                        - name
+                        type: object
+                    type: object
+                type: object
               url:
                 description: url is the preferred one of addresses.
                 type: string
+              workloads:
+                description: workloads are the objects that run the service.
+                properties:
+                  prefill:
+                    description: prefill is the prefill workload.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  primary:
+                    description: primary is the main workload.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  scheduler:
+                    description: scheduler is the endpoint picker.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  service:
+                    description: service is the Service in front of the model servers.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  tokenizer:
+                    description: tokenizer is the workload that turns prompts into
+                      tokens for the picker.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                type: object
             type: object
         type: object
     served: true
@@ -4923,6 +4948,78 @@ spec:
                   type: object
                   x-kubernetes-map-type: atomic
                 type: array
+              kvCacheOffloading:
+                description: kvCacheOffloading lets the model server keep blocks of
+                  its KV cache outside the GPU.
+                properties:
+                  cpu:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: cpu is the room in the pod's memory, such as 8Gi.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  evictionPolicy:
+                    default: lru
+                    description: 'evictionPolicy chooses the blocks that leave it:
+                      lru or arc.'
+                    enum:
+                    - lru
+                    - arc
+                    type: string
+                  secondary:
+                    description: secondary are the tiers behind it.
+                    items:
+                      description: SecondaryTier is one place for blocks behind the
+                        pod's memory.
+                      properties:
+                        fileSystem:
+                          description: fileSystem keeps them on a volume.
+                          properties:
+                            emptyDir:
+                              description: emptyDir is on the node's disk.
+                              properties:
+                                size:
+                                  anyOf:
+                                  - type: integer
+                                  - type: string
+                                  description: size limits it, and is added to the
+                                    server's request of ephemeral-storage.
+                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - size
+                              type: object
+                            pvc:
+                              description: pvc is a claim.
+                              properties:
+                                ref:
+                                  description: ref is an existing claim, which all
+                                    pods share.
+                                  properties:
+                                    name:
+                                      description: name is the claim's name.
+                                      type: string
+                                    path:
+                                      description: path is the folder. The default
+                                        is the claim's root.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                spec:
+                                  description: spec is that of a claim which each
+                                    pod gets for as long as it lives.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - cpu
+                type: object
               labels:
                 additionalProperties:
                   type: string
@@ -4931,6 +5028,19 @@ spec:
               model:
                 description: model is what to serve.
                 properties:
+                  confidential:
+                    description: confidential decrypts the files of the model and
+                      of its adapters after their download.
+                    properties:
+                      enabled:
+                        description: enabled decrypts each file that holds a JWE.
+                        type: boolean
+                      resourceId:
+                        description: resourceId names the key, as kbs:///<repository>/<type>/<tag>.
+                        type: string
+                    required:
+                    - enabled
+                    type: object
                   lora:
                     description: lora lists adapters to serve on top of the model.
                     properties:
@@ -4938,6 +5048,24 @@ spec:
                         description: adapters each have a uri and a name, as the model
                           has.
                         x-kubernetes-preserve-unknown-fields: true
+                      maxAdapters:
+                        description: maxAdapters is the number of adapters that one
+                          batch may use.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      maxCpuAdapters:
+                        description: maxCpuAdapters is the number of adapters that
+                          are kept in the pod's memory.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      maxRank:
+                        description: maxRank is the greatest rank that an adapter
+                          may have.
+                        format: int32
+                        minimum: 1
+                        type: integer
                     type: object
                   name:
                     description: name is what clients send in a request's model field.
@@ -4995,6 +5123,79 @@ spec:
                       type: string
                     description: annotations go on the pods.
                     type: object
+                  kvCacheOffloading:
+                    description: kvCacheOffloading lets the model server keep blocks
+                      of its KV cache outside the GPU.
+                    properties:
+                      cpu:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: cpu is the room in the pod's memory, such as
+                          8Gi.
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                      evictionPolicy:
+                        default: lru
+                        description: 'evictionPolicy chooses the blocks that leave
+                          it: lru or arc.'
+                        enum:
+                        - lru
+                        - arc
+                        type: string
+                      secondary:
+                        description: secondary are the tiers behind it.
+                        items:
+                          description: SecondaryTier is one place for blocks behind
+                            the pod's memory.
+                          properties:
+                            fileSystem:
+                              description: fileSystem keeps them on a volume.
+                              properties:
+                                emptyDir:
+                                  description: emptyDir is on the node's disk.
+                                  properties:
+                                    size:
+                                      anyOf:
+                                      - type: integer
+                                      - type: string
+                                      description: size limits it, and is added to
+                                        the server's request of ephemeral-storage.
+                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                      x-kubernetes-int-or-string: true
+                                  required:
+                                  - size
+                                  type: object
+                                pvc:
+                                  description: pvc is a claim.
+                                  properties:
+                                    ref:
+                                      description: ref is an existing claim, which
+                                        all pods share.
+                                      properties:
+                                        name:
+                                          description: name is the claim's name.
+                                          type: string
+                                        path:
+                                          description: path is the folder. The default
+                                            is the claim's root.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    spec:
+                                      description: spec is that of a claim which each
+                                        pod gets for as long as it lives.
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                              type: object
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - cpu
+                    type: object
                   labels:
                     additionalProperties:
                       type: string
@@ -5045,9 +5246,251 @@ spec:
                     format: int32
                     minimum: 0
                     type: integer
+                  rolloutStrategy:
+                    description: rolloutStrategy says how many copies an update may
+                      add, and take away.
+                    properties:
+                      maxSurge:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: maxSurge is how many copies may be added, as
+                          a count or a percentage.
+                        x-kubernetes-int-or-string: true
+                      maxUnavailable:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: maxUnavailable is how many copies may be missing,
+                          as a count or a percentage.
+                        x-kubernetes-int-or-string: true
+                    type: object
                   scaling:
                     description: scaling lets an autoscaler set the number of copies.
                     properties:
+                      keda:
+                        description: keda has KEDA work it out instead, from triggers
+                          of your own.
+                        properties:
+                          advanced:
+                            description: advanced is copied to the ScaledObject.
+                            properties:
+                              horizontalPodAutoscalerConfig:
+                                description: horizontalPodAutoscalerConfig configures
+                                  the HPA that KEDA creates.
+                                properties:
+                                  behavior:
+                                    description: behavior limits how fast the number
+                                      of copies rises and falls.
+                                    properties:
+                                      scaleDown:
+                                        description: scaleDown is scaling policy for
+                                          scaling Down.
+                                        properties:
+                                          policies:
+                                            items:
+                                              properties:
+                                                periodSeconds:
+                                                  format: int32
+                                                  type: integer
+                                                type:
+                                                  type: string
+                                                value:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - periodSeconds
+                                              - type
+                                              - value
+                                              type: object
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          selectPolicy:
+                                            type: string
+                                          stabilizationWindowSeconds:
+                                            format: int32
+                                            type: integer
+                                          tolerance:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            x-kubernetes-int-or-string: true
+                                        type: object
+                                      scaleUp:
+                                        description: scaleUp is scaling policy for
+                                          scaling Up.
+                                        properties:
+                                          policies:
+                                            items:
+                                              properties:
+                                                periodSeconds:
+                                                  format: int32
+                                                  type: integer
+                                                type:
+                                                  type: string
+                                                value:
+                                                  format: int32
+                                                  type: integer
+                                              required:
+                                              - periodSeconds
+                                              - type
+                                              - value
+                                              type: object
+                                            type: array
+                                            x-kubernetes-list-type: atomic
+                                          selectPolicy:
+                                            type: string
+                                          stabilizationWindowSeconds:
+                                            format: int32
+                                            type: integer
+                                          tolerance:
+                                            anyOf:
+                                            - type: integer
+                                            - type: string
+                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            x-kubernetes-int-or-string: true
+                                        type: object
+                                    type: object
+                                  name:
+                                    description: name must stay empty, since the controller
+                                      names the HPA.
+                                    type: string
+                                type: object
+                                x-kubernetes-validations:
+                                - message: name is chosen by the controller; remove
+                                    it
+                                  rule: '!has(self.name) || size(self.name) == 0'
+                              restoreToOriginalReplicaCount:
+                                description: restoreToOriginalReplicaCount undoes
+                                  KEDA's scaling when the ScaledObject is deleted.
+                                type: boolean
+                              scalingModifiers:
+                                description: scalingModifiers combine the triggers.
+                                  Under wva they must stay empty.
+                                properties:
+                                  activationTarget:
+                                    description: activationTarget is its value that
+                                      ends idling.
+                                    type: string
+                                  formula:
+                                    description: formula computes the combined metric.
+                                    type: string
+                                  metricType:
+                                    description: metricType says how target is read.
+                                    enum:
+                                    - AverageValue
+                                    - Value
+                                    type: string
+                                  target:
+                                    description: target is its value to aim for.
+                                    type: string
+                                type: object
+                            type: object
+                          cooldownPeriod:
+                            description: cooldownPeriod is the number of idle seconds
+                              before going to idleReplicaCount.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          fallback:
+                            description: fallback sets the number of copies while
+                              the metric cannot be read.
+                            properties:
+                              behavior:
+                                default: static
+                                description: behavior says how replicas is weighed
+                                  against the present number.
+                                enum:
+                                - static
+                                - currentReplicas
+                                - currentReplicasIfHigher
+                                - currentReplicasIfLower
+                                type: string
+                              failureThreshold:
+                                description: failureThreshold is the number of failed
+                                  reads in a row that starts the fallback.
+                                format: int32
+                                type: integer
+                              replicas:
+                                description: replicas is the number of copies to fall
+                                  back to.
+                                format: int32
+                                type: integer
+                            required:
+                            - failureThreshold
+                            - replicas
+                            type: object
+                          idleReplicaCount:
+                            description: idleReplicaCount is the number of copies
+                              while idle. It must be below minReplicas.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          initialCooldownPeriod:
+                            description: initialCooldownPeriod delays the first cooldown
+                              by this many seconds after creation.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                          pollingInterval:
+                            description: pollingInterval is the number of seconds
+                              between looks at the metric.
+                            format: int32
+                            minimum: 1
+                            type: integer
+                          triggers:
+                            description: triggers each propose a number of copies,
+                              and the greatest wins.
+                            items:
+                              description: KEDATrigger is one of a ScaledObject's
+                                triggers.
+                              properties:
+                                authenticationRef:
+                                  description: authenticationRef names the scaler's
+                                    credentials.
+                                  properties:
+                                    kind:
+                                      description: kind is TriggerAuthentication,
+                                        the default, or ClusterTriggerAuthentication.
+                                      type: string
+                                    name:
+                                      description: name is the object's name.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                metadata:
+                                  additionalProperties:
+                                    type: string
+                                  description: metadata are the scaler's settings.
+                                  type: object
+                                metricType:
+                                  description: metricType is AverageValue, Value or
+                                    Utilization.
+                                  type: string
+                                name:
+                                  description: name is how a formula refers to the
+                                    trigger.
+                                  type: string
+                                type:
+                                  description: type is the scaler, such as prometheus
+                                    or cpu.
+                                  type: string
+                                useCachedMetrics:
+                                  description: useCachedMetrics reads the metric once
+                                    in each pollingInterval.
+                                  type: boolean
+                              required:
+                              - metadata
+                              - type
+                              type: object
+                            minItems: 1
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        required:
+                        - triggers
+                        type: object
                       maxReplicas:
                         description: maxReplicas is the greatest number of copies.
                         format: int32
@@ -5063,8 +5506,8 @@ spec:
                         type: integer
                       scaleMetric:
                         description: scaleMetric has the activator work it out instead,
-                          from concurrency or rps. With minReplicas 0 and no wva,
-                          the default is concurrency.
+                          from concurrency or rps. With minReplicas 0 and neither
+                          wva nor keda, the default is concurrency.
                         enum:
                         - concurrency
                         - rps
@@ -5254,8 +5697,8 @@ spec:
                                       KEDA's scaling when the ScaledObject is deleted.
                                     type: boolean
                                   scalingModifiers:
-                                    description: scalingModifiers must stay empty,
-                                      since the variant autoscaler owns the formula.
+                                    description: scalingModifiers combine the triggers.
+                                      Under wva they must stay empty.
                                     properties:
                                       activationTarget:
                                         description: activationTarget is its value
@@ -5276,12 +5719,6 @@ spec:
                                         description: target is its value to aim for.
                                         type: string
                                     type: object
-                                    x-kubernetes-validations:
-                                    - message: the variant autoscaler owns the formula;
-                                        remove scalingModifiers
-                                      rule: '[self.?formula, self.?target, self.?activationTarget,
-                                        self.?metricType].all(v, !v.hasValue() ||
-                                        size(v.value()) == 0)'
                                 type: object
                               cooldownPeriod:
                                 description: cooldownPeriod is the number of idle
@@ -5321,7 +5758,7 @@ spec:
                                 description: idleReplicaCount is the number of copies
                                   while idle. It must be below minReplicas.
                                 format: int32
-                                minimum: 1
+                                minimum: 0
                                 type: integer
                               initialCooldownPeriod:
                                 description: initialCooldownPeriod delays the first
@@ -5350,9 +5787,9 @@ spec:
                     - maxReplicas
                     type: object
                     x-kubernetes-validations:
-                    - message: wva is required; give it hpa or keda
-                      rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
-                        == 0
+                    - message: set wva, keda or scaleMetric
+                      rule: has(self.wva) || has(self.keda) || has(self.scaleMetric)
+                        || self.?minReplicas.orValue(1) == 0
                     - message: minReplicas must not exceed maxReplicas
                       rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                     - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -6818,6 +7255,25 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              rolloutStrategy:
+                description: rolloutStrategy says how many copies an update may add,
+                  and take away.
+                properties:
+                  maxSurge:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: maxSurge is how many copies may be added, as a count
+                      or a percentage.
+                    x-kubernetes-int-or-string: true
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: maxUnavailable is how many copies may be missing,
+                      as a count or a percentage.
+                    x-kubernetes-int-or-string: true
+                type: object
               router:
                 description: router exposes the service. Unset, it is reachable only
                   inside the cluster.
@@ -6895,6 +7351,14 @@ spec:
                   route:
                     description: route is the HTTPRoute to create or use.
                     properties:
+                      group:
+                        description: group joins the services of this namespace that
+                          have the same one. They share the requests that ask for
+                          their model by name. It needs weight.
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        type: string
                       http:
                         description: http is the HTTPRoute.
                         properties:
@@ -6979,6 +7443,13 @@ spec:
                                 type: string
                             type: object
                         type: object
+                      weight:
+                        description: weight is this service's share of those requests,
+                          relative to the other members' weights.
+                        format: int32
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
                     type: object
                   scheduler:
                     description: scheduler runs an endpoint picker, which chooses
@@ -7030,9 +7501,18 @@ spec:
                           spec:
                             description: spec is the spec of the pool to create.
                             properties:
+                              appProtocol:
+                                default: http
+                                description: 'appProtocol is what the pods speak:
+                                  http, or kubernetes.io/h2c for HTTP/2 without TLS.'
+                                enum:
+                                - http
+                                - kubernetes.io/h2c
+                                type: string
                               endpointPickerRef:
                                 description: endpointPickerRef is the picker that
-                                  the Gateway consults.
+                                  the Gateway consults. The default is the service's
+                                  own.
                                 properties:
                                   failureMode:
                                     default: FailClose
@@ -7063,7 +7543,8 @@ spec:
                                     minLength: 1
                                     type: string
                                   port:
-                                    description: port is the picker's port.
+                                    description: port is the picker's port. The default
+                                      for a Service is 9002.
                                     properties:
                                       number:
                                         description: number is the port's number.
@@ -7077,9 +7558,6 @@ spec:
                                 required:
                                 - name
                                 type: object
-                                x-kubernetes-validations:
-                                - message: a picker that is a Service needs a port
-                                  rule: self.kind != 'Service' || has(self.port)
                               selector:
                                 description: selector chooses the pool's pods.
                                 properties:
@@ -7114,7 +7592,6 @@ spec:
                                   rule: self.all(a, self.exists_one(b, a.number ==
                                     b.number))
                             required:
-                            - endpointPickerRef
                             - selector
                             - targetPorts
                             type: object
@@ -7863,11 +8340,239 @@ spec:
                             - name
                             x-kubernetes-list-type: map
                         type: object
+                      tokenizer:
+                        description: tokenizer runs a Deployment that turns prompts
+                          into tokens for the picker. An empty object takes the preset's.
+                        properties:
+                          template:
+                            description: template is merged over the preset's pod,
+                              and has the fields of any pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
                     type: object
                 type: object
               scaling:
                 description: scaling lets an autoscaler set the number of copies.
                 properties:
+                  keda:
+                    description: keda has KEDA work it out instead, from triggers
+                      of your own.
+                    properties:
+                      advanced:
+                        description: advanced is copied to the ScaledObject.
+                        properties:
+                          horizontalPodAutoscalerConfig:
+                            description: horizontalPodAutoscalerConfig configures
+                              the HPA that KEDA creates.
+                            properties:
+                              behavior:
+                                description: behavior limits how fast the number of
+                                  copies rises and falls.
+                                properties:
+                                  scaleDown:
+                                    description: scaleDown is scaling policy for scaling
+                                      Down.
+                                    properties:
+                                      policies:
+                                        items:
+                                          properties:
+                                            periodSeconds:
+                                              format: int32
+                                              type: integer
+                                            type:
+                                              type: string
+                                            value:
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - periodSeconds
+                                          - type
+                                          - value
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      selectPolicy:
+                                        type: string
+                                      stabilizationWindowSeconds:
+                                        format: int32
+                                        type: integer
+                                      tolerance:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        x-kubernetes-int-or-string: true
+                                    type: object
+                                  scaleUp:
+                                    description: scaleUp is scaling policy for scaling
+                                      Up.
+                                    properties:
+                                      policies:
+                                        items:
+                                          properties:
+                                            periodSeconds:
+                                              format: int32
+                                              type: integer
+                                            type:
+                                              type: string
+                                            value:
+                                              format: int32
+                                              type: integer
+                                          required:
+                                          - periodSeconds
+                                          - type
+                                          - value
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      selectPolicy:
+                                        type: string
+                                      stabilizationWindowSeconds:
+                                        format: int32
+                                        type: integer
+                                      tolerance:
+                                        anyOf:
+                                        - type: integer
+                                        - type: string
+                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        x-kubernetes-int-or-string: true
+                                    type: object
+                                type: object
+                              name:
+                                description: name must stay empty, since the controller
+                                  names the HPA.
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: name is chosen by the controller; remove it
+                              rule: '!has(self.name) || size(self.name) == 0'
+                          restoreToOriginalReplicaCount:
+                            description: restoreToOriginalReplicaCount undoes KEDA's
+                              scaling when the ScaledObject is deleted.
+                            type: boolean
+                          scalingModifiers:
+                            description: scalingModifiers combine the triggers. Under
+                              wva they must stay empty.
+                            properties:
+                              activationTarget:
+                                description: activationTarget is its value that ends
+                                  idling.
+                                type: string
+                              formula:
+                                description: formula computes the combined metric.
+                                type: string
+                              metricType:
+                                description: metricType says how target is read.
+                                enum:
+                                - AverageValue
+                                - Value
+                                type: string
+                              target:
+                                description: target is its value to aim for.
+                                type: string
+                            type: object
+                        type: object
+                      cooldownPeriod:
+                        description: cooldownPeriod is the number of idle seconds
+                          before going to idleReplicaCount.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      fallback:
+                        description: fallback sets the number of copies while the
+                          metric cannot be read.
+                        properties:
+                          behavior:
+                            default: static
+                            description: behavior says how replicas is weighed against
+                              the present number.
+                            enum:
+                            - static
+                            - currentReplicas
+                            - currentReplicasIfHigher
+                            - currentReplicasIfLower
+                            type: string
+                          failureThreshold:
+                            description: failureThreshold is the number of failed
+                              reads in a row that starts the fallback.
+                            format: int32
+                            type: integer
+                          replicas:
+                            description: replicas is the number of copies to fall
+                              back to.
+                            format: int32
+                            type: integer
+                        required:
+                        - failureThreshold
+                        - replicas
+                        type: object
+                      idleReplicaCount:
+                        description: idleReplicaCount is the number of copies while
+                          idle. It must be below minReplicas.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      initialCooldownPeriod:
+                        description: initialCooldownPeriod delays the first cooldown
+                          by this many seconds after creation.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      pollingInterval:
+                        description: pollingInterval is the number of seconds between
+                          looks at the metric.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      triggers:
+                        description: triggers each propose a number of copies, and
+                          the greatest wins.
+                        items:
+                          description: KEDATrigger is one of a ScaledObject's triggers.
+                          properties:
+                            authenticationRef:
+                              description: authenticationRef names the scaler's credentials.
+                              properties:
+                                kind:
+                                  description: kind is TriggerAuthentication, the
+                                    default, or ClusterTriggerAuthentication.
+                                  type: string
+                                name:
+                                  description: name is the object's name.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            metadata:
+                              additionalProperties:
+                                type: string
+                              description: metadata are the scaler's settings.
+                              type: object
+                            metricType:
+                              description: metricType is AverageValue, Value or Utilization.
+                              type: string
+                            name:
+                              description: name is how a formula refers to the trigger.
+                              type: string
+                            type:
+                              description: type is the scaler, such as prometheus
+                                or cpu.
+                              type: string
+                            useCachedMetrics:
+                              description: useCachedMetrics reads the metric once
+                                in each pollingInterval.
+                              type: boolean
+                          required:
+                          - metadata
+                          - type
+                          type: object
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - triggers
+                    type: object
                   maxReplicas:
                     description: maxReplicas is the greatest number of copies.
                     format: int32
@@ -7883,8 +8588,8 @@ spec:
                     type: integer
                   scaleMetric:
                     description: scaleMetric has the activator work it out instead,
-                      from concurrency or rps. With minReplicas 0 and no wva, the
-                      default is concurrency.
+                      from concurrency or rps. With minReplicas 0 and neither wva
+                      nor keda, the default is concurrency.
                     enum:
                     - concurrency
                     - rps
@@ -8073,8 +8778,8 @@ spec:
                                   KEDA's scaling when the ScaledObject is deleted.
                                 type: boolean
                               scalingModifiers:
-                                description: scalingModifiers must stay empty, since
-                                  the variant autoscaler owns the formula.
+                                description: scalingModifiers combine the triggers.
+                                  Under wva they must stay empty.
                                 properties:
                                   activationTarget:
                                     description: activationTarget is its value that
@@ -8093,12 +8798,6 @@ spec:
                                     description: target is its value to aim for.
                                     type: string
                                 type: object
-                                x-kubernetes-validations:
-                                - message: the variant autoscaler owns the formula;
-                                    remove scalingModifiers
-                                  rule: '[self.?formula, self.?target, self.?activationTarget,
-                                    self.?metricType].all(v, !v.hasValue() || size(v.value())
-                                    == 0)'
                             type: object
                           cooldownPeriod:
                             description: cooldownPeriod is the number of idle seconds
@@ -8138,7 +8837,7 @@ spec:
                             description: idleReplicaCount is the number of copies
                               while idle. It must be below minReplicas.
                             format: int32
-                            minimum: 1
+                            minimum: 0
                             type: integer
                           initialCooldownPeriod:
                             description: initialCooldownPeriod delays the first cooldown
@@ -8167,9 +8866,9 @@ spec:
                 - maxReplicas
                 type: object
                 x-kubernetes-validations:
-                - message: wva is required; give it hpa or keda
-                  rule: has(self.wva) || has(self.scaleMetric) || self.?minReplicas.orValue(1)
-                    == 0
+                - message: set wva, keda or scaleMetric
+                  rule: has(self.wva) || has(self.keda) || has(self.scaleMetric) ||
+                    self.?minReplicas.orValue(1) == 0
                 - message: minReplicas must not exceed maxReplicas
                   rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
                 - message: wva.keda.idleReplicaCount must be below minReplicas
@@ -8898,6 +9597,26 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                type: object
+              tracing:
+                description: tracing has the model servers and the scheduler send
+                  OpenTelemetry traces. An empty object takes the preset's values.
+                properties:
+                  exporter:
+                    description: exporter is a value of OTEL_TRACES_EXPORTER, such
+                      as otlp.
+                    type: string
+                  exporterEndpoint:
+                    description: exporterEndpoint is the collector's URL.
+                    type: string
+                  sampler:
+                    description: sampler is a value of OTEL_TRACES_SAMPLER, such as
+                      parentbased_traceidratio.
+                    type: string
+                  samplerArg:
+                    description: samplerArg is the sampler's argument, such as "0.05"
+                      for one request in twenty.
+                    type: string
                 type: object
               worker:
                 description: worker makes each copy a group of pods, and describes
@@ -9643,7 +10362,8 @@ spec:
               addresses:
                 description: addresses are all the places where the service answers.
                 items:
-                  description: Address is a place to send requests to.
+                  description: SourcedAddress is an address, with what provides it
+                    and what it serves.
                   properties:
                     CACerts:
                       description: CACerts are the PEM certificates of the authorities
@@ -9653,9 +10373,44 @@ spec:
                       description: audience is the OIDC audience that a token for
                         url must have.
                       type: string
+                    models:
+                      description: models are the values that a request's model field
+                        may have there.
+                      items:
+                        description: ModelName names a model or an adapter.
+                        properties:
+                          name:
+                            description: name is what clients send.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
                     name:
                       description: name tells several addresses apart.
                       type: string
+                    origin:
+                      description: origin is the Gateway that the address belongs
+                        to.
+                      properties:
+                        group:
+                          description: group is its API group.
+                          type: string
+                        kind:
+                          description: kind is its kind.
+                          type: string
+                        name:
+                          description: name is its name.
+                          type: string
+                        namespace:
+                          description: namespace is its namespace, if that may differ
+                            from the service's.
+                          type: string
+                      required:
+                      - group
+                      - kind
+                      - name
+                      type: object
                     url:
                       description: url is the base URL.
                       type: string
@@ -9735,9 +10490,296 @@ spec:
                   status describes. It is 0 until a controller has seen the resource.
                 format: int64
                 type: integer
+              router:
+                description: router has the objects through which requests arrive.
+                properties:
+                  gateways:
+                    description: gateways are those that the service's routes attach
+                      to.
+                    items:
+                      description: ObservedGateway is a Gateway, with the routes that
+                        attach to it.
+                      properties:
+                        group:
+                          description: group is its API group.
+                          type: string
+                        httpRoutes:
+                          description: httpRoutes are the routes.
+                          items:
+                            description: ObservedObject names an object of any kind.
+                            properties:
+                              group:
+                                description: group is its API group.
+                                type: string
+                              kind:
+                                description: kind is its kind.
+                                type: string
+                              name:
+                                description: name is its name.
+                                type: string
+                              namespace:
+                                description: namespace is its namespace, if that may
+                                  differ from the service's.
+                                type: string
+                            required:
+                            - group
+                            - kind
+                            - name
+                            type: object
+                          type: array
+                        kind:
+                          description: kind is its kind.
+                          type: string
+                        listeners:
+                          description: listeners are those that the routes name.
+                          items:
+                            type: string
+                          type: array
+                        name:
+                          description: name is its name.
+                          type: string
+                        namespace:
+                          description: namespace is its namespace, if that may differ
+                            from the service's.
+                          type: string
+                      required:
+                      - group
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                  group:
+                    description: group is present if the service has a router.route.group.
+                    properties:
+                      members:
+                        description: members are this service and the others that
+                          are ready or stopped, by name.
+                        items:
+                          description: GroupMember is one service of a group.
+                          properties:
+                            backendRef:
+                              description: backendRef is where its share of the inference
+                                requests goes.
+                              properties:
+                                group:
+                                  default: ""
+                                  maxLength: 253
+                                  pattern: ^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                  type: string
+                                kind:
+                                  default: Service
+                                  maxLength: 63
+                                  minLength: 1
+                                  pattern: ^[a-zA-Z]([-a-zA-Z0-9]*[a-zA-Z0-9])?$
+                                  type: string
+                                name:
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                namespace:
+                                  maxLength: 63
+                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                                  type: string
+                                port:
+                                  format: int32
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-validations:
+                              - message: Must have port for Service reference
+                                rule: '(size(self.group) == 0 && self.kind == ''Service'')
+                                  ? has(self.port) : true'
+                            name:
+                              description: name is the service's name.
+                              type: string
+                            stopped:
+                              description: stopped is true while the stop annotation
+                                keeps all requests from it.
+                              type: boolean
+                            weight:
+                              description: weight is its router.route.weight.
+                              format: int32
+                              type: integer
+                          required:
+                          - name
+                          - weight
+                          type: object
+                        type: array
+                      name:
+                        description: name is the group's name.
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  scheduler:
+                    description: scheduler has the pool and its picker.
+                    properties:
+                      inferencePool:
+                        description: inferencePool is the pool.
+                        properties:
+                          group:
+                            description: group is its API group.
+                            type: string
+                          kind:
+                            description: kind is its kind.
+                            type: string
+                          name:
+                            description: name is its name.
+                            type: string
+                          namespace:
+                            description: namespace is its namespace, if that may differ
+                              from the service's.
+                            type: string
+                        required:
+                        - group
+                        - kind
+                        - name
+                        type: object
+                      service:
+                        description: service is the picker's Service.
+                        properties:
+                          group:
+                            description: group is its API group.
+                            type: string
+                          kind:
+                            description: kind is its kind.
+                            type: string
+                          name:
+                            description: name is its name.
+                            type: string
+                          namespace:
+                            description: namespace is its namespace, if that may differ
+                              from the service's.
+                            type: string
+                        required:
+                        - group
+                        - kind
+                        - name
+                        type: object
+                    type: object
+                type: object
               url:
                 description: url is the preferred one of addresses.
                 type: string
+              workloads:
+                description: workloads are the objects that run the service.
+                properties:
+                  prefill:
+                    description: prefill is the prefill workload.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  primary:
+                    description: primary is the main workload.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  scheduler:
+                    description: scheduler is the endpoint picker.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  service:
+                    description: service is the Service in front of the model servers.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  tokenizer:
+                    description: tokenizer is the workload that turns prompts into
+                      tokens for the picker.
+                    properties:
+                      apiGroup:
+                        description: apiGroup is its API group, which is empty for
+                          a Service.
+                        type: string
+                      kind:
+                        description: kind is its kind.
+                        type: string
+                      name:
+                        description: name is its name.
+                        type: string
+                      readyReplicas:
+                        description: readyReplicas counts a Deployment's available
+                          pods, or a LeaderWorkerSet's ready groups.
+                        format: int32
+                        type: integer
+                    required:
+                    - kind
+                    - name
+                    type: object
+                type: object
             type: object
         type: object
     served: true

@@ -182,6 +182,15 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - llm-d.ai
+  resources:
+  - inferencemodelrewrites
+  - inferenceobjectives
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - llmd.ai
   resources:
   - variantautoscalings
@@ -197,6 +206,17 @@ rules:
   resources:
   - podmonitors
   - servicemonitors
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - networking.istio.io
+  resources:
+  - destinationrules
   verbs:
   - create
   - delete
@@ -255,6 +275,17 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaimtemplates
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - serving.kserve.io
   resources:
   - clusterstoragecontainers
@@ -274,6 +305,13 @@ rules:
 - apiGroups:
   - serving.kserve.io
   resources:
+  - llminferenceserviceconfigs/status
+  - llminferenceservices/status
+  verbs:
+  - patch
+- apiGroups:
+  - serving.kserve.io
+  resources:
   - llminferenceservices
   verbs:
   - get
@@ -286,9 +324,3 @@ rules:
   - llminferenceservices/finalizers
   verbs:
   - update
-- apiGroups:
-  - serving.kserve.io
-  resources:
-  - llminferenceservices/status
-  verbs:
-  - patch

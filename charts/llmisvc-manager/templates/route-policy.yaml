@@ -1,6 +1,7 @@
 {{- /*
 A route that a tenant spells out can match any host and path of a shared Gateway, and the manager
-writes it with its own rights. So its author must have the right to write an HTTPRoute.
+writes it with its own rights. So its author must have the right to write an HTTPRoute. The same
+holds for a KEDA trigger that could use the credentials of the cluster or of KEDA itself.
 */}}
 {{- define "berth.routeAuthors" -}}
 matchConstraints:
@@ -19,7 +20,19 @@ matchConstraints:
 variables:
   - name: route
     expression: object.?spec.?router.?route.?http.?spec
+  - name: triggers
+    expression: object.?spec.?scaling.?keda.?triggers.orValue([]) + object.?spec.?prefill.?scaling.?keda.?triggers.orValue([])
+  - name: oldTriggers
+    expression: "oldObject == null ? [] : oldObject.?spec.?scaling.?keda.?triggers.orValue([]) + oldObject.?spec.?prefill.?scaling.?keda.?triggers.orValue([])"
 validations:
+  - expression: >-
+      variables.triggers.all(t, t in variables.oldTriggers ||
+        (t.type in ["prometheus", "cpu", "memory", "cron"] && t.?authenticationRef.?kind.orValue("") in ["", "TriggerAuthentication"])) ||
+      authorizer.group("keda.sh").resource("scaledobjects").namespace(request.namespace).check("create").allowed()
+    message: >-
+      scaling.keda.triggers needs the right to create ScaledObjects in this namespace for a ClusterTriggerAuthentication,
+      or for a type other than prometheus, cpu, memory and cron; ask an administrator for it
+    reason: Forbidden
   - expression: >-
       !variables.route.hasValue() || (oldObject != null && variables.route == oldObject.?spec.?router.?route.?http.?spec) ||
       authorizer.group("gateway.networking.k8s.io").resource("httproutes").namespace(request.namespace).check("create").allowed()

@@ -1,10 +1,13 @@
 package inferenceservice
 
 import (
+	"cmp"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
@@ -13,6 +16,17 @@ import (
 
 // modelStatus follows the model in the predictor's newest pods.
 func (o *outcome) modelStatus(before v1beta1.ModelStatus) v1beta1.ModelStatus {
+	predictor, applied := o.components[v1beta1.PredictorComponent]
+	w, err := predictor.Workload, o.failure(v1beta1.PredictorComponent)
+	if o.successor != nil {
+		w, err = o.newest, cmp.Or(err, o.successorErr)
+		w.Copies = predictor.Workload.Copies
+	}
+	return modelStatus(before, w, applied, err)
+}
+
+// modelStatus describes one predictor's workload, or the error that kept it from being applied.
+func modelStatus(before v1beta1.ModelStatus, w backend.Workload, applied bool, err error) v1beta1.ModelStatus {
 	status := v1beta1.ModelStatus{TransitionStatus: v1beta1.InProgress, States: &v1beta1.ModelStates{Target: v1beta1.Pending}, Copies: before.Copies}
 	if before.States != nil && before.States.Active == v1beta1.Loaded {
 		status.States.Active = v1beta1.Loaded
@@ -22,15 +36,13 @@ func (o *outcome) modelStatus(before v1beta1.ModelStatus) v1beta1.ModelStatus {
 		status.TransitionStatus, status.States.Target, status.LastFailureInfo = transition, v1beta1.FailedToLoad, info
 	}
 
-	predictor, applied := o.components[v1beta1.PredictorComponent]
-	if err := o.failure(v1beta1.PredictorComponent); err != nil || !applied {
+	if err != nil || !applied {
 		if reason, stalled := failure.Describe(err); stalled {
 			fail(v1beta1.InvalidSpec, &v1beta1.FailureInfo{Reason: specFailure(reason), Message: err.Error()})
 		}
 		return status
 	}
 
-	w := predictor.Workload
 	status.Copies = &v1beta1.ModelCopies{Total: w.Copies, Failed: w.Pods.Failed}
 	switch canary, sleeping := w.Details[v1beta1.CanaryReady], w.Details[serving.Sleeping]; {
 	case canary.Reason == v1beta1.ReasonCanaryFailed || canary.Reason == v1beta1.ReasonCanaryDeadline:

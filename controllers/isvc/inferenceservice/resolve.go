@@ -29,41 +29,62 @@ func resolve(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceService
 	if fault := decode.Fault(svc); fault != nil {
 		return b, failure.Stall(render.ReasonInvalidSpec, "the stored service cannot be read: %v", fault)
 	}
-	resolved, err := resolvePods(ctx, s, svc, cfg, found)
-	if err == nil {
-		found.resolved = resolved
-	} else if !failure.IsOutage(err) {
-		found.resolved = render.Incomplete(svc, found.runtime, cfg)
+	stable := *svc
+	stable.Spec.Predictor.MinReplicas = manifest.StableReplicas(svc)
+	r := resolver{Scope: s, settings: cfg, mode: mode, stopped: found.stopped, cached: manifest.Parts(svc)[0].Files().URI}
+	if found.resolved, found.runtime, err = r.resolve(ctx, &stable); found.resolved == nil || mode == v1beta1.ModelMesh {
+		return b, err
 	}
-	return b, err
+	found.former = r.former(found.handover, &stable)
+	return b, failure.Worse(err, r.canaries(ctx, svc, found))
 }
 
-func resolvePods(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceService, cfg *settings.Settings, found *outcome) (*render.Resolved, error) {
-	if svc.Spec.Predictor.Model != nil && found.mode != v1beta1.ModelMesh {
-		all, err := servingruntime.List(ctx, s.Cache, svc.Namespace)
-		if err != nil {
-			return nil, err
-		}
-		if found.runtime, err = servingruntime.Select(svc, all); err != nil {
-			return nil, err
-		}
-	}
-	resolved, err := render.New(svc, found.runtime, cfg)
-	for i := 0; err == nil && !found.stopped && i < len(resolved.Components); i++ {
-		err = mount(ctx, s, resolved.Components[i])
-	}
-	return resolved, err
+// A resolver resolves the service, and the copies of it that stand for its other predictors.
+type resolver struct {
+	backend.Scope
+	settings *settings.Settings
+	mode     v1beta1.DeploymentMode
+	stopped  bool
+	// cached is the source that a model cache may supply. A service has one cache, so that is the predictor's.
+	cached string
 }
 
-func mount(ctx context.Context, s backend.Scope, c *render.Component) error {
+// resolve returns an incomplete result with any error but an outage.
+func (r resolver) resolve(ctx context.Context, svc *v1beta1.InferenceService) (resolved *render.Resolved, runtime servingruntime.Runtime, err error) {
+	if runtime, err = r.runtime(ctx, svc); err == nil {
+		resolved, err = render.New(svc, runtime, r.settings)
+	}
+	for i := 0; err == nil && !r.stopped && i < len(resolved.Components); i++ {
+		err = r.mount(ctx, resolved.Components[i])
+	}
+	if failure.IsOutage(err) {
+		resolved = nil
+	} else if err != nil {
+		resolved = render.Incomplete(svc, runtime, r.settings)
+	}
+	return resolved, runtime, err
+}
+
+func (r resolver) runtime(ctx context.Context, svc *v1beta1.InferenceService) (servingruntime.Runtime, error) {
+	if svc.Spec.Predictor.Model == nil || r.mode == v1beta1.ModelMesh {
+		return servingruntime.Runtime{}, nil
+	}
+	all, err := servingruntime.List(ctx, r.Cache, svc.Namespace)
+	if err != nil {
+		return servingruntime.Runtime{}, err
+	}
+	return servingruntime.Select(svc, all)
+}
+
+func (r resolver) mount(ctx context.Context, c *render.Component) error {
 	if c.IsExternal() {
 		return nil
 	}
 	m := engine.Mount{Pod: &c.BaseTemplate, Files: c.Files(), Status: &c.Resolved.Service.Status.Status, Inject: c.Mount}
-	if c.Type == v1beta1.PredictorComponent {
+	if c.Type == v1beta1.PredictorComponent && m.Files.URI == r.cached {
 		m.CacheURI = m.Files.URI
 	}
-	if err := s.Engine.Mount(ctx, m, c.Resolved.Settings); err != nil {
+	if err := r.Engine.Mount(ctx, m, c.Resolved.Settings); err != nil {
 		return &render.ComponentError{Type: c.Type, Err: err}
 	}
 	return nil

@@ -46,6 +46,17 @@ type outcome struct {
 	components backend.Components
 	failed     map[v1beta1.ComponentType]error
 
+	canaries []*canary
+	// retry is a failure of a predictor that takes no requests, or only a share. It leaves the service ready.
+	retry error
+
+	handover handover
+	// former is the predictor of an earlier name, while that runs. While it also takes the requests, successor is the spec's.
+	former, successor *render.Component
+	successorErr      error
+	// newest is the workload of the spec's predictor.
+	newest backend.Workload
+
 	// hosts is nil unless the pass got as far as the routes.
 	hosts    *hostclaim.Verdict
 	routing  backend.Routing
@@ -74,13 +85,14 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 		set.Inform(serving.Stopped, conditions.False("", ""))
 		o.describeTemplates(&set)
 		o.describeWebhookUse(&set)
-		o.describeCredentials(&set)
+		o.describeMounts(&set)
 		o.describeDetails(&set)
 		o.describeAddresses(&status)
 		if o.mode != v1beta1.ModelMesh {
 			status.ModelStatus = o.modelStatus(status.ModelStatus)
 		}
 	}
+	o.describeCanaries(&status, &set)
 	for _, part := range manifest.Parts(svc) {
 		severity := serving.SeverityInfo
 		if part.Type == v1beta1.PredictorComponent {
@@ -99,7 +111,7 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 
 // annotate records what other controllers and later passes need to know.
 func (o *outcome) annotate(status *serving.Status, svc *v1beta1.InferenceService) {
-	if predictor := o.components[v1beta1.PredictorComponent].Workload; o.stopped {
+	if predictor := o.newest; o.stopped {
 		modelcache.Record(status, svc, nil)
 	} else if predictor.HasRevision() && !predictor.Revision.IsInherited() {
 		modelcache.Record(status, svc, modelcache.MountOf(predictor.Revision.Main()))
@@ -166,6 +178,9 @@ func (o *outcome) componentState(t v1beta1.ComponentType) conditions.State {
 		return conditions.Pending(reasonWaiting, "not updated while another component is invalid")
 	}
 	state := o.components[t].Workload.State
+	if t == v1beta1.PredictorComponent && o.successor != nil {
+		return o.renameState(state)
+	}
 	if t != v1beta1.PredictorComponent && state.Message != "" {
 		state.Message = string(t) + ": " + state.Message
 	}
@@ -184,7 +199,7 @@ func (o *outcome) routingState() conditions.State {
 	return o.routing.State
 }
 
-func (o *outcome) describeCredentials(set *conditions.Set) {
+func (o *outcome) describeMounts(set *conditions.Set) {
 	if o.unresolved != nil {
 		return
 	}
@@ -195,12 +210,18 @@ func (o *outcome) describeCredentials(set *conditions.Set) {
 	if state, relevant := modelmount.CredentialsState(mounted...); relevant {
 		set.Require(v1beta1.CredentialsReady, serving.SeverityInfo, state)
 	}
+	if state, relevant := modelmount.ImageVolumeState(o.resolved.Settings.Installation, mounted...); relevant {
+		set.Inform(serving.OCIImageVolumeCompatible, state)
+	}
 }
 
 func (o *outcome) describeTemplates(set *conditions.Set) {
 	var pending revision.Pending
 	for _, t := range slices.Sorted(maps.Keys(o.components)) {
 		pending.Add(string(t), o.components[t].Workload.Revision)
+	}
+	for _, c := range o.canaries {
+		pending.Add("canary "+c.name, c.running.Workload.Revision)
 	}
 	pending.Report(set)
 }
@@ -210,6 +231,11 @@ func (o *outcome) describeWebhookUse(set *conditions.Set) {
 	for _, t := range slices.Sorted(maps.Keys(o.components)) {
 		if w := o.components[t].Workload; w.HasRevision() && modelpod.NeedsWebhook(w.Revision.Main()) {
 			names = append(names, string(t))
+		}
+	}
+	for _, c := range o.canaries {
+		if w := c.running.Workload; w.HasRevision() && modelpod.NeedsWebhook(w.Revision.Main()) {
+			names = append(names, "canary "+c.name)
 		}
 	}
 	if len(names) == 0 {
@@ -236,7 +262,7 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 			}
 		}
 	}
-	if canary, found := worst[v1beta1.CanaryReady]; found && len(o.components) > 1 && o.unresolved == nil && o.predictorLags() {
+	if canary, found := worst[v1beta1.CanaryReady]; found && len(o.components) > 1 && o.unresolved == nil && o.successor == nil && o.predictorLags() {
 		canary.Message += "; since it changes the protocol or the model's name, the components that call the predictor keep their revisions until it is promoted"
 		worst[v1beta1.CanaryReady] = canary
 	}

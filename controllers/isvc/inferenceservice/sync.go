@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving"
@@ -41,11 +42,15 @@ func (y *Syncer) Sync(ctx context.Context, scope *loop.Scope, svc *v1beta1.Infer
 		return svc.Status, err
 	}
 	manifest.Normalize(svc)
-	found := &outcome{stopped: manifest.Enabled(svc, serving.StopAnnotation)}
+	found := &outcome{stopped: manifest.Enabled(svc, serving.StopAnnotation), handover: handoverOf(svc, runner.Notes)}
 	err = y.sync(ctx, backend.Scope{Scope: scope, Engine: runner}, svc, found)
 	status := found.status(svc, metav1.NewTime(scope.Now))
+	found.handover.record(&status.Status, &runner.Notes)
 	if found.runtime.Spec != nil || !servingruntime.IsAutomatic(svc) {
 		servingruntime.Note(&runner.Notes, svc, found.runtime, found.stopped)
+	}
+	if !errors.Is(found.retry, engine.ErrUnresolved) {
+		err = failure.Worse(err, found.retry)
 	}
 	return status, failure.Worse(err, runner.SaveNotes(ctx))
 }
@@ -54,7 +59,7 @@ func (y *Syncer) Sync(ctx context.Context, scope *loop.Scope, svc *v1beta1.Infer
 func (y *Syncer) sync(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceService, found *outcome) error {
 	b, err := resolve(ctx, s, svc, found)
 	if found.stopped || found.isMeshOnly(svc) {
-		return stop(ctx, s, found.resolved) // whether or not the service can be resolved
+		return stop(ctx, s, found) // whether or not the service can be resolved
 	}
 	if found.unresolved = err; found.resolved != nil {
 		failed := runComponents(ctx, s, b, found)
@@ -63,40 +68,73 @@ func (y *Syncer) sync(ctx context.Context, s backend.Scope, svc *v1beta1.Inferen
 			err = failure.Worse(err, y.route(ctx, s, b, found))
 		}
 		if failed == nil {
-			err = failure.Worse(prune(ctx, s, found.resolved), err)
+			err = failure.Worse(prune(ctx, s, b, found), err)
 		}
+		found.retry = failure.Worse(found.retry, found.successorErr)
 	}
 	if !serving.IsClusterLocal(svc.Labels) || (err == nil && found.routing.State.IsTrue()) {
 		return err
 	}
-	return failure.Worse(err, closeAccess(ctx, s, svc))
+	return failure.Worse(err, closeAccess(ctx, s, svc, found.handover))
 }
 
-// stop removes the children and keeps the history. Resolved may be nil.
-func stop(ctx context.Context, s backend.Scope, resolved *render.Resolved) error {
-	for i := 0; resolved != nil && i < len(resolved.Components); i++ {
-		if err := backend.Stop(ctx, s, resolved.Components[i]); err != nil {
+// stop removes the children and keeps the history.
+func stop(ctx context.Context, s backend.Scope, found *outcome) error {
+	for _, c := range found.workloads() {
+		if err := backend.Stop(ctx, s, c); err != nil {
 			return err
 		}
 	}
 	return s.Writer.Prune(ctx)
 }
 
-func prune(ctx context.Context, s backend.Scope, resolved *render.Resolved) error {
-	var workloads []string
-	for _, c := range resolved.Components {
-		workloads = append(workloads, c.Meta.Name)
+// workloads returns all components that have pods and a history.
+func (o *outcome) workloads() []*render.Component {
+	if o.resolved == nil {
+		return nil
 	}
-	return errors.Join(s.Writer.Prune(ctx), s.Engine.Prune(ctx, workloads...))
+	all := append(slices.Clone(o.resolved.Components), o.former, o.successor)
+	for _, c := range o.canaries {
+		all = append(all, c.component)
+	}
+	seen := sets.New[string]()
+	return slices.DeleteFunc(all, func(c *render.Component) bool {
+		if c == nil || seen.Has(c.Meta.Name) {
+			return true
+		}
+		seen.Insert(c.Meta.Name)
+		return false
+	})
+}
+
+func prune(ctx context.Context, s backend.Scope, b backend.Backend, found *outcome) error {
+	if err := found.releaseFormer(ctx, s, b); err != nil {
+		return err
+	}
+	if found.successorErr != nil {
+		keepPredictor(s, found.successor.Meta.Name)
+	}
+	var wanted []string
+	for _, c := range found.workloads() {
+		wanted = append(wanted, c.Meta.Name)
+	}
+	draining, err := retirePredictors(ctx, s, wanted)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Writer.Prune(ctx), s.Engine.Prune(ctx, append(wanted, draining...)...))
 }
 
 // closeAccess takes a cluster-local service off its public routes, in a pass that did not get that far.
-func closeAccess(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceService) error {
-	var names []string
-	for _, t := range []v1beta1.ComponentType{v1beta1.PredictorComponent, v1beta1.TransformerComponent, v1beta1.ExplainerComponent} {
-		names = append(names, render.Name(svc, t))
+func closeAccess(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceService, h handover) error {
+	every := manifest.Alone(svc, svc.Spec.Predictor)
+	every.Spec.Transformer, every.Spec.Explainer = &v1beta1.TransformerSpec{}, &v1beta1.ExplainerSpec{}
+	names := s.Engine.Workloads()
+	for _, part := range append(manifest.Parts(every), manifest.Parts(manifest.Alone(svc, v1beta1.PredictorSpec{Name: h.Serving}))...) {
+		names = append(names, part.ChildName())
 	}
-	return errors.Join(backend.RemoveRoutes(ctx, s), backend.HideKnativeServices(ctx, s, names...), backend.RemovePublicVirtualService(ctx, s))
+	slices.Sort(names)
+	return errors.Join(backend.RemoveRoutes(ctx, s), backend.HideKnativeServices(ctx, s, slices.Compact(names)...), backend.RemovePublicVirtualService(ctx, s))
 }
 
 // runComponents runs each component. One's failure does not hold up the others.
@@ -104,7 +142,7 @@ func runComponents(ctx context.Context, s backend.Scope, b backend.Backend, foun
 	found.components, found.failed = backend.Components{}, map[v1beta1.ComponentType]error{}
 	for _, c := range found.resolved.Components {
 		c.Facts, c.Frozen = endpoint.Facts(found.resolved.Service, c.Type, found.runtime), found.predictorLags()
-		running, failed := b.Run(ctx, s, c)
+		running, failed := runComponent(ctx, s, b, c, found)
 		if errors.Is(failed, engine.ErrUnresolved) {
 			failed = found.unresolved
 		}
@@ -117,10 +155,17 @@ func runComponents(ctx context.Context, s backend.Scope, b backend.Backend, foun
 	return err
 }
 
+func runComponent(ctx context.Context, s backend.Scope, b backend.Backend, c *render.Component, found *outcome) (backend.Component, error) {
+	if c.Type == v1beta1.PredictorComponent {
+		return runPredictors(ctx, s, b, found)
+	}
+	return b.Run(ctx, s, c)
+}
+
 // predictorLags reports whether the predictor that serves is called in another way than the spec's
 // would be. The components that call it must then stay as they are.
 func (o *outcome) predictorLags() bool {
-	if reason, _ := failure.Describe(o.failed[v1beta1.PredictorComponent]); reason == engine.ReasonWaitingForRevision {
+	if reason, _ := failure.Describe(o.failed[v1beta1.PredictorComponent]); reason == engine.ReasonWaitingForRevision || o.successor != nil {
 		return true
 	}
 	facts := o.components[v1beta1.PredictorComponent].Workload.Revision.Facts

@@ -132,20 +132,28 @@ func needsPass(e event.UpdateEvent) bool {
 	return e.ObjectNew.(*v1beta1.InferenceService).Status.DeploymentMode != v1beta1.Standard || loop.IsEdit(e)
 }
 
-func indexRuntime(obj client.Object) []string {
+func indexRuntime(obj client.Object) (keys []string) {
 	svc := obj.(*v1beta1.InferenceService)
-	if svc.Spec.Predictor.Model == nil {
-		svc = svc.DeepCopy()
-		manifest.Normalize(svc)
+	predictors := []v1beta1.PredictorSpec{svc.Spec.Predictor}
+	for _, c := range svc.Spec.Canary {
+		predictors = append(predictors, c.Predictor)
 	}
-	model := svc.Spec.Predictor.Model
-	if model == nil {
-		return nil
+	for _, p := range predictors {
+		if p.Model == nil {
+			alone := manifest.Alone(svc, *p.DeepCopy())
+			manifest.Normalize(alone)
+			p = alone.Spec.Predictor
+		}
+		if p.Model == nil {
+			continue
+		}
+		if name := strings.TrimSpace(ptr.Deref(p.Model.Runtime, "")); name != "" {
+			keys = append(keys, "name/"+name)
+		} else {
+			keys = append(keys, "format/"+p.Model.ModelFormat.Name)
+		}
 	}
-	if name := strings.TrimSpace(ptr.Deref(model.Runtime, "")); name != "" {
-		return []string{"name/" + name}
-	}
-	return []string{"format/" + model.ModelFormat.Name}
+	return keys
 }
 
 func (r *reconciler) usersOfRuntime(ctx context.Context, obj client.Object) []reconcile.Request {

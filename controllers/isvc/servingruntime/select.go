@@ -65,6 +65,7 @@ func (r Runtime) String() string {
 func (r Runtime) ServerType() string {
 	return cmp.Or(r.Annotations[v1alpha1.ServerTypeAnnotation], map[string]string{
 		"kserve-mlserver": "mlserver", "kserve-torchserve": "torchserve", "kserve-tritonserver": "tritonserver",
+		"kserve-tensorflow-serving": "tensorflow-serving", "kserve-huggingfaceserver": "huggingfaceserver", "kserve-vllmserver": "vllmserver",
 	}[r.Name])
 }
 

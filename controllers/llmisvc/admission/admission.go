@@ -1,4 +1,4 @@
-// Package admission has the validating webhooks of LLMInferenceService and its Config, in both versions.
+// Package admission has the webhooks of LLMInferenceService and its Config, in both versions.
 package admission
 
 import (
@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,25 +16,30 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
+	"github.com/berth-serving/berth/controllers/llmisvc/llminferenceservice"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/operator/admit"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/engine"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
 )
 
 type validator struct {
 	client   client.Reader
 	dryRun   client.Writer
 	settings *settings.Store
-	presets  compose.Naming
+	llminferenceservice.Options
 }
 
 // Webhooks returns the handler of each path. DryRun has the API server check a service's route, and may be nil.
-func Webhooks(cache client.Reader, dryRun client.Writer, store *settings.Store, presets compose.Naming) map[string]*admission.Webhook {
-	v := validator{cache, dryRun, store, presets}
+func Webhooks(cache client.Reader, dryRun client.Writer, store *settings.Store, opts llminferenceservice.Options) map[string]*admission.Webhook {
+	v := validator{cache, dryRun, store, opts}
 	const prefix = "/validate-serving-kserve-io-"
 	return map[string]*admission.Webhook{
+		"/mutate-serving-kserve-io-v1alpha2-llminferenceservice": defaulter(),
+		"/mutate-serving-kserve-io-v1alpha1-llminferenceservice": defaulter(),
+
 		prefix + "v1alpha2-llminferenceservice":       admit.Validator(v.service),
 		prefix + "v1alpha1-llminferenceservice":       admit.Validator(v.olderService),
 		prefix + "v1alpha2-llminferenceserviceconfig": v.withDeletion(admit.Validator(v.config)),
@@ -55,7 +59,7 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 	}
 
 	// Configs may be applied a moment later, so what is wrong only with them is a warning.
-	composer := compose.Composer{Configs: v.client, Naming: v.presets, Settings: cfg}
+	composer := compose.Composer{Configs: v.client, Naming: v.Presets, Settings: cfg}
 	whole, _, err := composer.Inherit(ctx, svc)
 	if reason, _ := failure.Describe(err); err != nil && reason != failure.ReconcileFailed {
 		verdict.Warnings = []string{err.Error()}
@@ -63,7 +67,8 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 	} else if err != nil {
 		return verdict, err
 	}
-	verdict.Warnings = slices.Concat(rules.Warnings(whole), rules.RouteWarnings(whole, svc.Labels), rules.ActivatorWarnings(whole, svc.Annotations, cfg))
+	verdict.Warnings = slices.Concat(rules.Warnings(whole), rules.RouteWarnings(whole, svc.Labels), rules.ActivatorWarnings(whole, svc.Annotations, cfg),
+		modelmount.ImageWarnings(cfg, whole.Model.URI))
 	if len(svc.Spec.BaseRefs) > 0 {
 		for _, fault := range rules.Service(whole, false) {
 			verdict.Warnings = append(verdict.Warnings, "with its baseRefs the service is invalid: "+fault.Error())
@@ -113,19 +118,7 @@ func (v validator) config(ctx context.Context, old, config *v1alpha2.LLMInferenc
 }
 
 func (v validator) isPreset(name string) bool {
-	return slices.ContainsFunc(compose.Presets, func(p compose.Preset) bool { return v.presets.Current(p) == name })
-}
-
-// withDeletion warns of a preset's deletion.
-func (v validator) withDeletion(webhook *admission.Webhook) *admission.Webhook {
-	others := webhook.Handler
-	webhook.Handler = admission.HandlerFunc(func(ctx context.Context, req admission.Request) admission.Response {
-		if req.Operation == admissionv1.Delete && v.isPreset(req.Name) {
-			return admission.Allowed("").WithWarnings(req.Name + " is a preset; services that find no other of this name keep running, but cannot be changed")
-		}
-		return others.Handle(ctx, req)
-	})
-	return webhook
+	return slices.ContainsFunc(compose.Presets, func(p compose.Preset) bool { return v.Presets.Current(p) == name })
 }
 
 // raised returns a validator for the older version of a kind, from that for the newer one.

@@ -30,7 +30,7 @@ func (v validator) tryRoute(ctx context.Context, composer compose.Composer, svc 
 	if err != nil {
 		return nil
 	}
-	err = v.dryRun.Create(ctx, resolved.HTTPRoute(&gatewayv1.HTTPRoute{}, false), client.DryRunAll)
+	err = v.dryRun.Create(ctx, resolved.HTTPRoute(&gatewayv1.HTTPRoute{}, render.Gateways{}), client.DryRunAll)
 	refusal, isStatus := errors.AsType[*apierrors.StatusError](err)
 	if !isStatus || !apierrors.IsInvalid(err) || refusal.ErrStatus.Details == nil {
 		return nil

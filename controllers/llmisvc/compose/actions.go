@@ -9,9 +9,9 @@ import (
 // tell which pairs of braces are Go template actions that are meant for Berth.
 var (
 	action = regexp.MustCompile("^\\{\\{(?:`[^`]*`|[^`])*?\\}\\}")
-	// A reference is to the service, to ChildName, or is a raw string, which is how one writes "{{" in Go.
+	// A reference is to the service, to a function, or is a raw string, which is how one writes "{{" in Go.
 	reference = regexp.MustCompile("^\\{\\{-?\\s*`|^[^']*(?:\\{\\{|[\\s(|$])" +
-		`(?:ChildName\b|\.(?:Spec|ObjectMeta|GlobalConfig|Status|Name|Namespace|Labels|Annotations|Generation|UID)\b)`)
+		`(?:(?:ChildName|shutdownTimeout|kvTransferConfig)\b|\.(?:Spec|ObjectMeta|GlobalConfig|Status|Name|Namespace|Labels|Annotations|Generation|UID)\b)`)
 	// anyField takes a misspelt reference for one too.
 	anyField = regexp.MustCompile(`^[^']*(?:\{\{|[\s(|$])\.[A-Za-z]`)
 	// structure belongs to the references around it.

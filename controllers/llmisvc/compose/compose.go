@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving"
@@ -14,6 +16,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/decode"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/settings"
+	"github.com/berth-serving/berth/internal/operator/zeros"
 	"github.com/berth-serving/berth/internal/serving/credentials"
 )
 
@@ -34,6 +37,8 @@ type Composer struct {
 	Configs  credentials.Getter
 	Naming   Naming
 	Settings *settings.Settings
+	// PickerConfig reads the text that a scheduler's config.ref refers to. It may be nil.
+	PickerConfig func(context.Context, *corev1.ConfigMapKeySelector) (string, error)
 }
 
 // A Layer is a config that a service inherits.
@@ -45,6 +50,8 @@ type Layer struct {
 
 	// Without names the inherited containers that it leaves out.
 	Without []string
+	// Cleared are those of its zeros that override something, once it has been merged.
+	Cleared serving.Zeros
 }
 
 // A Result is a service with all that it inherits.
@@ -53,6 +60,8 @@ type Result struct {
 	Spec *Spec
 	// Layers are in order of precedence, lowest first.
 	Layers []Layer
+	// Own is the service's own spec, over all of Layers.
+	Own Layer
 	// HasOwnRules is true if the rules of the route come from the service or its baseRefs, and not from a preset.
 	HasOwnRules bool
 }
@@ -66,22 +75,42 @@ func (c Composer) Compose(ctx context.Context, svc *v1alpha2.LLMInferenceService
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{HasOwnRules: len(routeSpec(chosen).Rules) > 0}
-	for _, preset := range presetsFor(chosen) {
-		layer, err := c.find(ctx, svc.Namespace, c.Naming.nameFor(svc, preset), "Preset")
-		if err != nil {
-			return nil, err
-		}
-		result.Layers = append(result.Layers, layer)
-	}
-	result.Layers = append(result.Layers, bases...)
-	if result.Spec, err = mergeAll(result.Layers, svc); err != nil {
+	result := &Result{HasOwnRules: len(routeSpec(chosen).Rules) > 0, Own: ownLayer(svc)}
+	if result.Layers, err = c.findPresets(ctx, svc, chosen); err != nil {
 		return nil, err
 	}
-	if err := expand(result.Spec, newValues(svc, chosen, c.Settings, tls), svc.Spec.Model.Name != nil); err != nil {
+	result.Layers = append(result.Layers, bases...)
+	if result.Spec, err = mergeAll(result.Layers, &result.Own); err != nil {
+		return nil, err
+	}
+	if err := expand(result.Spec, newValues(svc, chosen, c.Settings, tls), result.Own.Spec.Model.Name != nil); err != nil {
 		return nil, failure.Stall(ReasonInvalid, "%v", err)
 	}
 	return result, nil
+}
+
+func (c Composer) findPresets(ctx context.Context, svc *v1alpha2.LLMInferenceService, chosen *Spec) (layers []Layer, _ error) {
+	presets, err := c.presetsFor(ctx, chosen)
+	for _, preset := range presets {
+		layer, err := c.find(ctx, svc.Namespace, c.Naming.nameFor(svc, preset), "Preset")
+		// KServe's presets have no tokenizer, and a service that did not ask for one has run without.
+		if reason, _ := failure.Describe(err); reason == ReasonNotFound && preset == tokenizerPreset && Scheduler(chosen).Tokenizer == nil {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		layers = append(layers, layer)
+	}
+	return layers, err
+}
+
+// ownLayer leaves out a model name that is the service's own. Admission fills that in, so it must not override a config's.
+func ownLayer(svc *v1alpha2.LLMInferenceService) Layer {
+	spec := svc.Spec
+	if name := strings.TrimSpace(ptr.Deref(spec.Model.Name, "")); name == svc.Name || name == "" {
+		spec.Model.Name = nil
+	}
+	return Layer{Spec: &spec, Without: Without(svc)}
 }
 
 // Inherit merges svc with its baseRefs alone. That decides which presets it gets, and is what templates see.
@@ -96,7 +125,7 @@ func (c Composer) Inherit(ctx context.Context, svc *v1alpha2.LLMInferenceService
 		}
 		bases = append(bases, layer)
 	}
-	merged, err := mergeAll(bases, svc)
+	merged, err := mergeAll(bases, new(ownLayer(svc)))
 	return merged, bases, err
 }
 
@@ -134,12 +163,18 @@ func Without(obj client.Object) []string {
 	return strings.Fields(strings.ReplaceAll(obj.GetAnnotations()[v1alpha2.WithoutContainersAnnotation], ",", " "))
 }
 
-func mergeAll(layers []Layer, svc *v1alpha2.LLMInferenceService) (*Spec, error) {
+// mergeAll also sets each layer's Cleared.
+func mergeAll(layers []Layer, own *Layer) (*Spec, error) {
 	merged, size := &Spec{}, decode.Size{}
-	for _, layer := range append(slices.Clone(layers), Layer{Spec: &svc.Spec, Without: Without(svc)}) {
+	for i := range len(layers) + 1 {
+		layer := own
+		if i < len(layers) {
+			layer = &layers[i]
+		}
 		removeContainers(merged, layer.Without)
 		var err error
 		if merged, err = Merge(merged, layer.Spec); err == nil {
+			layer.Cleared = zeros.Clear(merged, layer.Spec.Zeros)
 			// Each merge goes through all that is inherited so far, so each counts.
 			if fault := size.Add(merged); fault != nil {
 				err = fault

@@ -14,15 +14,12 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/base/placeholder"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // maxBraces bounds the search for actions in one merged spec.
 const maxBraces = 10_000
-
-var functions = placeholder.Functions{"ChildName": names.Child}
 
 // An expansion fills in the strings of one spec, in place.
 type expansion struct {

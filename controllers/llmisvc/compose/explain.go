@@ -21,7 +21,10 @@ func (c Composer) Explain(ctx context.Context, svc *v1alpha2.LLMInferenceService
 	if err != nil {
 		return nil, err
 	}
-	chosen := presetsFor(spec)
+	chosen, err := c.presetsFor(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
 	for _, p := range Presets {
 		verdicts = append(verdicts, Verdict{Name: c.Naming.nameFor(svc, p), Chosen: slices.Contains(chosen, p), Why: "is for " + p.purpose()})
 	}
@@ -36,6 +39,12 @@ func (p Preset) purpose() string {
 	switch p {
 	case schedulerPreset:
 		return "a router.scheduler with no pool.ref"
+	case latencyPreset:
+		return "a picker whose config has a predicted-latency-producer"
+	case tokenizerPreset:
+		return "a router.scheduler.tokenizer, or a picker whose config needs one"
+	case tracingPreset:
+		return "a service with tracing"
 	case routePreset:
 		return "a router.route with no http.refs"
 	}

@@ -9,15 +9,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/berth-serving/berth/internal/base/overlay"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // Merge lays over on top of base, and returns a spec that shares no memory with either. Pods merge
-// as in a strategic merge patch. Elsewhere objects merge by key, a list replaces a list, and an
-// empty value overrides nothing.
+// as in a strategic merge patch. Elsewhere objects merge by key, and a list replaces a list.
 func Merge(base, over *Spec) (*Spec, error) {
 	base, over = base.DeepCopy(), over.DeepCopy()
+	over.Zeros = nil
 	dropDefaultRule(over)
+	dropAlternatives(base, over)
 	var merged [podCount]*corev1.PodSpec
 	basePods, overPods := pods(base), pods(over)
 	for i := range merged {
@@ -28,7 +30,7 @@ func Merge(base, over *Spec) (*Spec, error) {
 	}
 	if !reflect.DeepEqual(over, &Spec{}) {
 		var err error
-		if base, err = mergeRest(base, over); err != nil {
+		if base, err = overlay.Merge(base, over); err != nil {
 			return nil, err
 		}
 	}
@@ -57,10 +59,10 @@ func routeSpec(spec *Spec) *gatewayv1.HTTPRouteSpec {
 	return spec.Router.Route.HTTP.Spec
 }
 
-const podCount = 5
+const podCount = 6
 
 // podPaths name the results of pods.
-var podPaths = [podCount]string{"template", "worker", "prefill.template", "prefill.worker", "router.scheduler.template"}
+var podPaths = [podCount]string{"template", "worker", "prefill.template", "prefill.worker", "router.scheduler.template", "router.scheduler.tokenizer.template"}
 
 // pods returns the places of a spec's pods. A place is nil if its parent is unset.
 func pods(spec *Spec) (places [podCount]**corev1.PodSpec) {
@@ -69,7 +71,9 @@ func pods(spec *Spec) (places [podCount]**corev1.PodSpec) {
 		places[2], places[3] = &spec.Prefill.Template, &spec.Prefill.Worker
 	}
 	if s := Scheduler(spec); s != nil {
-		places[4] = &s.Template
+		if places[4] = &s.Template; s.Tokenizer != nil {
+			places[5] = &s.Tokenizer.Template
+		}
 	}
 	return places
 }
@@ -144,43 +148,4 @@ func mergeContainer(base, over corev1.Container) (corev1.Container, error) {
 		}
 	}
 	return merged, err
-}
-
-// mergeRest merges two specs without pods, through their JSON.
-func mergeRest(base, over *Spec) (*Spec, error) {
-	var trees [2]json.RawMessage
-	for i, spec := range []*Spec{base, over} {
-		var err error
-		if trees[i], err = json.Marshal(spec); err != nil {
-			return nil, err
-		}
-	}
-	data, err := overlay(trees[0], trees[1])
-	if err != nil {
-		return nil, err
-	}
-	merged := &Spec{}
-	return merged, json.Unmarshal(data, merged)
-}
-
-func overlay(base, over json.RawMessage) (json.RawMessage, error) {
-	switch text := string(over); {
-	case base == nil:
-		return over, nil
-	case text == `""` || text == "null" || text == "[]":
-		return base, nil
-	case base[0] != '{' || over[0] != '{':
-		return over, nil
-	}
-	var fields, changes map[string]json.RawMessage
-	err := cmp.Or(json.Unmarshal(base, &fields), json.Unmarshal(over, &changes))
-	for key, value := range changes {
-		if err == nil {
-			fields[key], err = overlay(fields[key], value)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(fields)
 }

@@ -1,10 +1,19 @@
 package compose
 
 import (
+	"cmp"
+	"context"
 	"maps"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/controllers/llmisvc/picker"
+	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // A Preset is a config that a service inherits because of its shape.
@@ -12,7 +21,10 @@ type Preset string
 
 const (
 	schedulerPreset Preset = "scheduler"
+	latencyPreset   Preset = "scheduler-latency-predictor"
+	tokenizerPreset Preset = "tokenizer"
 	routePreset     Preset = "router-route"
+	tracingPreset   Preset = "tracing"
 
 	pinPrefix = "serving.kserve.io/"
 	infix     = "config-llm-"
@@ -20,7 +32,7 @@ const (
 
 // Presets lists them all.
 var Presets = []Preset{
-	schedulerPreset, routePreset,
+	schedulerPreset, latencyPreset, tokenizerPreset, routePreset, tracingPreset,
 	"template", "worker-data-parallel", "worker-pipeline-parallel",
 	"decode-template", "decode-worker-data-parallel", "decode-worker-pipeline-parallel",
 	"prefill-template", "prefill-worker-data-parallel", "prefill-worker-pipeline-parallel",
@@ -59,19 +71,44 @@ func (n Naming) Pins(annotations map[string]string) map[string]string {
 }
 
 // presetsFor returns the presets of a spec, lowest precedence first.
-func presetsFor(spec *Spec) (presets []Preset) {
-	if router := spec.Router; router != nil {
-		if router.Scheduler != nil && PoolRef(spec) == "" {
-			presets = append(presets, schedulerPreset)
+func (c Composer) presetsFor(ctx context.Context, spec *Spec) (presets []Preset, err error) {
+	if s := Scheduler(spec); s != nil && PoolRef(spec) == "" {
+		if presets, err = c.schedulerPresets(ctx, s); err != nil {
+			return nil, err
 		}
-		if router.Route != nil && (router.Route.HTTP == nil || len(router.Route.HTTP.Refs) == 0) {
-			presets = append(presets, routePreset)
-		}
+	}
+	if router := spec.Router; router != nil && router.Route != nil && (router.Route.HTTP == nil || len(router.Route.HTTP.Refs) == 0) {
+		presets = append(presets, routePreset)
+	}
+	if spec.Tracing != nil {
+		presets = append(presets, tracingPreset)
 	}
 	if spec.Prefill == nil {
-		return append(presets, workloadPreset("", &spec.WorkloadSpec))
+		return append(presets, workloadPreset("", &spec.WorkloadSpec)), nil
 	}
-	return append(presets, workloadPreset("prefill-", spec.Prefill), workloadPreset("decode-", &spec.WorkloadSpec))
+	return append(presets, workloadPreset("prefill-", spec.Prefill), workloadPreset("decode-", &spec.WorkloadSpec)), nil
+}
+
+// schedulerPresets adds those that the plugins of the picker's config need, wherever that config is.
+func (c Composer) schedulerPresets(ctx context.Context, s *v1alpha2.SchedulerSpec) ([]Preset, error) {
+	var text string
+	switch config := ptr.Deref(s.Config, v1alpha2.SchedulerConfigSpec{}); {
+	case config.Inline != nil:
+		text = string(config.Inline.Raw)
+	case config.Ref != nil && c.PickerConfig != nil:
+		var err error
+		if text, err = c.PickerConfig(ctx, config.Ref); failure.IsOutage(err) { // Its name may still be a template.
+			return nil, err
+		}
+	}
+	presets, needs := []Preset{schedulerPreset}, picker.NeedsOf(text, podspec.Container(ptr.Deref(s.Template, corev1.PodSpec{}).Containers, "main"))
+	if needs.LatencyPredictor {
+		presets = append(presets, latencyPreset)
+	}
+	if needs.Tokenizer || s.Tokenizer != nil {
+		presets = append(presets, tokenizerPreset)
+	}
+	return presets, nil
 }
 
 func workloadPreset(role Preset, w *v1alpha2.WorkloadSpec) Preset {
@@ -98,4 +135,9 @@ func PoolRef(spec *Spec) string {
 		return strings.TrimSpace(s.Pool.Ref.Name)
 	}
 	return ""
+}
+
+// PoolName is the name of the pool that a service makes or uses.
+func PoolName(service string, spec *Spec) string {
+	return cmp.Or(PoolRef(spec), names.Child(service, "-inference-pool"))
 }

@@ -24,6 +24,7 @@ type values struct {
 	v1alpha2.LLMInferenceService
 	GlobalConfig struct {
 		SystemNamespace, IngressGatewayName, IngressGatewayNamespace string
+		ModelBasedRoutingHeaderName, InferencePoolNamespacedName     string
 		EnableTLS                                                    bool
 	}
 }
@@ -33,7 +34,8 @@ func newValues(svc *v1alpha2.LLMInferenceService, spec *Spec, cfg *settings.Sett
 	v.Spec, v.Spec.Model.Name = *spec, &svc.Name
 	global, gateway := &v.GlobalConfig, cfg.LLMGateway()
 	global.SystemNamespace, global.IngressGatewayNamespace, global.IngressGatewayName = cfg.Installation.Namespace, gateway.Namespace, gateway.Name
-	global.EnableTLS = tls
+	global.EnableTLS, global.ModelBasedRoutingHeaderName = tls, cfg.Ingress.ModelHeader
+	global.InferencePoolNamespacedName = svc.Namespace + "/" + PoolName(svc.Name, spec)
 	return v
 }
 
@@ -73,6 +75,11 @@ func expand(spec *Spec, v values, ownName bool) error {
 	model.Name, e.Spec.Model.Name = &name, &name
 	if fault := e.text(&model.URI); fault != nil {
 		return fault.under(at.Child("uri").String())
+	}
+	if model.Confidential != nil {
+		if fault := e.text(&model.Confidential.ResourceID); fault != nil {
+			return fault.under(at.Child("confidential", "resourceId").String())
+		}
 	}
 	if model.LoRA != nil {
 		for i := range model.LoRA.Adapters {

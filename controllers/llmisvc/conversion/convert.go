@@ -24,6 +24,7 @@ const (
 	modelCriticality   = "internal.serving.kserve.io/model-criticality"
 	adapterCriticality = "internal.serving.kserve.io/lora-criticalities"
 	furtherPorts       = "berth.serving.kserve.io/further-target-ports"
+	newerFields        = "berth.serving.kserve.io/v1alpha2-fields"
 )
 
 var criticalities = []string{"Critical", "Standard", "Sheddable"}
@@ -47,10 +48,12 @@ func Convert(data []byte, apiVersion string) ([]byte, error) {
 	case u.GetAPIVersion() == old && apiVersion == current:
 		notes.stowCriticalities(model)
 		notes.raisePool(pool)
+		notes.restoreNewerFields(child(u.Object, "spec"))
 		spellQuantities(child(u.Object, "spec"))
 	case u.GetAPIVersion() == current && apiVersion == old:
 		notes.restoreCriticalities(model)
 		notes.lowerPool(pool)
+		notes.stowNewerFields(child(u.Object, "spec"))
 	default:
 		return nil, fmt.Errorf("cannot convert %s to %s", u.GetAPIVersion(), apiVersion)
 	}

@@ -4,20 +4,17 @@ package discovery
 import (
 	"cmp"
 	"net"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 )
-
-const external = "gateway-external"
 
 // Options are the installation's preferences.
 type Options struct {
@@ -26,6 +23,17 @@ type Options struct {
 	// Wildcard takes the place of the star in a listener's host name.
 	Wildcard      string
 	ClusterDomain string
+	// ModelHeader is the one that has a model's name.
+	ModelHeader string
+}
+
+// An Endpoint is a URL at which a service answers.
+type Endpoint struct {
+	URL string
+	// Origin is the Gateway that provides it, or nil.
+	Origin *v1alpha2.ObservedObject
+	// ByHeader is true if a request must have ModelHeader.
+	ByHeader bool
 }
 
 // A Parent is a Gateway that a route is attached to.
@@ -33,41 +41,36 @@ type Parent struct {
 	Gateway *gatewayv1.Gateway
 	// Section names the listener, or is nil for all of them.
 	Section *gatewayv1.SectionName
-	// Service is the name of the Service in front of the Gateway, or "".
-	Service string
+	// Service is the one in front of the Gateway, and has no name if there is none.
+	Service corev1.Service
 }
 
 var schemes = map[gatewayv1.ProtocolType]string{
 	gatewayv1.HTTPProtocolType: "http", gatewayv1.HTTPSProtocolType: "https", gatewayv1.TLSProtocolType: "https",
 }
 
-// RouteURLs returns where route answers through one parent, and whether that has a listener for it.
-func (o Options) RouteURLs(route *gatewayv1.HTTPRoute, parent Parent) (urls []string, listens bool) {
-	listeners, path := o.listeners(parent), basePath(route)
-	if len(listeners) == 0 {
-		return nil, false
-	}
+// RouteEndpoints returns where route answers through one parent, and whether that has a listener for it.
+func (o Options) RouteEndpoints(route *gatewayv1.HTTPRoute, parent Parent) (endpoints []Endpoint, listens bool) {
+	g, service, listeners := parent.Gateway, &parent.Service, o.listeners(parent)
+	origin := &v1alpha2.ObservedObject{Group: gatewayv1.GroupName, Kind: "Gateway", Namespace: g.Namespace, Name: g.Name}
 	for _, l := range listeners {
-		for _, host := range o.hosts(route, l, parent.Gateway.Status.Addresses) {
-			urls = append(urls, join(schemes[l.Protocol], host, l.Port, path))
+		hosts := o.hosts(route, l, g.Status.Addresses)
+		if service.Name != "" && (len(service.Spec.Ports) == 0 || slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == l.Port })) {
+			hosts = append(hosts, service.Name+"."+g.Namespace+".svc."+o.ClusterDomain)
+		}
+		for class, path := range o.basePaths(route) {
+			for _, host := range hosts {
+				endpoints = append(endpoints, Endpoint{join(schemes[l.Protocol], host, l.Port, path), origin, class == byHeader})
+			}
 		}
 	}
-	if parent.Service != "" {
-		host := parent.Service + "." + parent.Gateway.Namespace + ".svc." + o.ClusterDomain
-		urls = append(urls, join(schemes[listeners[0].Protocol], host, listeners[0].Port, path))
-	}
-	return urls, true
+	return endpoints, len(listeners) > 0
 }
 
 func (o Options) listeners(parent Parent) []gatewayv1.Listener {
-	listeners := slices.DeleteFunc(slices.Clone(parent.Gateway.Spec.Listeners), func(l gatewayv1.Listener) bool {
+	return slices.DeleteFunc(slices.Clone(parent.Gateway.Spec.Listeners), func(l gatewayv1.Listener) bool {
 		return schemes[l.Protocol] == "" || ptr.Deref(parent.Section, l.Name) != l.Name
 	})
-	rank := func(l gatewayv1.Listener) int {
-		return slices.Index([]string{o.Scheme, "https", "http"}, schemes[l.Protocol])
-	}
-	slices.SortStableFunc(listeners, func(a, b gatewayv1.Listener) int { return rank(a) - rank(b) })
-	return listeners
 }
 
 // hosts is empty until the Gateway has an address.
@@ -90,27 +93,51 @@ func (o Options) hosts(route *gatewayv1.HTTPRoute, l gatewayv1.Listener, address
 	return hosts
 }
 
-// basePath is the shortest path of the route, preferring those that lead to a Service: a pool
-// takes only some of the API's paths.
-func basePath(route *gatewayv1.HTTPRoute) string {
-	var toService, others []string
+// A class is a way in which a request chooses the service.
+type class int
+
+const (
+	byPath class = iota
+	byPublisher
+	byHeader
+	byOtherHeader
+)
+
+func (o Options) classOf(match gatewayv1.HTTPRouteMatch, path string) class {
+	switch {
+	case slices.ContainsFunc(match.Headers, func(h gatewayv1.HTTPHeaderMatch) bool { return strings.EqualFold(string(h.Name), o.ModelHeader) }):
+		return byHeader
+	case len(match.Headers) > 0:
+		return byOtherHeader
+	case strings.HasPrefix(path, "/publishers/"):
+		return byPublisher
+	}
+	return byPath
+}
+
+// basePaths returns the shortest path of each class, preferring those that lead to a Service: a pool
+// takes only some of the API's paths. Matches on other headers count only if there are no others.
+func (o Options) basePaths(route *gatewayv1.HTTPRoute) map[class]string {
+	paths, ranks := map[class]string{}, map[class][]int{}
 	for _, rule := range route.Spec.Rules {
-		paths := &others
+		toPool := 1
 		if slices.ContainsFunc(rule.BackendRefs, func(b gatewayv1.HTTPBackendRef) bool { return ptr.Deref(b.Kind, "Service") == "Service" }) {
-			paths = &toService
+			toPool = 0
 		}
 		for _, match := range rule.Matches {
-			if match.Path != nil && match.Path.Value != nil {
-				*paths = append(*paths, *match.Path.Value)
+			path := ptr.Deref(ptr.Deref(match.Path, gatewayv1.HTTPPathMatch{}).Value, "/")
+			c, rank := o.classOf(match, path), []int{toPool, strings.Count(path, "/"), len(path)}
+			if ranks[c] == nil || slices.Compare(rank, ranks[c]) < 0 {
+				paths[c], ranks[c] = path, rank
 			}
 		}
 	}
-	for _, paths := range [][]string{toService, others} {
-		if len(paths) > 0 {
-			return slices.MinFunc(paths, func(a, b string) int { return cmp.Or(strings.Count(a, "/")-strings.Count(b, "/"), len(a)-len(b)) })
-		}
+	if len(paths) == 0 {
+		paths[byPath] = "/"
+	} else if len(paths) > 1 {
+		delete(paths, byOtherHeader)
 	}
-	return "/"
+	return paths
 }
 
 func join(scheme, host string, port int32, path string) string {
@@ -119,8 +146,8 @@ func join(scheme, host string, port int32, path string) string {
 	return scheme + "://" + host + path
 }
 
-// IngressURLs returns where an Ingress answers.
-func (o Options) IngressURLs(ingress *networkingv1.Ingress) (urls []string) {
+// IngressEndpoints returns where an Ingress answers.
+func (o Options) IngressEndpoints(ingress *networkingv1.Ingress) (endpoints []Endpoint) {
 	for _, rule := range ingress.Spec.Rules {
 		scheme, path := o.Scheme, ""
 		if slices.ContainsFunc(ingress.Spec.TLS, func(t networkingv1.IngressTLS) bool { return slices.Contains(t.Hosts, rule.Host) }) {
@@ -130,38 +157,12 @@ func (o Options) IngressURLs(ingress *networkingv1.Ingress) (urls []string) {
 			path = strings.TrimSuffix(rule.HTTP.Paths[0].Path, "/")
 		}
 		if rule.Host != "" {
-			urls = append(urls, scheme+"://"+strings.Replace(rule.Host, "*", o.Wildcard, 1)+path)
+			endpoints = append(endpoints, Endpoint{URL: scheme + "://" + strings.Replace(rule.Host, "*", o.Wildcard, 1) + path})
 			continue
 		}
 		for _, at := range ingress.Status.LoadBalancer.Ingress {
-			urls = append(urls, join("http", cmp.Or(at.Hostname, at.IP), 80, path))
+			endpoints = append(endpoints, Endpoint{URL: join("http", cmp.Or(at.Hostname, at.IP), 80, path)})
 		}
 	}
-	return urls
-}
-
-// Addresses names each of urls by where it can be reached from, and also returns the one to prefer.
-func (o Options) Addresses(urls []string) (addresses []serving.Address, preferred string) {
-	for _, u := range slices.Compact(slices.Sorted(slices.Values(urls))) {
-		addresses = append(addresses, serving.Address{Name: new(o.reach(u)), URL: u})
-	}
-	if len(addresses) == 0 {
-		return nil, ""
-	}
-	return addresses, addresses[max(0, slices.IndexFunc(addresses, func(a serving.Address) bool { return *a.Name == external }))].URL
-}
-
-func (o Options) reach(text string) string {
-	var host string
-	if u, err := url.Parse(text); err == nil {
-		host = u.Hostname()
-	}
-	ip, _ := netip.ParseAddr(host)
-	switch top := host[strings.LastIndex(host, ".")+1:]; {
-	case strings.HasSuffix(host, "."+o.ClusterDomain):
-		return "gateway-internal"
-	case ip.IsPrivate() || ip.IsLoopback() || top == "local" || top == "localhost" || top == "internal":
-		return "internal"
-	}
-	return external
+	return endpoints
 }

@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,13 +16,18 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/discovery"
+	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/serving/routestatus"
 )
 
-// literalControllers speak TLS to a backend whose port has the appProtocol https.
-var literalControllers = []gatewayv1.GatewayController{"traefik.io/gateway-controller", "networking.gke.io/gateway"}
+// The controllers of Gateways that need something special.
+const (
+	gkeController     gatewayv1.GatewayController = "networking.gke.io/gateway"
+	istioController   gatewayv1.GatewayController = "istio.io/gateway-controller"
+	traefikController gatewayv1.GatewayController = "traefik.io/gateway-controller"
+)
 
 func isGateway(ref gatewayv1.ParentReference) bool {
 	return ptr.Deref(ref.Kind, "Gateway") == "Gateway"
@@ -78,7 +83,7 @@ func programmed(g *gatewayv1.Gateway) metav1.Condition {
 // relevantOfGateway leaves out the count of attached routes, which changes with every service.
 func relevantOfGateway(obj client.Object) any {
 	g := obj.(*gatewayv1.Gateway)
-	return []any{g.Status.Addresses, programmed(g)}
+	return []any{g.Status.Addresses, programmed(g), g.Annotations[v1alpha2.ModelRoutingAnnotation]}
 }
 
 // parent returns a Gateway with the Service in front of it. Either may be absent.
@@ -88,28 +93,38 @@ func (p *pass) parent(ctx context.Context, key client.ObjectKey) (parent discove
 	}
 	labelled := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceList"}}
 	err = p.gatewayServices.List(ctx, labelled, client.InNamespace(key.Namespace), client.MatchingLabels{gatewayv1.GatewayNameLabelKey: key.Name})
-	if len(labelled.Items) > 0 {
-		parent.Service = slices.MinFunc(labelled.Items, func(a, b metav1.PartialObjectMetadata) int { return cmp.Compare(a.Name, b.Name) }).Name
-	} else if err == nil {
-		var namesake corev1.Service
-		err = client.IgnoreNotFound(p.lookUp(ctx, key, &namesake))
-		parent.Service = namesake.Name
+	if err != nil {
+		return parent, err
 	}
+	if len(labelled.Items) > 0 { // Otherwise it has the Gateway's name.
+		key.Name = slices.MinFunc(labelled.Items, func(a, b metav1.PartialObjectMetadata) int { return cmp.Compare(a.Name, b.Name) }).Name
+	}
+	err = client.IgnoreNotFound(p.lookUp(ctx, key, &parent.Service))
 	return parent, err
 }
 
-// takesPortNamesLiterally reports whether any of a route's Gateways is known to.
-func (p *pass) takesPortNamesLiterally(ctx context.Context, parents []gatewayv1.ParentReference) (bool, error) {
+// controllerOf returns nothing for a Gateway whose class does not exist.
+func (p *pass) controllerOf(ctx context.Context, g *gatewayv1.Gateway) (gatewayv1.GatewayController, error) {
+	var class gatewayv1.GatewayClass
+	err := p.lookUp(ctx, client.ObjectKey{Name: string(g.Spec.GatewayClassName)}, &class)
+	return class.Spec.ControllerName, client.IgnoreNotFound(err)
+}
+
+// describeGateways finds out what a route must allow for.
+func (p *pass) describeGateways(ctx context.Context, parents []gatewayv1.ParentReference) (all render.Gateways, _ error) {
+	named := len(rules.Gateways(p.resolved.Spec)) > 0
 	for _, ref := range parents {
 		var g gatewayv1.Gateway
-		var class gatewayv1.GatewayClass
-		err := p.lookUp(ctx, p.parentKey(ref), &g)
-		if err == nil {
-			err = p.lookUp(ctx, client.ObjectKey{Name: string(g.Spec.GatewayClassName)}, &class)
+		if err := p.lookUp(ctx, p.parentKey(ref), &g); client.IgnoreNotFound(err) != nil {
+			return all, err
 		}
-		if literal := slices.Contains(literalControllers, class.Spec.ControllerName); literal || client.IgnoreNotFound(err) != nil {
-			return literal, err
+		controller, err := p.controllerOf(ctx, &g)
+		if err != nil {
+			return all, err
 		}
+		all.Literal = all.Literal || controller == traefikController || controller == gkeController
+		all.NoTimeouts = all.NoTimeouts || controller == gkeController
+		all.NoModelRouting = all.NoModelRouting || (named && strings.EqualFold(strings.TrimSpace(g.Annotations[v1alpha2.ModelRoutingAnnotation]), "false"))
 	}
-	return false, nil
+	return all, nil
 }

@@ -2,12 +2,12 @@ package llminferenceservice
 
 import (
 	"context"
-	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/controllers/llmisvc/discovery"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
@@ -32,7 +32,7 @@ func (p *pass) ingresses(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		p.urls = slices.Concat(p.urls, p.discovery().IngressURLs(ingress))
+		p.endpoints = append(p.endpoints, p.discovery().IngressEndpoints(ingress)...)
 	}
 	p.observe(v1alpha2.IngressReady, conditions.True("", ""))
 	return nil
@@ -58,7 +58,7 @@ func (p *pass) applyIngress(ctx context.Context) error {
 		return err
 	}
 	for _, host := range verdict.Granted {
-		p.urls = append(p.urls, p.resolved.Settings.Ingress.URLScheme+"://"+host)
+		p.endpoints = append(p.endpoints, discovery.Endpoint{URL: p.resolved.Settings.Ingress.URLScheme + "://" + host})
 	}
 	state, err := routestatus.IngressState(ctx, p.References, stored)
 	p.observe(v1alpha2.IngressReady, state)

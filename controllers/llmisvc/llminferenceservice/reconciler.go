@@ -5,20 +5,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/loop"
 )
-
-// kserveFinalizer is on services that KServe has seen. Berth adds none, so that a service or its
-// namespace can always be deleted.
-const kserveFinalizer = "serving.kserve.io/llmisvc-finalizer"
 
 var reporter = loop.NewReporter("LLMInferenceService", func(list *v1alpha2.LLMInferenceServiceList, visit loop.Visit) {
 	for i := range list.Items {
@@ -31,6 +30,8 @@ type Options struct {
 	Presets compose.Naming
 	// Wildcard takes the place of the star in a Gateway's host name.
 	Wildcard string
+	// ProtectPresets refuses the deletion of a preset that services use.
+	ProtectPresets bool
 }
 
 type reconciler struct {
@@ -46,18 +47,23 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 			return r.finalize(ctx, s, pass, svc)
 		}
 		status, err := r.Sync(ctx, s, svc)
+		if err := keepFinalizer(ctx, pass, svc, &status); err != nil {
+			return err
+		}
 		if !loop.ShouldWriteStatus(svc, &svc.Status.Status, err) || equality.Semantic.DeepEqual(svc.Status, status) {
 			return err
 		}
+		announce(s, svc, &status)
 		return cmp.Or(reporter.Publish(ctx, pass, s.Events, svc, &svc.Status.Status, &status.Status, status), err)
 	}, func(s *loop.Scope) error { return errors.Join(r.Engine.Collect(ctx, s), r.pruneBindings(ctx, s)) })
 }
 
-// finalize does what KServe's finalizer stands for. Garbage collection takes the other children.
-func (r *reconciler) finalize(ctx context.Context, s *loop.Scope, pass *apply.Pass, svc *v1alpha2.LLMInferenceService) error {
-	i := slices.Index(svc.Finalizers, kserveFinalizer)
-	if err := r.pruneBindings(ctx, s); err != nil || i < 0 {
-		return err
+// announce raises a warning for each condition of a new status that has something new to warn of.
+func announce(s *loop.Scope, svc *v1alpha2.LLMInferenceService, status *v1alpha2.LLMInferenceServiceStatus) {
+	for _, t := range []serving.ConditionType{v1alpha2.GroupDegraded, v1alpha2.ModelNameCollision} {
+		now, before := status.Condition(t), ptr.Deref(svc.Status.Condition(t), serving.Condition{})
+		if status.IsTrue(t) && now.Message != before.Message {
+			s.Events.Eventf(svc, nil, corev1.EventTypeWarning, now.Reason, "Route", "%s", conditions.Note(now.Message))
+		}
 	}
-	return pass.Finalizers(ctx, slices.Delete(svc.Finalizers, i, i+1))
 }

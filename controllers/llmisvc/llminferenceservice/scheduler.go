@@ -1,6 +1,7 @@
 package llminferenceservice
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,22 +10,26 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
-// runScheduler runs the endpoint picker.
-func (p *pass) runScheduler(ctx context.Context) error {
-	if binding := p.resolved.AuthBinding(); binding != nil {
-		if err := p.applyBinding(ctx, binding); err != nil {
-			return err
-		}
+// connectIstio tells Istio how to reach the picker. Without that, requests skip it.
+func (p *pass) connectIstio(ctx context.Context) error {
+	if !p.onIstio || p.resolved.Scheduler == nil || !p.Kinds.Serves(p.Owner, &thirdparty.DestinationRule{}) {
+		return nil
 	}
-	return p.run(ctx, p.resolved.Scheduler)
+	if rule := p.resolved.DestinationRule(); rule != nil {
+		return apply.All(ctx, p.Writer, rule)
+	}
+	return nil
 }
 
 // monitor has the pods scraped, where the Prometheus Operator is installed.
@@ -47,31 +52,51 @@ func (p *pass) monitor(ctx context.Context) error {
 	return apply.All(ctx, p.Writer, children...)
 }
 
-// applyPools makes the pool in each API group that the cluster serves. One that works is enough.
-func (p *pass) applyPools(ctx context.Context) error {
-	if !p.resolved.Pools && !p.resolved.AlphaPools {
+// pool makes the service's pool in each API group that the cluster serves, or finds the one that it refers to.
+func (p *pass) pool(ctx context.Context) error {
+	res := p.resolved
+	p.scheduler = &v1alpha2.ObservedScheduler{InferencePool: &v1alpha2.ObservedObject{Group: inferencev1.GroupName, Kind: "InferencePool", Name: res.PoolName()}}
+	if res.Scheduler == nil {
+		pool := &inferencev1.InferencePool{}
+		if err := p.referencedPool(ctx, pool); err != nil {
+			return err
+		}
+		p.poolParents = append(p.poolParents, pool.Status.Parents)
+		if pool.Spec.EndpointPickerRef != nil {
+			p.scheduler.Service = &v1alpha2.ObservedObject{Kind: "Service", Name: string(pool.Spec.EndpointPickerRef.Name)}
+		}
+		return nil
+	}
+	if p.scheduler.Service = (&v1alpha2.ObservedObject{Kind: "Service", Name: res.PickerName()}); !res.Pools && !res.AlphaPools {
 		return p.noPools
 	}
-	var states []conditions.State
-	if p.resolved.Pools {
-		pool, err := apply.Child(ctx, p.Writer, p.resolved.Pool())
+	if res.Pools {
+		pool, err := apply.Child(ctx, p.Writer, res.Pool())
 		if err != nil {
 			return err
 		}
-		states = append(states, poolState(pool.Name, pool.Status.Parents))
+		p.poolParents = append(p.poolParents, pool.Status.Parents)
 	}
-	if p.resolved.AlphaPools {
-		pool, err := apply.Child(ctx, p.Writer, p.resolved.AlphaPool())
+	if res.AlphaPools {
+		pool, err := apply.Child(ctx, p.Writer, res.AlphaPool())
 		if err != nil {
 			return err
 		}
-		states = append(states, poolState(pool.Name, pool.Status.Parents))
+		p.poolParents = append(p.poolParents, pool.Status.Parents)
+	}
+	return nil
+}
+
+// observePools notes what the Gateways say of the pool. It is enough if it works in one API group.
+func (p *pass) observePools() {
+	var states []conditions.State
+	for _, parents := range p.poolParents {
+		states = append(states, p.poolState(parents))
 	}
 	if slices.ContainsFunc(states, conditions.State.IsTrue) {
 		states = []conditions.State{conditions.True("", "")}
 	}
 	p.observe(v1alpha2.InferencePoolReady, states...)
-	return nil
 }
 
 func (p *pass) referencedPool(ctx context.Context, pool *inferencev1.InferencePool) error {
@@ -85,16 +110,22 @@ func (p *pass) referencedPool(ctx context.Context, pool *inferencev1.InferencePo
 	return err
 }
 
-func poolState(name string, parents []inferencev1.ParentStatus) conditions.State {
-	state := conditions.Pending("WaitingForGateway", fmt.Sprintf("no Gateway has accepted InferencePool %s yet; it needs a route to it, and support for pools", name))
+// poolState goes by the present Gateways of the service's routes, or by any if it has none.
+func (p *pass) poolState(parents []inferencev1.ParentStatus) conditions.State {
+	name, accepting := p.resolved.PoolName(), sets.New[client.ObjectKey]()
 	for _, parent := range parents {
+		key := client.ObjectKey{Namespace: cmp.Or(string(parent.ParentRef.Namespace), p.svc.Namespace), Name: string(parent.ParentRef.Name)}
 		switch accepted := meta.FindStatusCondition(parent.Conditions, "Accepted"); {
 		case accepted == nil || accepted.Status == metav1.ConditionUnknown: // as in the older CRD's default status
+		case p.gateways.Len() > 0 && !p.gateways.Has(key):
 		case accepted.Status == metav1.ConditionFalse:
-			return conditions.False("InferencePoolNotReady", fmt.Sprintf("Gateway %s reports %s for InferencePool %s: %s", parent.ParentRef.Name, accepted.Reason, name, accepted.Message))
+			return conditions.False("InferencePoolNotReady", fmt.Sprintf("Gateway %s reports %s for InferencePool %s: %s", key.Name, accepted.Reason, name, accepted.Message))
 		default:
-			state = conditions.True("", "")
+			accepting.Insert(key)
 		}
 	}
-	return state
+	if accepting.Len() < max(p.gateways.Len(), 1) {
+		return conditions.Pending("WaitingForGateway", fmt.Sprintf("a Gateway has not accepted InferencePool %s yet; it needs a route to it, and support for pools", name))
+	}
+	return conditions.True("", "")
 }

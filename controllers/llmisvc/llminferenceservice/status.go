@@ -10,6 +10,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
+	"github.com/berth-serving/berth/controllers/llmisvc/discovery"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/serving/hostclaim"
@@ -27,13 +28,14 @@ var summaries = []struct {
 		v1alpha2.MainWorkloadReady, v1alpha2.WorkerWorkloadReady, v1alpha2.PrefillWorkloadReady, v1alpha2.PrefillWorkerWorkloadReady,
 	}},
 	{v1alpha2.RouterReady, []serving.ConditionType{
-		v1alpha2.GatewaysReady, v1alpha2.InferencePoolReady, v1alpha2.HTTPRoutesReady, v1alpha2.SchedulerWorkloadReady, v1alpha2.IngressReady,
+		v1alpha2.GatewaysReady, v1alpha2.InferencePoolReady, v1alpha2.HTTPRoutesReady, v1alpha2.TokenizerReady, v1alpha2.SchedulerWorkloadReady, v1alpha2.IngressReady,
 	}},
 }
 
 // subjects say which pods a message is about, where that is not the main workload.
 var subjects = map[serving.ConditionType]string{
-	v1alpha2.PrefillWorkloadReady: "prefill: ", v1alpha2.PrefillWorkerWorkloadReady: "prefill: ", v1alpha2.SchedulerWorkloadReady: "scheduler: ",
+	v1alpha2.PrefillWorkloadReady: "prefill: ", v1alpha2.PrefillWorkerWorkloadReady: "prefill: ",
+	v1alpha2.SchedulerWorkloadReady: "scheduler: ", v1alpha2.TokenizerReady: "tokenizer: ",
 }
 
 // An outcome is what one pass found. Status is a pure function of it and of the stored service.
@@ -43,24 +45,45 @@ type outcome struct {
 	resolved   *render.Resolved
 	unresolved error
 
-	parts      map[serving.ConditionType]conditions.State
-	autoscaler conditions.State
-	sleeping   conditions.State
+	// complete is true if all workloads were applied.
+	complete  bool
+	workloads v1alpha2.WorkloadsStatus
+
+	// parts bear on Ready, and details do not.
+	parts, details map[serving.ConditionType]conditions.State
 	// wakeTimeout is how long the activator may hold a request for the main workload.
 	wakeTimeout time.Duration
 	// main is the template of the main workload's serving pods, if that was applied.
-	main    *corev1.PodTemplateSpec
-	mounted []modelmount.Result
-	pending revision.Pending
+	main *corev1.PodTemplateSpec
+	// inherited is true if KServe wrote that template.
+	inherited bool
+	mounted   []modelmount.Result
+	pending   revision.Pending
 
 	// exposedAuthority is true while pods use TLS under an authority whose key they once had.
 	exposedAuthority bool
 
 	// hosts is nil unless the pass has decided which the service's Ingress has.
 	hosts     *hostclaim.Verdict
-	urls      []string
-	addresses []serving.Address
+	endpoints []discovery.Endpoint
+	addresses []v1alpha2.SourcedAddress
 	url       string
+
+	// routed is true if the service has routes, and unrouted if they could not be brought up to date.
+	routed, unrouted bool
+	parents          []v1alpha2.ObservedGateway
+	scheduler        *v1alpha2.ObservedScheduler
+	group            *v1alpha2.GroupStatus
+}
+
+// inform notes a condition that has no bearing on Ready, unless the state has no Status.
+func (o *outcome) inform(t serving.ConditionType, state conditions.State) {
+	if o.details == nil {
+		o.details = map[serving.ConditionType]conditions.State{}
+	}
+	if state.Status != "" {
+		o.details[t] = state
+	}
 }
 
 // observe keeps the worst state of each condition, and of equals the first.
@@ -108,21 +131,38 @@ func (o *outcome) record(status *v1alpha2.LLMInferenceServiceStatus, svc *v1alph
 		}
 	}
 	if o.stopped || o.unresolved == nil {
-		status.URL, status.Addresses = o.url, o.addresses
+		o.recordRouting(status)
+	}
+	if o.complete {
+		status.Workloads = &o.workloads
 	}
 	if o.stopped {
+		status.Workloads = nil
 		modelcache.Record(&status.Status, svc, nil)
-	} else if o.main != nil {
+	} else if o.main != nil && !o.inherited {
 		modelcache.Record(&status.Status, svc, modelcache.MountOf(o.main))
 	}
 	if o.hosts != nil {
 		hostclaim.Record(&status.Status, o.hosts.Granted)
 	}
-	if o.resolved != nil {
+	if o.resolved != nil || !o.stopped {
 		status.AppliedConfigs = nil
+	}
+	if o.resolved != nil {
 		for _, layer := range o.resolved.Layers {
 			status.AppliedConfigs = append(status.AppliedConfigs, layer.AppliedConfig)
 		}
+	}
+}
+
+// recordRouting leaves the group as it was while the routes are, since other members go by it.
+func (o *outcome) recordRouting(status *v1alpha2.LLMInferenceServiceStatus) {
+	group := o.group
+	if o.unrouted {
+		group = groupOf(status)
+	}
+	if status.URL, status.Addresses, status.Router = o.url, o.addresses, nil; o.routed {
+		status.Router = &v1alpha2.RouterStatus{Gateways: o.parents, Scheduler: o.scheduler, Group: group}
 	}
 }
 
@@ -153,11 +193,13 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 	if state, relevant := modelmount.CredentialsState(o.mounted...); relevant {
 		set.Require(v1beta1.CredentialsReady, serving.SeverityInfo, state)
 	}
-	if o.autoscaler.Status != "" {
-		set.Inform(v1beta1.AutoscalerReady, o.autoscaler)
+	for t, state := range o.details {
+		set.Inform(t, state)
 	}
-	if o.sleeping.Status != "" {
-		set.Inform(serving.Sleeping, o.sleeping)
+	if o.resolved != nil {
+		if state, relevant := modelmount.ImageVolumeState(o.resolved.Settings.Installation, o.mounted...); relevant {
+			set.Inform(serving.OCIImageVolumeCompatible, state)
+		}
 	}
 	pending := o.pending
 	if o.tls.waiting {

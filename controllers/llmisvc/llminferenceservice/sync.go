@@ -6,11 +6,14 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
@@ -41,6 +44,8 @@ type Syncer struct {
 	gatewayServices client.Reader
 	// namespaces is the manager's limit. With one, it has no right to ClusterRoleBindings.
 	namespaces manager.Namespaces
+	// ruleNamesRefused is when the cluster's HTTPRoute last turned out to have no names for rules.
+	ruleNamesRefused atomic.Pointer[time.Time]
 }
 
 // NewSyncer returns one that watches nothing.
@@ -61,8 +66,11 @@ func (y *Syncer) Sync(ctx context.Context, s *loop.Scope, svc *v1alpha2.LLMInfer
 	if len(svc.Status.Annotations) == 0 { // The service is new, or restored.
 		svc.Status.Annotations = lasting(runner.Notes.Status)
 	}
-	p := &pass{Syncer: y, Scope: s, outcome: &outcome{}, svc: svc, runner: runner}
+	p := &pass{Syncer: y, Scope: s, outcome: &outcome{}, svc: svc, runner: runner, gateways: sets.New[client.ObjectKey]()}
 	err = p.sync(ctx)
+	if failure.IsOutage(err) && !errors.Is(err, context.Canceled) {
+		s.Events.Eventf(svc, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", "%s", conditions.Note(err.Error()))
+	}
 	status := p.status(svc, y.Presets, metav1.NewTime(s.Now))
 	runner.Notes.Status = lasting(status.Annotations)
 	return status, failure.Worse(err, runner.SaveNotes(ctx))
@@ -86,6 +94,11 @@ type pass struct {
 	bindings []string
 	// noPools says why neither kind of InferencePool can be used.
 	noPools error
+	// poolParents has the status of the pool in each API group.
+	poolParents [][]inferencev1.ParentStatus
+	// gateways are those that the service's routes attach to, and onIstio is true if Istio runs one.
+	gateways sets.Set[client.ObjectKey]
+	onIstio  bool
 	// err is the most urgent failure so far.
 	err error
 }
@@ -102,16 +115,14 @@ func (p *pass) sync(ctx context.Context) error {
 
 	main := p.resolved.Engines[0].Condition
 	p.fail(main, p.applyCertificate(ctx))
-	for _, w := range p.resolved.Engines {
+	p.workloads.Service = &v1alpha2.ObservedWorkload{Kind: "Service", Name: p.resolved.ServiceName()}
+	for _, w := range p.resolved.Workloads() {
 		p.fail(w.Condition, p.run(ctx, w))
 	}
-	if p.resolved.Scheduler != nil {
-		p.fail(v1alpha2.SchedulerWorkloadReady, p.runScheduler(ctx))
-	}
 	p.fail(main, p.monitor(ctx))
-	complete := p.err == nil
+	p.complete = p.err == nil
 	p.route(ctx)
-	if complete {
+	if p.complete {
 		p.err = failure.Worse(p.err, errors.Join(p.prune(ctx), p.pruneHistory(ctx)))
 	}
 	return p.err
@@ -145,11 +156,18 @@ func (p *pass) resolve(ctx context.Context) (*render.Resolved, error) {
 		return nil, err
 	}
 	p.tls = chooseTLS(p.svc, cfg, p.stopped)
-	composed, err := compose.Composer{Configs: p.Cache, Naming: p.Presets, Settings: cfg}.Compose(ctx, p.svc, p.tls.on)
+	readConfig := func(ctx context.Context, ref *corev1.ConfigMapKeySelector) (string, error) {
+		return p.pickerConfig(ctx, ref, cfg)
+	}
+	composed, err := compose.Composer{Configs: p.Cache, Naming: p.Presets, Settings: cfg, PickerConfig: readConfig}.Compose(ctx, p.svc, p.tls.on)
 	if err != nil {
 		return nil, err
 	}
-	facts := render.Facts{TLS: p.tls.on}
+	err = p.lookUp(ctx, p.inNamespace("vllm"), &corev1.Service{})
+	if client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	facts := render.Facts{TLS: p.tls.on, HasVLLMService: err == nil}
 	if s := compose.Scheduler(composed.Spec); s != nil && compose.PoolRef(composed.Spec) == "" {
 		facts.Pools, facts.AlphaPools = p.poolKinds(ctx)
 		if s.Config != nil && s.Config.Ref != nil && s.Config.Ref.Name != "" {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -51,6 +52,8 @@ import (
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=gateways;gatewayclasses,verbs=get;list;watch
 // +kubebuilder:rbac:groups=inference.networking.k8s.io;inference.networking.x-k8s.io,resources=inferencepools,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=leaderworkerset.x-k8s.io,resources=leaderworkersets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=resource.k8s.io,resources=resourceclaimtemplates,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=networking.istio.io,resources=destinationrules,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=llmd.ai,resources=variantautoscalings,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=keda.sh,resources=scaledobjects,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=monitoring.coreos.com,resources=podmonitors;servicemonitors,verbs=get;list;watch;create;patch;delete
@@ -62,6 +65,7 @@ import (
 // The manager has these rights only so that it may grant them to endpoint pickers.
 // +kubebuilder:rbac:groups=inference.networking.k8s.io;inference.networking.x-k8s.io,resources=inferenceobjectives;inferencemodels,verbs=get;list;watch
 // +kubebuilder:rbac:groups=inference.networking.x-k8s.io,resources=inferencemodelrewrites;inferencepoolimports,verbs=get;list;watch
+// +kubebuilder:rbac:groups=llm-d.ai,resources=inferenceobjectives;inferencemodelrewrites,verbs=get;list;watch
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=get;list;watch
 // +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;create;update
 
@@ -77,7 +81,7 @@ func ChildKinds() []client.Object {
 		&appsv1.Deployment{}, &corev1.Service{}, &corev1.Secret{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
 		&autoscalingv2.HorizontalPodAutoscaler{}, &networkingv1.Ingress{}, &gatewayv1.HTTPRoute{}, &lwsv1.LeaderWorkerSet{},
 		&inferencev1.InferencePool{}, &thirdparty.AlphaInferencePool{}, &thirdparty.VariantAutoscaling{}, &kedav1.ScaledObject{},
-		&monitoringv1.PodMonitor{}, &monitoringv1.ServiceMonitor{},
+		&monitoringv1.PodMonitor{}, &monitoringv1.ServiceMonitor{}, &resourcev1.ResourceClaimTemplate{}, &thirdparty.DestinationRule{},
 	}
 }
 
@@ -87,11 +91,14 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 	r.namespaces = mgr.Namespaces
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1alpha2.LLMInferenceService{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: loop.IsEdit})).
-		Watches(&v1alpha2.LLMInferenceServiceConfig{}, r.EnqueuePaced(r.servicesUsingConfig)).
+		Watches(&v1alpha2.LLMInferenceServiceConfig{}, r.EnqueuePaced(r.servicesUsingConfig), builder.WithPredicates(predicate.Funcs{UpdateFunc: loop.IsEdit})).
+		Watches(&v1alpha2.LLMInferenceService{}, r.peerEvents()).
+		Watches(&autoscalingv2.HorizontalPodAutoscaler{}, handler.EnqueueRequestsFromMapFunc(r.OwnerOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: hpaStateChanged})).
 		Watches(&v1alpha1.ClusterStorageContainer{}, r.EnqueuePaced(r.allServices)).
 		Watches(&corev1.ConfigMap{}, r.EnqueuePaced(r.allServices)). // the cache holds only the settings
 		WatchesRawSource(r.References.Source(&corev1.ServiceAccount{})).
 		WatchesRawSource(r.References.Source(&corev1.Secret{})).
+		WatchesRawSource(r.References.Source(&corev1.Service{})).
 		WatchesRawSource(r.References.Source(&networkingv1.IngressClass{})).
 		WatchesRawSource(r.References.Source(&corev1.ConfigMap{})).
 		WatchesRawSource(r.References.StatusSource(&networkingv1.Ingress{}, func(o client.Object) any { return o.(*networkingv1.Ingress).Status }))
@@ -103,7 +110,7 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 	}
 	return errors.Join(
 		r.Engine.Watch(ctx, mgr, r.Loop), r.Engine.WatchModels(ctx, mgr, r.Loop, r.allServices),
-		mgr.GetFieldIndexer().IndexField(ctx, &v1alpha2.LLMInferenceService{}, baseRefIndex, indexBaseRefs),
+		mgr.GetFieldIndexer().IndexField(ctx, &v1alpha2.LLMInferenceService{}, baseRefIndex, indexBaseRefs), r.AddIndexes(ctx, PeerIndex),
 		r.claims.WatchOwn(ctx, &v1alpha2.LLMInferenceService{}, &v1alpha2.LLMInferenceServiceList{}),
 		r.claims.WatchOwn(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
 		r.claims.WatchOthers(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
@@ -134,7 +141,6 @@ func (r *reconciler) watchGateways(ctx context.Context, mgr *manager.Manager) er
 		service := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}}
 		return errors.Join(
 			r.Watch(source.Kind[client.Object](services, service, r.EnqueuePaced(r.allServices), predicate.LabelChangedPredicate{})),
-			r.Watch(r.References.Source(&corev1.Service{})),
 			r.Watch(r.References.Source(&gatewayv1.GatewayClass{})),
 			r.Watch(r.References.StatusSource(&gatewayv1.Gateway{}, relevantOfGateway)),
 			r.Watch(r.References.StatusSource(&gatewayv1.HTTPRoute{}, func(o client.Object) any { return o.(*gatewayv1.HTTPRoute).Status })),

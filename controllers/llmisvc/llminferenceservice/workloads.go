@@ -1,24 +1,27 @@
 package llminferenceservice
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
-	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
-	"github.com/berth-serving/berth/internal/operator/failure"
-	"github.com/berth-serving/berth/internal/operator/optionalkinds"
+	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/engine"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
 )
-
-const reasonNoScalingCRD = "ScalingCRDNotFound"
 
 // run has the engine run a workload with its Service, and notes its state.
 func (p *pass) run(ctx context.Context, w *render.Workload) error {
@@ -40,24 +43,44 @@ func (p *pass) run(ctx context.Context, w *render.Workload) error {
 		p.Writer.Keep(&thirdparty.VariantAutoscaling{})
 	}
 	if w == p.resolved.Engines[0] {
-		p.main, p.sleeping, p.wakeTimeout = found.Revision.Main(), found.Sleeping, result.Traffic.WakeTimeout
+		p.main, p.inherited, p.wakeTimeout = found.Revision.Main(), found.Revision.IsInherited(), result.Traffic.WakeTimeout
+		p.inform(serving.Sleeping, found.Sleeping)
+		if image, blind := render.BlindSidecar(p.main); blind {
+			p.inform(v1alpha2.PrefillReachable, conditions.False("SidecarTooOld",
+				image+" finds no pod in a v1 InferencePool, and answers split requests with 403; use version 0.10 or later, as Berth's presets do"))
+		}
 	}
-	p.autoscaler = cmp.Or(p.autoscaler, found.Autoscaler)
+	p.inform(v1beta1.AutoscalerReady, found.Autoscaler)
 	p.pending.Add(w.Title(), found.Revision)
 	p.observe(w.Condition, found.State)
-	return p.runner.Execute(ctx, result.Traffic.Steps)
+	*p.entryFor(w) = w.Observed(found.Available)
+	return errors.Join(p.observeScaling(ctx, w, &result), p.runner.Execute(ctx, result.Traffic.Steps))
+}
+
+// entryFor returns the place of a workload in status.workloads.
+func (p *pass) entryFor(w *render.Workload) **v1alpha2.ObservedWorkload {
+	switch w {
+	case p.resolved.Engines[0]:
+		return &p.workloads.Primary
+	case p.resolved.Scheduler:
+		return &p.workloads.Scheduler
+	case p.resolved.Tokenizer:
+		return &p.workloads.Tokenizer
+	}
+	return &p.workloads.Prefill
 }
 
 // prepare reads what the workload is rendered from.
 func (p *pass) prepare(ctx context.Context, w *render.Workload) error {
-	if w.IsGroup() {
-		if err := p.Require(ctx, &lwsv1.LeaderWorkerSet{}); err != nil {
-			return err
-		}
+	if err := p.applyPrerequisites(ctx, w); err != nil {
+		return err
 	}
 	for _, pod := range w.Pods {
+		if rules.OverridesDownload(p.resolved.Spec, &pod.Template.Spec) && p.svc.Status.ObservedGeneration != p.svc.Generation {
+			p.Events.Eventf(p.svc, nil, corev1.EventTypeWarning, "StorageInitializerOverride", "Render", "The command and args of %s are left out", modelmount.InitializerName)
+		}
 		m := engine.Mount{Pod: &pod.Template, Files: pod.Files(), Status: &p.svc.Status.Status, Inject: pod.Mount}
-		if w != p.resolved.Scheduler { // which needs a few small files, and no node with a GPU
+		if w.IsEngine() { // The others need a few small files, and no node with a GPU.
 			m.CacheURI = pod.Model().URI
 		}
 		if err := p.runner.Mount(ctx, m, p.resolved.Settings); err != nil {
@@ -68,17 +91,33 @@ func (p *pass) prepare(ctx context.Context, w *render.Workload) error {
 	return errors.Join(p.readAccount(ctx, w), p.findAutoscalerKinds(ctx, w))
 }
 
-// findAutoscalerKinds does not fail for a missing kind, since the pods can run without their autoscaler.
-func (p *pass) findAutoscalerKinds(ctx context.Context, w *render.Workload) error {
-	if w.Spec.Scaling == nil || w.Spec.Scaling.WVA == nil {
-		return nil
+// applyPrerequisites makes sure of what the workload's pods cannot start without.
+func (p *pass) applyPrerequisites(ctx context.Context, w *render.Workload) (err error) {
+	if binding := p.resolved.AuthBinding(); binding != nil && w == p.resolved.Scheduler {
+		return p.applyBinding(ctx, binding)
 	}
-	err := p.Require(ctx, &thirdparty.VariantAutoscaling{})
-	if err == nil && w.Spec.Scaling.WVA.KEDA != nil {
-		err = p.Require(ctx, &kedav1.ScaledObject{})
+	if w.IsGroup() {
+		err = p.Require(ctx, &lwsv1.LeaderWorkerSet{})
 	}
-	if optionalkinds.IsMissing(err) {
-		w.NoAutoscaler, err = failure.Stall(reasonNoScalingCRD, "%v", err), nil
+	if err == nil && p.resolved.Devices != nil && w == p.resolved.Engines[0] {
+		err = p.applyClaimTemplate(ctx)
 	}
 	return err
+}
+
+// applyClaimTemplate replaces one that asks for other devices, since its spec cannot change. New pods wait for it.
+func (p *pass) applyClaimTemplate(ctx context.Context) error {
+	var live resourcev1.ResourceClaimTemplate
+	if err := p.Require(ctx, &live); err != nil {
+		return err
+	}
+	desired := p.resolved.ClaimTemplate()
+	found, err := p.Writer.Existing(ctx, desired.Name, &live)
+	switch {
+	case err != nil:
+		return err
+	case found && !equality.Semantic.DeepEqual(live.Spec.Spec.Devices, desired.Spec.Spec.Devices):
+		return p.Writer.Delete(ctx, &live) // That brings the pass which makes the new one.
+	}
+	return apply.All(ctx, p.Writer, desired)
 }

@@ -2,7 +2,9 @@
 package picker
 
 import (
+	"cmp"
 	_ "embed" // for the default configs
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
-	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
@@ -31,35 +33,100 @@ var (
 	fileFlags = []string{"config-file", "configFile"}
 )
 
-// Configure passes a config to picker, a container of pod. That is the given text if there is one,
-// else what its command line has, else the default for a service with or without prefill pods.
-func Configure(pod *corev1.PodTemplateSpec, picker *corev1.Container, text string, prefill bool) {
-	own, hasText := takeFlag(&picker.Args, textFlags...)
+// ReasonInvalid is the reason of Configure's errors.
+const ReasonInvalid = "SchedulerReconcileError"
+
+// Options are what a service has that bears on its picker's config.
+type Options struct {
+	// Text is the config that the spec gives, if any.
+	Text              string
+	Prefill, Adapters bool
+	// TokenizerURL is set if the service runs a tokenizer, which knows the model as Model.
+	TokenizerURL, Model string
+}
+
+// Configure passes a config to the named container of pod. That is the given text if there is one,
+// else what its command line has, else a default. It is rewritten for the picker's version.
+func Configure(pod *corev1.PodTemplateSpec, container string, opts Options) error {
+	picker := podspec.Container(pod.Spec.Containers, container)
+	v := versionOf(pod, picker)
+	text, isDefault := chooseText(picker, opts)
+	c := parse(text)
+	switch flag := removedFlag(picker, v); {
+	case opts.TokenizerURL != "" && (c == nil || v.LessThan(v09)):
+		return failure.Stall(ReasonInvalid, "router.scheduler.tokenizer needs a picker of version 0.9 or later, with its config in router.scheduler.config")
+	case c == nil && flag != "":
+		return failure.Stall(ReasonInvalid, "the picker no longer takes --%s; remove it, or put the config in router.scheduler.config so that Berth can move it there", flag)
+	case c != nil:
+		if isDefault && opts.Adapters {
+			c.preferLoadedAdapters()
+		}
+		c.edit(pod, picker, v, opts)
+		edited, _ := yaml.Marshal(c) // It came from YAML.
+		text = string(edited)
+	}
+	if text != "" {
+		picker.Args = append(picker.Args, "--config-text", text)
+	}
+	if v.AtLeast(v09) && len(c.list("plugins")) > 0 && !c.usesSidecar() {
+		removeSidecar(&pod.Spec)
+	}
+	return nil
+}
+
+// chooseText takes the config off the command line. It returns nothing if that names a file.
+func chooseText(picker *corev1.Container, opts Options) (text string, isDefault bool) {
+	own, hasText := takeAnywhere(picker, textFlags...)
 	switch {
-	case text != "":
-		takeFlag(&picker.Args, fileFlags...)
-		text = podspec.Literal(text)
-	case hasText:
-		text = own
-	case HasFlag(picker, slices.Concat(textFlags, fileFlags)...):
-		return
-	case prefill:
-		text = prefillConfig
-	default:
-		text = plainConfig
+	case opts.Text != "":
+		takeAnywhere(picker, fileFlags...)
+		return podspec.Literal(opts.Text), false
+	case hasText || HasFlag(picker, fileFlags...):
+		return own, false
+	case opts.Prefill:
+		return prefillConfig, true
 	}
-	if c := (config{}); decode.YAML(text, &c) == nil && c != nil {
-		if podspec.Container(pod.Spec.Containers, Tokenizer) != nil {
-			c.useTokenizer()
-		}
-		if v, err := version.ParseSemantic(pod.Annotations[VersionAnnotation]); err == nil && v.AtLeast(version.MustParseSemantic("0.7.0")) {
-			c.upgrade(&picker.Args)
-		}
-		if edited, err := yaml.Marshal(c); err == nil {
-			text = string(edited)
-		}
+	return plainConfig, true
+}
+
+func (c config) edit(pod *corev1.PodTemplateSpec, picker *corev1.Container, v *version.Version, opts Options) {
+	if v.AtLeast(v07) {
+		c.liftTokenProcessor()
+		c.upgrade(v)
+		c.takeMetricFlags(picker, v)
 	}
-	picker.Args = append(picker.Args, "--config-text", text)
+	if opts.TokenizerURL != "" {
+		c.useWorkload(opts.TokenizerURL, podspec.Literal(opts.Model))
+	} else if podspec.Container(pod.Spec.Containers, Tokenizer) != nil {
+		c.useSidecar()
+	}
+}
+
+// preferLoadedAdapters makes a pod that has a request's adapter loaded the first choice of each profile.
+func (c config) preferLoadedAdapters() {
+	scorer := map[string]any{"pluginRef": c.declare("lora-affinity-scorer").name(), "weight": 4}
+	for _, profile := range c.list("schedulingProfiles") {
+		first := slices.IndexFunc(profile.list("plugins"), func(p config) bool { return p["weight"] != nil })
+		profile["plugins"] = slices.Insert(profile["plugins"].([]any), first, any(scorer))
+	}
+}
+
+// versionOf trusts the tag of one of llm-d's own images first, since people change the image and forget the annotation.
+func versionOf(pod *corev1.PodTemplateSpec, picker *corev1.Container) *version.Version {
+	annotated, _ := version.ParseGeneric(pod.Annotations[VersionAnnotation])
+	return cmp.Or(ImageVersion(picker.Image), annotated, version.MajorMinor(0, 0))
+}
+
+var llmdImage = regexp.MustCompile(`(?:^|/)llm-d-[a-z-]+:v(\d+\.\d+\.\d+)`)
+
+// ImageVersion returns the version in the tag of an image of llm-d, or nil.
+func ImageVersion(image string) *version.Version {
+	match := llmdImage.FindStringSubmatch(image)
+	if match == nil {
+		return nil
+	}
+	v, _ := version.ParseGeneric(match[1]) // It is nil for numbers that are too large.
+	return v
 }
 
 // flagAt returns the value that arg itself holds, if arg is one of the named flags.

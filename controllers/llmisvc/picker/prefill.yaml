@@ -5,6 +5,8 @@ plugins:
   - type: prefill-filter
   - type: decode-filter
   - type: queue-scorer
+  - type: kv-cache-utilization-scorer
+  - type: active-request-scorer
   - type: prefix-cache-scorer
   - type: max-score-picker
   - type: always-disagg-pd-decider
@@ -15,12 +17,13 @@ schedulingProfiles:
   - name: prefill
     plugins:
       - {pluginRef: prefill-filter}
-      - {pluginRef: queue-scorer, weight: 2}
       - {pluginRef: prefix-cache-scorer, weight: 3}
+      - {pluginRef: queue-scorer, weight: 2}
+      - {pluginRef: kv-cache-utilization-scorer, weight: 2}
       - {pluginRef: max-score-picker}
   - name: decode
     plugins:
       - {pluginRef: decode-filter}
-      - {pluginRef: queue-scorer, weight: 2}
+      - {pluginRef: active-request-scorer, weight: 2}
       - {pluginRef: prefix-cache-scorer, weight: 3}
       - {pluginRef: max-score-picker}

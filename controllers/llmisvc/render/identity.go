@@ -87,18 +87,14 @@ func (w *Workload) Grants(template *corev1.PodTemplateSpec) (grants []client.Obj
 		return w.grant("-epp", schedulerComponent, append([]rbacv1.PolicyRule{pods,
 			reading([]string{inferencev1.GroupName, thirdparty.AlphaPoolGroup}, "inferencepools", "inferenceobjectives", "inferencemodels"),
 			reading([]string{thirdparty.AlphaPoolGroup}, "inferencemodelrewrites", "inferencepoolimports"),
+			reading([]string{"llm-d.ai"}, "inferenceobjectives", "inferencemodelrewrites"),
 			reading([]string{"discovery.k8s.io"}, "endpointslices"),
 		}, w.electionRules(template)...)...)
 	}
-	sidecar := podspec.Container(template.Spec.InitContainers, sidecarContainer)
-	if sidecar == nil {
+	if !w.IsEngine() || podspec.Container(template.Spec.InitContainers, sidecarContainer) == nil {
 		return nil
 	}
-	group := thirdparty.AlphaPoolGroup
-	if slices.Contains(sidecar.Command, poolGroupFlag+inferencev1.GroupName) {
-		group = inferencev1.GroupName
-	}
-	pools := reading([]string{group}, "inferencepools")
+	pools := reading([]string{thirdparty.AlphaPoolGroup, inferencev1.GroupName}, "inferencepools")
 	if w.IsGroup() {
 		grants = w.grant("-kserve-mn"+w.suffix(), "", pods, pools)
 	}

@@ -3,13 +3,13 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/picker"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
@@ -17,16 +17,12 @@ import (
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
-const (
-	adapterPrefix = "lora-"
-	tokenizerPath = modelmount.DefaultPath + "/base"
-	// tokenizerFiles are all that the scheduler needs of a model.
-	tokenizerFiles = `["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.json", "merges.txt", "config.json", "generation_config.json"]`
-)
+const adapterPrefix = "lora-"
 
 type adapter struct {
 	name string
 	v1beta1.StorageURI
+	confidential *serving.ConfidentialSpec
 }
 
 func (res *Resolved) adapters() (all []adapter) {
@@ -34,7 +30,11 @@ func (res *Resolved) adapters() (all []adapter) {
 		return nil
 	}
 	for i, a := range rules.Adapters(res.Spec) {
-		all = append(all, adapter{strings.TrimSpace(ptr.Deref(a.Name, "")), v1beta1.StorageURI{URI: a.URI, MountPath: fmt.Sprintf("/mnt/lora/%d", i)}})
+		all = append(all, adapter{
+			name:         strings.TrimSpace(ptr.Deref(a.Name, "")),
+			StorageURI:   v1beta1.StorageURI{URI: a.URI, MountPath: fmt.Sprintf("/mnt/lora/%d", i)},
+			confidential: modelmount.Decryption(cmp.Or(a.Confidential, res.Spec.Model.Confidential)),
+		})
 	}
 	return all
 }
@@ -53,11 +53,11 @@ func (pod *Pod) Model() modelmount.Request {
 	if !rules.Downloads(w.Resolved.Spec) || podspec.Container(pod.Template.Spec.Containers, target) == nil {
 		return modelmount.Request{}
 	}
-	return modelmount.Request{URI: strings.TrimSpace(w.Resolved.Spec.Model.URI), Targets: []string{target}}
+	return modelmount.Request{URI: strings.TrimSpace(w.Resolved.Spec.Model.URI), Confidential: modelmount.Decryption(w.Resolved.Spec.Model.Confidential), Targets: []string{target}}
 }
 
 func (pod *Pod) adapters() []adapter {
-	if pod.workload.role == scheduler || pod.Model().IsEmpty() {
+	if !pod.workload.IsEngine() || pod.Model().IsEmpty() {
 		return nil
 	}
 	return pod.workload.Resolved.adapters()
@@ -65,8 +65,8 @@ func (pod *Pod) adapters() []adapter {
 
 // Files returns all that the pod needs, for modelmount to gather its inputs.
 func (pod *Pod) Files() (files modelmount.Request) {
-	if uri := pod.Model().URI; uri != "" {
-		files.Many = append(files.Many, v1beta1.StorageURI{URI: uri})
+	if model := pod.Model(); model.URI != "" {
+		files.Many, files.Confidential = []v1beta1.StorageURI{{URI: model.URI}}, model.Confidential
 	}
 	for _, a := range pod.adapters() {
 		files.Many = append(files.Many, a.StorageURI)
@@ -93,6 +93,10 @@ func (w *Workload) Downloaders() []string {
 func (pod *Pod) Mount(in modelmount.Inputs) (_ modelmount.Result, err error) {
 	p, spec := pod.workload.Resolved, &pod.Template.Spec
 	pod.inputs = in
+	if rules.OverridesDownload(p.Spec, spec) {
+		c := podspec.Container(spec.InitContainers, modelmount.InitializerName)
+		c.Command, c.Args = nil, nil
+	}
 	own := slices.DeleteFunc(slices.Clone(spec.InitContainers), func(c corev1.Container) bool { return c.Name != modelmount.InitializerName })
 	if pod.Mounted, err = modelmount.Inject(&pod.Template, p.Service.Namespace, pod.Model(), in, p.Settings); err != nil {
 		return pod.Mounted, err
@@ -102,11 +106,13 @@ func (pod *Pod) Mount(in modelmount.Inputs) (_ modelmount.Result, err error) {
 			return pod.Mounted, fmt.Errorf("adapter %s: %w", a.name, err)
 		}
 	}
-	if pod.workload.role == scheduler {
+	if addCacheTiers(spec, pod.workload.Spec.KVCacheOffloading); !pod.workload.IsEngine() && !pod.Model().IsEmpty() {
 		pod.narrowToTokenizer()
 	}
 	// Settings for a download that there is none of are no container.
-	spec.InitContainers = slices.DeleteFunc(spec.InitContainers, func(c corev1.Container) bool { return c.Name == modelmount.InitializerName && c.Image == "" })
+	spec.InitContainers = slices.DeleteFunc(spec.InitContainers, func(c corev1.Container) bool {
+		return c.Name == modelmount.InitializerName && (c.Image == "" || (rules.Downloads(p.Spec) && len(c.Args) == 0))
+	})
 	spec.ServiceAccountName, spec.DeprecatedServiceAccount = pod.workload.Identity.Name, ""
 	return pod.Mounted, nil
 }
@@ -118,10 +124,9 @@ func (pod *Pod) mountAdapter(name string, a adapter, own []corev1.Container) err
 	others := spec.InitContainers
 	spec.InitContainers = nil
 	for _, c := range own {
-		c.Args = nil
 		spec.InitContainers = append(spec.InitContainers, *c.DeepCopy())
 	}
-	request, in := modelmount.Request{Many: []v1beta1.StorageURI{a.StorageURI}, Targets: []string{mainContainer}}, pod.inputs
+	request, in := modelmount.Request{Many: []v1beta1.StorageURI{a.StorageURI}, Confidential: a.confidential, Targets: []string{mainContainer}}, pod.inputs
 	in.Cache = nil
 	result, err := modelmount.Inject(&pod.Template, p.Service.Namespace, request, in, p.Settings)
 	if err != nil {
@@ -136,34 +141,4 @@ func (pod *Pod) mountAdapter(name string, a adapter, own []corev1.Container) err
 	}
 	spec.InitContainers = others
 	return nil
-}
-
-// narrowToTokenizer fetches only the tokenizer's files, and moves them to where it looks for the model "base".
-func (pod *Pod) narrowToTokenizer() {
-	spec := &pod.Template.Spec
-	tokenizer := podspec.Container(spec.Containers, picker.Tokenizer)
-	if pod.Model().IsEmpty() {
-		return
-	}
-	for i, c := range spec.InitContainers {
-		if slices.Contains(pod.workload.Downloaders(), c.Name) && c.Name != modelmount.ModelcarInitName {
-			podspec.DefaultEnv(&spec.InitContainers[i], "STORAGE_ALLOW_PATTERNS", tokenizerFiles)
-		}
-	}
-	modelcar := podspec.Container(spec.Containers, modelmount.ModelcarName)
-	if modelcar == nil {
-		if mount := podspec.Mount(tokenizer, modelmount.DefaultPath); mount != nil {
-			mount.MountPath = tokenizerPath
-		}
-		return
-	}
-	// A modelcar makes a link in the folder above the model's.
-	for _, c := range []*corev1.Container{tokenizer, modelcar} {
-		if mount := podspec.Mount(c, path.Dir(modelmount.DefaultPath)); mount != nil {
-			mount.MountPath = path.Dir(tokenizerPath)
-		}
-	}
-	if i := slices.Index(modelcar.Args, modelmount.DefaultPath); i >= 0 {
-		modelcar.Args[i] = tokenizerPath
-	}
 }

@@ -11,8 +11,7 @@ import (
 )
 
 // inferencePaths are all of a model server that Berth publishes by default. vLLM serves others on
-// the same port, which pause it, load adapters or pass a request on unchecked. With the preset's
-// own rules these fill one HTTPRoute exactly.
+// the same port, which pause it, load adapters or pass a request on unchecked.
 var inferencePaths = []string{
 	"/v1/completions", "/v1/chat/completions", "/v1/responses", "/v1/messages", "/v1/embeddings", "/v1/audio", "/v1/realtime",
 	"/rerank", "/v1/rerank", "/v2/rerank", "/score", "/v1/score", "/classify", "/pooling", "/v1/models", "/health",
@@ -31,8 +30,8 @@ func (res *Resolved) publicPaths() []string {
 	return paths
 }
 
-// narrow replaces each rule that reaches all of the model server by one for each of paths. It does
-// so for any preset, since KServe's and older ones of Berth's may still be installed.
+// narrow lets each rule that reaches all of the model server reach only paths. It does so for any
+// preset, since KServe's and older ones of Berth's may still be installed.
 func narrow(rules []gatewayv1.HTTPRouteRule, paths []string) (narrowed []gatewayv1.HTTPRouteRule) {
 	if slices.Contains(paths, "/") {
 		return rules
@@ -42,13 +41,18 @@ func narrow(rules []gatewayv1.HTTPRouteRule, paths []string) (narrowed []gateway
 			narrowed = append(narrowed, rule)
 			continue
 		}
+		var parts []gatewayv1.HTTPRouteRule
 		for _, allowed := range paths {
-			one := ruleFor(rule, allowed)
-			// The preset may send this path elsewhere already, such as to the pool.
-			if !slices.ContainsFunc(rules, func(own gatewayv1.HTTPRouteRule) bool { return reflect.DeepEqual(own.Matches, one.Matches) }) {
-				narrowed = append(narrowed, one)
+			switch one := ruleFor(rule, allowed); {
+			case slices.ContainsFunc(rules, func(own gatewayv1.HTTPRouteRule) bool { return reflect.DeepEqual(own.Matches, one.Matches) }):
+				// The preset sends this path elsewhere already, such as to the pool.
+			case len(parts) > 0 && prefixRewrite(one) == nil:
+				parts[0].Matches = append(parts[0].Matches, one.Matches...)
+			default:
+				parts = append(parts, one) // A rule that rewrites a prefix may have only one match.
 			}
 		}
+		narrowed = append(narrowed, parts...)
 	}
 	return narrowed
 }

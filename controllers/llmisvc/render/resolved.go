@@ -50,6 +50,8 @@ type Facts struct {
 	PickerConfig string
 	// Pools and AlphaPools say in which API groups the cluster serves InferencePool.
 	Pools, AlphaPools bool
+	// HasVLLMService is true if the namespace has a Service named vllm.
+	HasVLLMService bool
 }
 
 // Resolved is a service with all that it depends on, divided into workloads.
@@ -61,40 +63,41 @@ type Resolved struct {
 
 	// Engines are the main workload and, if there is one, the prefill workload.
 	Engines []*Workload
-	// Scheduler is the endpoint picker, or nil.
-	Scheduler *Workload
+	// Scheduler is the endpoint picker, and Tokenizer works for it. Either may be nil.
+	Scheduler, Tokenizer *Workload
+	// Devices is what each model pod claims, or nil.
+	Devices *rules.Devices
 }
 
 // New resolves a service.
 func New(svc *v1alpha2.LLMInferenceService, composed *compose.Result, cfg *settings.Settings, facts Facts) (*Resolved, error) {
-	p := &Resolved{Service: svc, Result: composed, Facts: facts, Settings: cfg}
-	p.attachRoute()
-	if errs := append(rules.Name(svc.Name), rules.Service(p.Spec, false)...); len(errs) > 0 {
+	devices, errs := rules.DevicesOf(svc.Annotations)
+	res := &Resolved{Service: svc, Result: composed, Facts: facts, Settings: cfg, Devices: devices}
+	res.attachRoute()
+	if errs = slices.Concat(errs, rules.Name(svc.Name), rules.Service(res.Spec, false)); len(errs) > 0 {
 		return nil, failure.Stall(compose.ReasonInvalid, "the service is invalid with its configs: %v", errs.ToAggregate())
 	}
-	if p.Spec.Prefill == nil {
-		p.Engines = []*Workload{p.engine(both)}
+	if res.Spec.Prefill == nil {
+		res.Engines = []*Workload{res.engine(both)}
 	} else {
-		p.Engines = []*Workload{p.engine(decode), p.engine(prefill)}
+		res.Engines = []*Workload{res.engine(decode), res.engine(prefill)}
 	}
-	if compose.Scheduler(p.Spec) != nil && compose.PoolRef(p.Spec) == "" {
-		p.Scheduler = p.scheduler()
+	if s := compose.Scheduler(res.Spec); s != nil && compose.PoolRef(res.Spec) == "" {
+		res.Tokenizer = res.tokenizer(s)
+		res.Scheduler = res.scheduler(s)
 	}
-	for _, w := range p.Workloads() {
+	for _, w := range res.Workloads() {
 		if len(w.Pods) == 0 || slices.ContainsFunc(w.Pods, func(pod *Pod) bool { return len(pod.Template.Spec.Containers) == 0 }) {
 			return nil, failure.Stall(compose.ReasonInvalid, "the %s has a pod without containers; check its preset and the annotation %s",
 				w.Title(), v1alpha2.WithoutContainersAnnotation)
 		}
 	}
-	return p, nil
+	return res, nil
 }
 
-// Workloads returns the engines and the scheduler.
+// Workloads returns all that the service has, the engines first.
 func (res *Resolved) Workloads() []*Workload {
-	if res.Scheduler == nil {
-		return res.Engines
-	}
-	return append(slices.Clip(res.Engines), res.Scheduler)
+	return slices.DeleteFunc(append(slices.Clone(res.Engines), res.Tokenizer, res.Scheduler), func(w *Workload) bool { return w == nil })
 }
 
 func (res *Resolved) name(suffix string) string { return names.Child(res.Service.Name, suffix) }
@@ -123,9 +126,7 @@ func (res *Resolved) servingPods() map[string]string {
 }
 
 // PoolName is the name of the pool that the service makes or uses.
-func (res *Resolved) PoolName() string {
-	return cmp.Or(compose.PoolRef(res.Spec), res.name("-inference-pool"))
-}
+func (res *Resolved) PoolName() string { return compose.PoolName(res.Service.Name, res.Spec) }
 
 // poolGroup is the API group in which that pool is first looked for.
 func (res *Resolved) poolGroup() string {

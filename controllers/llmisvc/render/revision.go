@@ -2,17 +2,23 @@ package render
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
+	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/serving/credentials"
 	"github.com/berth-serving/berth/internal/serving/revision"
 )
+
+// hashVersion must be raised when the same service would give other inputs.
+const hashVersion = 3
 
 // A contribution is what the service, or one config, says about the pods of one workload. Replica
 // counts and routes are not in it.
@@ -22,8 +28,10 @@ type contribution struct {
 	StorageInitializer *v1alpha2.StorageInitializerSpec `json:"storageInitializer,omitempty"`
 	Engine             v1alpha2.WorkloadSpec            `json:"engine,omitzero"`
 	Picker             v1alpha2.EndpointPickerSpec      `json:"picker,omitzero"`
-	// Download is what the scheduler inherits of the engine's initializer.
+	Tracing            *v1alpha2.TracingSpec            `json:"tracing,omitempty"`
+	// Download is what the scheduler and the tokenizer inherit of the engine's initializer.
 	Download *corev1.Container `json:"engineDownload,omitempty"`
+	Cleared  serving.Zeros     `json:"cleared,omitempty"`
 }
 
 // ownerInputs are the service's contribution, and what follows for the pods from the rest of it.
@@ -38,6 +46,7 @@ type ownerInputs struct {
 	PickerConfig string `json:"pickerConfig,omitempty"`
 	Prefill      bool   `json:"prefill,omitempty"`
 	Elects       bool   `json:"elects,omitempty"`
+	Tokenizer    bool   `json:"tokenizer,omitempty"`
 }
 
 // configInputs are the other objects that shape the pods, without those that Berth's charts ship.
@@ -46,36 +55,46 @@ type configInputs struct {
 	Download *corev1.Container `json:"download,omitempty"`
 }
 
-func (w *Workload) contribution(name string, spec *compose.Spec) contribution {
-	c := contribution{Name: name, Model: spec.Model, StorageInitializer: spec.StorageInitializer}
-	switch s := compose.Scheduler(spec); {
-	case w.role == scheduler && s != nil:
-		c.Picker = s.EndpointPickerSpec
-	case w.role == scheduler:
-	case w.role != prefill:
-		c.Engine = spec.WorkloadSpec
+func (w *Workload) contribution(name string, layer compose.Layer) contribution {
+	spec := layer.Spec
+	c := contribution{Name: name, Model: spec.Model, StorageInitializer: spec.StorageInitializer, Tracing: spec.Tracing}
+	switch picker := ptr.Deref(compose.Scheduler(spec), v1alpha2.SchedulerSpec{}).EndpointPickerSpec; w.role {
+	case scheduler:
+		c.Picker, c.Download = picker, downloadEnv(spec.Template)
+		c.Picker.Replicas, c.Picker.Tokenizer = nil, nil
+	case tokenizer:
+		c.Picker.Tokenizer, c.Download = picker.Tokenizer, downloadEnv(spec.Template)
+		c.Model.LoRA, c.Tracing = nil, nil
+	case prefill:
+		c.Engine = ptr.Deref(spec.Prefill, v1alpha2.WorkloadSpec{})
 	default:
-		if spec.Prefill != nil {
-			c.Engine = *spec.Prefill
-		}
-		c.Engine.Labels, c.Engine.Annotations = merged(spec.Labels, c.Engine.Labels), merged(spec.Annotations, c.Engine.Annotations)
+		c.Engine = spec.WorkloadSpec
 	}
-	if w.role == scheduler {
-		c.Download = downloadEnv(spec.Template)
-	}
-	c.Engine.Replicas, c.Engine.Scaling, c.Picker.Replicas = nil, nil, nil
+	c.Engine.Replicas, c.Engine.Scaling, c.Engine.RolloutStrategy = nil, nil, nil
+	c.Cleared = slices.DeleteFunc(slices.Clone(layer.Cleared), func(path []string) bool { return !w.isShapedBy(path) })
 	return c
+}
+
+// isShapedBy reports whether the field at a path below spec bears on the workload's pods.
+func (w *Workload) isShapedBy(path []string) bool {
+	own := map[role]string{prefill: "prefill.", scheduler: "router.scheduler.", tokenizer: "router.scheduler.tokenizer."}[w.role]
+	rest, isOwn := strings.CutPrefix(strings.Join(path, "."), own)
+	field, _, _ := strings.Cut(rest, ".")
+	return path[0] == "model" || path[0] == "tracing" ||
+		(isOwn && slices.Contains([]string{"template", "worker", "parallelism", "labels", "annotations", "kvCacheOffloading"}, field))
 }
 
 func (w *Workload) ownerInputs() ownerInputs {
 	p, inherited := w.Resolved, w.inherited()
 	in := ownerInputs{
-		contribution: w.contribution("", &p.Service.Spec), Role: w.role, Pool: p.PoolName(), Account: w.Identity.Source, TLS: p.TLS,
+		contribution: w.contribution("", p.Own), Role: w.role, Pool: p.PoolName(), Account: w.Identity.Source, TLS: p.TLS,
 		Metadata: merged(inherited.Labels, inherited.Annotations, p.storageAnnotations(),
 			withPrefix(p.Service.Annotations, v1beta1.ReleaseAnnotation, v1alpha2.WithoutContainersAnnotation)),
 	}
 	if w.role == scheduler {
-		in.PickerConfig, in.Prefill, in.Elects = p.PickerConfig, p.Spec.Prefill != nil, w.Elects()
+		in.PickerConfig, in.Prefill, in.Elects, in.Tokenizer = p.PickerConfig, p.Spec.Prefill != nil, w.Elects(), p.Tokenizer != nil
+	} else if w.IsEngine() {
+		maps.Copy(in.Metadata, withPrefix(p.Service.Annotations, rules.DevicePrefix))
 	}
 	return in
 }
@@ -83,7 +102,7 @@ func (w *Workload) ownerInputs() ownerInputs {
 func (w *Workload) configInputs() (in configInputs) {
 	for _, layer := range w.Resolved.Layers {
 		if !layer.BuiltIn {
-			in.Configs = append(in.Configs, w.contribution(layer.Name+strings.Join(layer.Without, ","), layer.Spec))
+			in.Configs = append(in.Configs, w.contribution(layer.Name+strings.Join(layer.Without, ","), layer))
 		}
 	}
 	if download := w.Pods[0].Mounted.Container; download != nil && download.Labels[serving.BuiltInLabel] != download.Name {
@@ -94,11 +113,15 @@ func (w *Workload) configInputs() (in configInputs) {
 
 // desired returns the revision of the workload's freshly rendered templates.
 func (w *Workload) desired() (*revision.Desired, error) {
+	if w.fault != nil {
+		return nil, w.fault
+	}
 	first := w.Pods[0] // a group's pods have one account
 	in := revision.Inputs{
 		Owner:       w.ownerInputs(),
 		Runtime:     w.configInputs(),
 		Credentials: credentials.Outlines(first.inputs.Credentials, first.Mounted.Access),
+		HashVersion: hashVersion,
 		Generation:  w.Resolved.Service.Generation,
 		Policy: revision.Policy{
 			Pinned:     Enabled(w.Resolved.Service, v1beta1.DisableAutoUpdateAnnotation),
@@ -106,9 +129,6 @@ func (w *Workload) desired() (*revision.Desired, error) {
 			Incomplete: first.Mounted.AccessError != nil,
 			ShapeLabel: ComponentLabel,
 		},
-	}
-	if w.role == scheduler {
-		in.HashVersion = 2 // The first lacks contribution.Download.
 	}
 	var pods []corev1.PodTemplateSpec
 	for _, pod := range w.Pods {
@@ -126,5 +146,12 @@ func Enabled(svc *v1alpha2.LLMInferenceService, annotation string) bool {
 func withoutOurs(given map[string]string) map[string]string {
 	kept := merged(given)
 	maps.DeleteFunc(kept, func(key, _ string) bool { return strings.HasPrefix(key, "berth.serving.kserve.io/") })
+	return kept
+}
+
+// passedOn returns those of a spec's annotations that are meant for its pods and its Service.
+func passedOn(annotations map[string]string) map[string]string {
+	kept := withoutOurs(annotations)
+	delete(kept, v1alpha2.ModelRoutingAnnotation)
 	return kept
 }

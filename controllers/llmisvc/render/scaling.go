@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 
 	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -14,6 +15,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 const (
@@ -39,53 +41,101 @@ func (w *Workload) AwakeReplicas() int32 {
 	return max(ptr.Deref(ptr.Deref(w.Spec.Scaling, v1alpha2.ScalingSpec{}).MinReplicas, 1), 1)
 }
 
-// VariantAutoscaling asks for the workload's best size to be published.
-func (w *Workload) VariantAutoscaling(target autoscalingv2.CrossVersionObjectReference) *thirdparty.VariantAutoscaling {
+// UsesKEDA reports whether a ScaledObject scales the workload.
+func (w *Workload) UsesKEDA() bool {
 	s := w.Spec.Scaling
-	va := &thirdparty.VariantAutoscaling{ObjectMeta: w.scalerMeta("va"), Spec: thirdparty.VariantAutoscalingSpec{
+	return s != nil && (s.KEDA != nil || (s.WVA != nil && s.WVA.KEDA != nil))
+}
+
+// variantMeta is that of an autoscaler which asks the variant autoscaler for the workload's best size.
+func (w *Workload) variantMeta(kind string) metav1.ObjectMeta {
+	meta := w.scalerMeta(kind)
+	meta.Labels[acceleratorLabel] = cmp.Or(w.Spec.Labels[acceleratorLabel], "unknown")
+	meta.Annotations = map[string]string{"llm-d.ai/managed": "true", "llm-d.ai/model-id": *w.Resolved.Spec.Model.Name}
+	if cost := w.Spec.Scaling.WVA.VariantCost; cost != "" {
+		meta.Annotations["llm-d.ai/variant-cost"] = cost
+	}
+	return meta
+}
+
+// variantNames returns those under which that size may be published: after the object that the variant autoscaler has read.
+func (w *Workload) variantNames(kind string) []string {
+	if w.Variants {
+		return []string{w.ScalerName("va"), w.ScalerName(kind)}
+	}
+	return []string{w.ScalerName(kind)}
+}
+
+// variantAutoscaling is how older versions of the variant autoscaler are asked.
+func (w *Workload) variantAutoscaling(target autoscalingv2.CrossVersionObjectReference) *thirdparty.VariantAutoscaling {
+	s := w.Spec.Scaling
+	va := &thirdparty.VariantAutoscaling{ObjectMeta: w.variantMeta("va"), Spec: thirdparty.VariantAutoscalingSpec{
 		ScaleTargetRef: target, ModelID: *w.Resolved.Spec.Model.Name,
 		MinReplicas: w.AwakeReplicas(), MaxReplicas: s.MaxReplicas, VariantCost: s.WVA.VariantCost,
 	}}
-	va.Labels[acceleratorLabel] = cmp.Or(w.Spec.Labels[acceleratorLabel], "unknown")
+	va.Annotations = nil
 	return va
 }
 
-// HPA follows that size. With an average of 1 for each pod, the metric is the count itself.
-func (w *Workload) HPA(target autoscalingv2.CrossVersionObjectReference) *autoscalingv2.HorizontalPodAutoscaler {
+// hpa follows the published size. With an average of 1 for each pod, the metric is the count itself.
+func (w *Workload) hpa(target autoscalingv2.CrossVersionObjectReference) *autoscalingv2.HorizontalPodAutoscaler {
 	s := w.Spec.Scaling
-	return &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: w.scalerMeta("hpa"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+	series := &metav1.LabelSelector{MatchLabels: map[string]string{"exported_namespace": w.Resolved.Service.Namespace}}
+	if variants := w.variantNames("hpa"); len(variants) == 1 {
+		series.MatchLabels["variant_name"] = variants[0]
+	} else {
+		series.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "variant_name", Operator: metav1.LabelSelectorOpIn, Values: variants}}
+	}
+	return &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: w.variantMeta("hpa"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
 		ScaleTargetRef: target, MinReplicas: new(w.AwakeReplicas()), MaxReplicas: s.MaxReplicas, Behavior: s.WVA.HPA.Behavior,
 		Metrics: []autoscalingv2.MetricSpec{{Type: autoscalingv2.ExternalMetricSourceType, External: &autoscalingv2.ExternalMetricSource{
-			Metric: autoscalingv2.MetricIdentifier{Name: desiredReplicas, Selector: &metav1.LabelSelector{
-				MatchLabels: map[string]string{"variant_name": w.ScalerName("va"), "exported_namespace": w.Resolved.Service.Namespace},
-			}},
+			Metric: autoscalingv2.MetricIdentifier{Name: desiredReplicas, Selector: series},
 			Target: autoscalingv2.MetricTarget{Type: autoscalingv2.AverageValueMetricType, AverageValue: resource.NewQuantity(1, resource.DecimalSI)},
 		}}},
 	}}
 }
 
-// ScaledObject has KEDA follow that size.
-func (w *Workload) ScaledObject(target autoscalingv2.CrossVersionObjectReference) (*kedav1.ScaledObject, error) {
+// scaledObject has KEDA follow the owner's triggers, or else the published size.
+func (w *Workload) scaledObject(target autoscalingv2.CrossVersionObjectReference) (*kedav1.ScaledObject, error) {
+	s := w.Spec.Scaling
+	if s.KEDA != nil {
+		return w.withTriggers(w.scalerMeta("keda"), target, &s.KEDA.KEDAScalingSpec, asUpstream[[]kedav1.ScaleTriggers](s.KEDA.Triggers)...), nil
+	}
+	trigger, err := w.variantTrigger()
+	return w.withTriggers(w.variantMeta("keda"), target, s.WVA.KEDA, trigger), err
+}
+
+func (w *Workload) variantTrigger() (trigger kedav1.ScaleTriggers, _ error) {
 	const setting = "autoscaling-wva-controller-config.prometheus"
-	s, keda, prometheus := w.Spec.Scaling, w.Spec.Scaling.WVA.KEDA, w.Resolved.Settings.LLM.Autoscaler.Prometheus
+	prometheus := w.Resolved.Settings.LLM.Autoscaler.Prometheus
 	switch {
 	case prometheus.URL == "":
-		return nil, failure.Stall(ReasonScaling, "KEDA reads the replica count from Prometheus; set %s.url in the settings", setting)
+		return trigger, failure.Stall(ReasonScaling, "KEDA reads the replica count from Prometheus; set %s.url in the settings", setting)
 	case (prometheus.AuthModes == "") != (prometheus.AuthName == ""):
-		return nil, failure.Stall(ReasonScaling, "set both or neither of authModes and triggerAuthName in %s", setting)
+		return trigger, failure.Stall(ReasonScaling, "set both or neither of authModes and triggerAuthName in %s", setting)
 	}
-	trigger := kedav1.ScaleTriggers{Type: "prometheus", Name: "wva-desired-replicas", Metadata: map[string]string{
+	trigger = kedav1.ScaleTriggers{Type: "prometheus", Name: "wva-desired-replicas", Metadata: map[string]string{
 		"serverAddress": prometheus.URL, "threshold": "1", "unsafeSsl": strconv.FormatBool(bool(prometheus.SkipVerify)),
-		"query": fmt.Sprintf("%s{variant_name=%q,exported_namespace=%q}", desiredReplicas, w.ScalerName("va"), w.Resolved.Service.Namespace),
+		"query": fmt.Sprintf("max(%s{variant_name=~%q,exported_namespace=%q})", desiredReplicas, strings.Join(w.variantNames("keda"), "|"), w.Resolved.Service.Namespace),
 	}}
 	if prometheus.AuthName != "" {
 		trigger.Metadata["authModes"] = prometheus.AuthModes
 		trigger.AuthenticationRef = &kedav1.AuthenticationRef{Name: prometheus.AuthName, Kind: prometheus.AuthKind}
 	}
-	return &kedav1.ScaledObject{ObjectMeta: w.scalerMeta("keda"), Spec: kedav1.ScaledObjectSpec{
+	return trigger, nil
+}
+
+func (w *Workload) withTriggers(meta metav1.ObjectMeta, target autoscalingv2.CrossVersionObjectReference, keda *v1alpha2.KEDAScalingSpec, triggers ...kedav1.ScaleTriggers) *kedav1.ScaledObject {
+	s, advanced := w.Spec.Scaling, asUpstream[*kedav1.AdvancedConfig](keda.Advanced)
+	if name := engine.KEDAHPAName(meta.Name); name != "" {
+		advanced = cmp.Or(advanced, &kedav1.AdvancedConfig{})
+		advanced.HorizontalPodAutoscalerConfig = cmp.Or(advanced.HorizontalPodAutoscalerConfig, &kedav1.HorizontalPodAutoscalerConfig{})
+		advanced.HorizontalPodAutoscalerConfig.Name = name
+	}
+	return &kedav1.ScaledObject{ObjectMeta: meta, Spec: kedav1.ScaledObjectSpec{
 		ScaleTargetRef:  &kedav1.ScaleTarget{APIVersion: target.APIVersion, Kind: target.Kind, Name: target.Name},
-		MinReplicaCount: new(ptr.Deref(s.MinReplicas, 1)), MaxReplicaCount: &s.MaxReplicas, Triggers: []kedav1.ScaleTriggers{trigger},
+		MinReplicaCount: new(ptr.Deref(s.MinReplicas, 1)), MaxReplicaCount: &s.MaxReplicas, Triggers: triggers,
 		PollingInterval: keda.PollingInterval, CooldownPeriod: keda.CooldownPeriod, InitialCooldownPeriod: keda.InitialCooldownPeriod,
-		IdleReplicaCount: keda.IdleReplicaCount, Fallback: (*kedav1.Fallback)(keda.Fallback), Advanced: asUpstream[*kedav1.AdvancedConfig](keda.Advanced),
-	}}, nil
+		IdleReplicaCount: keda.IdleReplicaCount, Fallback: (*kedav1.Fallback)(keda.Fallback), Advanced: advanced,
+	}}
 }

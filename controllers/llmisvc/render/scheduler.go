@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -25,8 +26,7 @@ const (
 	electionFlag       = "ha-enable-leader-election"
 )
 
-func (res *Resolved) scheduler() *Workload {
-	s := compose.Scheduler(res.Spec)
+func (res *Resolved) scheduler(s *v1alpha2.SchedulerSpec) *Workload {
 	replicas := ptr.Deref(s.Replicas, 1) // never left to others: more than one must hold an election
 	w := &Workload{Resolved: res, role: scheduler, Condition: v1alpha2.SchedulerWorkloadReady, Spec: &v1alpha2.WorkloadSpec{Replicas: &replicas}}
 	if w.Name, _ = w.Names(); s.Template == nil {
@@ -34,18 +34,8 @@ func (res *Resolved) scheduler() *Workload {
 	}
 	pod := &w.add(s.Template, schedulerComponent, merged(s.Labels, res.labels("")), s.Annotations).Template
 	inheritDownloadEnv(&pod.Spec, res.Spec.Template)
-	if c := podspec.Container(pod.Spec.Containers, mainContainer); c != nil {
-		if w.Elects() && !picker.HasFlag(c, electionFlag) {
-			c.Args = append(c.Args, "--"+electionFlag)
-		}
-		if res.AlphaPools && !res.Pools && !picker.HasFlag(c, "pool-group") {
-			c.Args = append(c.Args, poolGroupFlag+thirdparty.AlphaPoolGroup)
-		}
-		text := res.PickerConfig
-		if s.Config != nil && s.Config.Inline != nil {
-			text = string(s.Config.Inline.Raw)
-		}
-		picker.Configure(pod, c, text, res.Spec.Prefill != nil)
+	if podspec.Container(pod.Spec.Containers, mainContainer) != nil {
+		w.fault = w.completePicker(pod, s)
 	}
 
 	identity := Identity{Name: res.name("-epp-sa"), Source: namedAccount(res.Spec.Template), component: schedulerComponent}
@@ -54,6 +44,28 @@ func (res *Resolved) scheduler() *Workload {
 	}
 	w.identify(identity)
 	return w
+}
+
+// completePicker gives the picker its config, and the flags that follow from the rest of the service.
+func (w *Workload) completePicker(pod *corev1.PodTemplateSpec, s *v1alpha2.SchedulerSpec) error {
+	res := w.Resolved
+	addFlag := func(wanted bool, name, value string) {
+		if c := podspec.Container(pod.Spec.Containers, mainContainer); wanted && !picker.HasFlag(c, name) {
+			c.Args = append(c.Args, "--"+name+value)
+		}
+	}
+	addFlag(w.Elects(), electionFlag, "")
+	addFlag(res.AlphaPools && !res.Pools, "pool-group", "="+thirdparty.AlphaPoolGroup)
+	opts := picker.Options{
+		Text: res.PickerConfig, Prefill: res.Spec.Prefill != nil, Adapters: len(res.adapters()) > 0, TokenizerURL: res.tokenizerURL(), Model: *res.Spec.Model.Name,
+	}
+	if s.Config != nil && s.Config.Inline != nil {
+		opts.Text = string(s.Config.Inline.Raw)
+	}
+	err := picker.Configure(pod, mainContainer, opts)
+	addFlag(res.Spec.Tracing != nil, "tracing", "=true")
+	w.trace(podspec.Container(pod.Spec.Containers, mainContainer))
+	return err
 }
 
 // inheritDownloadEnv has the tokenizer's files come from where the model does, such as a mirror.
@@ -77,14 +89,19 @@ func (w *Workload) Elects() bool { return w.role == scheduler && ptr.Deref(w.Spe
 
 func (res *Resolved) poolSpec() v1alpha2.InferencePool {
 	spec := v1alpha2.InferencePool{TargetPorts: []v1alpha2.Port{{Number: serverPort}}}
-	spec.EndpointPickerRef.Port = &v1alpha2.Port{Number: pickerPort}
 	if pool := compose.Scheduler(res.Spec).Pool; pool != nil && pool.Spec != nil {
 		spec = *pool.Spec.DeepCopy()
 	}
 	if len(spec.Selector.MatchLabels) == 0 {
 		spec.Selector.MatchLabels = res.servingPods()
 	}
-	spec.EndpointPickerRef.Name = cmp.Or(spec.EndpointPickerRef.Name, gatewayv1.ObjectName(res.name("-epp-service")))
+	if spec.AppProtocol == "http" {
+		spec.AppProtocol = "" // That is the default, and older CRDs lack the field.
+	}
+	ref := &spec.EndpointPickerRef
+	if ref.Name = cmp.Or(ref.Name, gatewayv1.ObjectName(res.name("-epp-service"))); cmp.Or(ref.Kind, "Service") == "Service" {
+		ref.Port = cmp.Or(ref.Port, &v1alpha2.Port{Number: pickerPort})
+	}
 	return spec
 }
 
@@ -124,3 +141,16 @@ func (res *Resolved) PickerService(template *corev1.PodTemplateSpec) *corev1.Ser
 
 // PickerName returns the name of the scheduler's Service.
 func (res *Resolved) PickerName() string { return string(res.poolSpec().EndpointPickerRef.Name) }
+
+// DestinationRule has an Istio Gateway speak TLS to the picker, or is nil for one that does not serve TLS.
+// The certificate is not checked, since the picker may have made it itself.
+func (res *Resolved) DestinationRule() *thirdparty.DestinationRule {
+	c := podspec.Container(res.Scheduler.Pods[0].Template.Spec.Containers, mainContainer)
+	if c == nil || slices.ContainsFunc(slices.Concat(c.Command, c.Args), func(arg string) bool { return strings.TrimLeft(arg, "-") == "secure-serving=false" }) {
+		return nil
+	}
+	return &thirdparty.DestinationRule{ObjectMeta: res.meta(res.name("-epp-tls"), schedulerComponent), Spec: thirdparty.DestinationRuleSpec{
+		Host:          res.Hosts(res.PickerName())[1],
+		TrafficPolicy: thirdparty.IstioTrafficPolicy{TLS: thirdparty.IstioTLS{Mode: "SIMPLE", InsecureSkipVerify: true}},
+	}}
+}

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -31,15 +32,25 @@ func (w *Workload) EngineSpec() *engine.Spec {
 	}
 	spec := &engine.Spec{
 		Name: deployment, Title: w.Title(), Slots: []engine.Slot{slot}, Renderer: renderer{w}, Scaling: w.scaling(),
-		Downloaders: w.Downloaders(), Elects: w.Elects(), Remedy: "stop the service with the annotation " + serving.StopAnnotation + " and resume it",
+		Downloaders: w.Downloaders(), Elects: w.Elects(), Remedy: w.remedy(),
 	}
 	switch p := w.Resolved; w.role {
 	case scheduler:
 		spec.Service = p.PickerName()
+	case tokenizer:
+		spec.Service = w.Name
 	case both, decode:
 		spec.Service, spec.Scaling.Activator = p.ServiceName(), new(rules.ActivatorRequest(p.Spec, p.Service.Annotations, p.TLS))
 	}
 	return spec
+}
+
+// remedy tells the owner how to update a workload on a cluster that has no room for one more pod.
+func (w *Workload) remedy() string {
+	if !w.IsEngine() {
+		return "stop the service with the annotation " + serving.StopAnnotation + " and resume it"
+	}
+	return "set spec" + strings.ReplaceAll(w.suffix(), "-", ".") + ".rolloutStrategy to {maxSurge: 0, maxUnavailable: 1}"
 }
 
 // Selector picks the workload's pods from the service's, in either shape.
@@ -50,17 +61,17 @@ func (w *Workload) Selector() labels.Selector {
 
 func (w *Workload) scaling() engine.Scaling {
 	s := engine.Scaling{Min: w.AwakeReplicas()}
-	if w.role != scheduler {
+	if w.IsEngine() {
 		s.HPAName, s.ScaledObjectName = w.ScalerName("hpa"), w.ScalerName("keda")
 	}
 	switch given := w.Spec.Scaling; {
 	case w.Spec.Replicas != nil:
 		s.By, s.Min = engine.Fixed, *w.Spec.Replicas
 	case given == nil:
+	case w.UsesKEDA():
+		s.By = engine.KEDA
 	case given.WVA == nil:
 		s.By = engine.ActivatorOnly
-	case given.WVA.KEDA != nil:
-		s.By = engine.KEDA
 	default:
 		s.By = engine.HPA
 	}
@@ -91,22 +102,28 @@ func (r renderer) Workload(_ int, rev *revision.Revision, replicas *int32, live 
 // Service keeps prefill pods out of the workload Service, as soon as other pods can take all requests.
 func (r renderer) Service(_ int, rev *revision.Revision, live *corev1.Service, pods []corev1.Pod) *corev1.Service {
 	p, role := r.w.Resolved, rev.Main().Labels[RoleLabel]
-	if r.w.role == scheduler {
+	switch r.w.role {
+	case scheduler:
 		return p.PickerService(rev.Main())
+	case tokenizer:
+		return p.tokenizerService()
 	}
 	inRole := engine.Selected(pods, labels.SelectorFromValidatedSet(labels.Set{RoleLabel: role}))
 	onlyOthersServe := podhealth.Summarize(inRole).Ready == 0 && podhealth.Summarize(pods).Ready > 0
 	if len(p.Engines) == 1 || (onlyOthersServe && live.Spec.Selector[RoleLabel] != role) {
 		role = ""
 	}
-	return p.WorkloadService(role)
+	return p.WorkloadService(role, live)
 }
 
-func (r renderer) Autoscaler(_ int, target autoscalingv2.CrossVersionObjectReference) ([]client.Object, error) {
+func (r renderer) Autoscaler(_ int, target autoscalingv2.CrossVersionObjectReference) (all []client.Object, _ error) {
 	w := r.w
-	if w.Spec.Scaling.WVA.KEDA == nil {
-		return []client.Object{w.VariantAutoscaling(target), w.HPA(target)}, w.NoAutoscaler
+	if w.Variants {
+		all = append(all, w.variantAutoscaling(target))
 	}
-	scaled, err := w.ScaledObject(target)
-	return []client.Object{w.VariantAutoscaling(target), scaled}, cmp.Or(w.NoAutoscaler, err)
+	if !w.UsesKEDA() {
+		return append(all, w.hpa(target)), nil
+	}
+	scaled, err := w.scaledObject(target)
+	return append(all, scaled), cmp.Or(w.NoAutoscaler, err)
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
@@ -27,6 +28,7 @@ const (
 	decode    role = "decode"
 	prefill   role = "prefill"
 	scheduler role = "scheduler"
+	tokenizer role = "tokenizer"
 )
 
 // maxGroupName is the longest name under which a LeaderWorkerSet gets pods: Kubernetes adds a
@@ -48,8 +50,12 @@ type Workload struct {
 	Account *corev1.ServiceAccount
 	// NoAutoscaler says which kind the cluster lacks for the workload's autoscaler.
 	NoAutoscaler error
+	// Variants is true if the cluster serves VariantAutoscaling, as it does up to version 0.8 of that autoscaler.
+	Variants bool
 
 	role role
+	// fault says why the workload cannot be rendered, or is nil.
+	fault error
 }
 
 // A Pod is one of a workload's templates.
@@ -64,8 +70,11 @@ type Pod struct {
 
 // Title is what messages call the workload.
 func (w *Workload) Title() string {
-	return map[role]string{both: "model server", decode: "decode workload", prefill: "prefill workload", scheduler: "scheduler"}[w.role]
+	return map[role]string{both: "model server", decode: "decode workload", prefill: "prefill workload", scheduler: "scheduler", tokenizer: "tokenizer"}[w.role]
 }
+
+// IsEngine reports whether the workload runs the model.
+func (w *Workload) IsEngine() bool { return w.role != scheduler && w.role != tokenizer }
 
 // IsGroup reports whether each replica has several pods.
 func (w *Workload) IsGroup() bool { return w.Spec.Worker != nil }
@@ -80,8 +89,11 @@ func (w *Workload) suffix() string {
 
 // components returns the values of ComponentLabel on the workload's pods, in either shape.
 func (w *Workload) components() []string {
-	if w.role == scheduler {
+	switch w.role {
+	case scheduler:
 		return []string{PartOf + "-" + schedulerComponent}
+	case tokenizer:
+		return []string{PartOf + "-" + tokenizerComponent}
 	}
 	prefix := PartOf + "-workload"
 	return []string{prefix + w.suffix(), prefix + "-leader" + w.suffix(), prefix + "-worker" + w.suffix()}
@@ -89,8 +101,11 @@ func (w *Workload) components() []string {
 
 // Names returns the workload's name as a Deployment and as a LeaderWorkerSet.
 func (w *Workload) Names() (deployment, group string) {
-	if w.role == scheduler {
+	switch w.role {
+	case scheduler:
 		return w.Resolved.name("-kserve-router-scheduler"), ""
+	case tokenizer:
+		return w.Resolved.name("-tokenizer"), ""
 	}
 	suffix := "-kserve-mn" + w.suffix()
 	if group = w.Resolved.name(suffix); len(group) > maxGroupName {
@@ -121,16 +136,16 @@ func (w *Workload) addEngine(spec *corev1.PodSpec, component string, serves bool
 	if spec == nil {
 		return
 	}
-	p, inherited := w.Resolved, w.inherited()
+	inherited := w.inherited()
 	if serves {
 		inherited.Labels[servingLabel], inherited.Labels[RoleLabel] = "workload", string(w.role)
 	}
-	pod := w.add(spec, component+w.suffix(), merged(inherited.Labels, p.Spec.Labels, w.Spec.Labels),
-		merged(inherited.Annotations, p.Spec.Annotations, w.Spec.Annotations))
+	pod := w.add(spec, component+w.suffix(), merged(inherited.Labels, w.Spec.Labels), merged(inherited.Annotations, w.Spec.Annotations))
 	if !serves {
 		delete(pod.Template.Labels, servingLabel)
 	}
 	w.completeEngine(&pod.Template.Spec)
+	w.fault = cmp.Or(w.fault, w.Resolved.claimDevices(&pod.Template))
 	podspec.DelayStop(&pod.Template.Spec, pod.Template.Spec.Containers)
 }
 
@@ -138,7 +153,7 @@ func (w *Workload) add(spec *corev1.PodSpec, component string, podLabels, annota
 	podLabels = w.Resolved.withOwn(podLabels, component)
 	podLabels[ServiceLabel] = w.Resolved.Service.Name
 	pod := &Pod{workload: w, Template: corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: merged(w.Resolved.storageAnnotations(), withoutOurs(annotations))},
+		ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: merged(w.Resolved.storageAnnotations(), passedOn(annotations))},
 		Spec:       *spec.DeepCopy(),
 	}}
 	pod.Template.Spec.EphemeralContainers = nil
@@ -148,7 +163,7 @@ func (w *Workload) add(spec *corev1.PodSpec, component string, podLabels, annota
 
 // inherited returns the service's own labels and annotations that are meant for an engine.
 func (w *Workload) inherited() (meta metav1.ObjectMeta) {
-	if w.role == scheduler {
+	if !w.IsEngine() {
 		return meta
 	}
 	const kueue = "kueue.x-k8s.io"
@@ -175,6 +190,11 @@ func (w *Workload) deployment(template corev1.PodTemplateSpec, replicas *int32, 
 	if w.role == scheduler {
 		d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType // two pickers would each see half of the load
 	}
+	if s := w.Spec.RolloutStrategy; s != nil {
+		d.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
+			MaxUnavailable: rules.Limit(s.MaxUnavailable), MaxSurge: rules.Limit(s.MaxSurge),
+		}}
+	}
 	return d
 }
 
@@ -194,6 +214,27 @@ func (w *Workload) leaderWorkerSet(pods []corev1.PodTemplateSpec, replicas *int3
 	}
 	return &lwsv1.LeaderWorkerSet{ObjectMeta: w.meta(), Spec: lwsv1.LeaderWorkerSetSpec{
 		Replicas: replicas, LeaderWorkerTemplate: group,
-		RolloutStrategy: lwsv1.RolloutStrategy{Type: lwsv1.RollingUpdateStrategyType}, StartupPolicy: lwsv1.LeaderCreatedStartupPolicy,
+		RolloutStrategy: w.groupStrategy(), StartupPolicy: lwsv1.LeaderCreatedStartupPolicy,
 	}}, nil
+}
+
+// groupStrategy fills in what the owner has left out as LeaderWorkerSet's webhook does, since its Go type cannot leave a field unset.
+func (w *Workload) groupStrategy() lwsv1.RolloutStrategy {
+	strategy := lwsv1.RolloutStrategy{Type: lwsv1.RollingUpdateStrategyType}
+	if s := w.Spec.RolloutStrategy; s != nil {
+		unavailable, surge := ptr.Deref(rules.Limit(s.MaxUnavailable), intstr.FromInt32(1)), intstr.FromInt32(0)
+		if text := unavailable.String(); text == "0" || text == "0%" {
+			surge = intstr.FromInt32(1) // With neither, no group could be replaced.
+		}
+		strategy.RollingUpdateConfiguration = &lwsv1.RollingUpdateConfiguration{MaxUnavailable: unavailable, MaxSurge: ptr.Deref(rules.Limit(s.MaxSurge), surge)}
+	}
+	return strategy
+}
+
+// Observed describes the workload for status.
+func (w *Workload) Observed(ready int32) *v1alpha2.ObservedWorkload {
+	if w.IsGroup() {
+		return &v1alpha2.ObservedWorkload{APIGroup: lwsv1.GroupVersion.Group, Kind: "LeaderWorkerSet", Name: w.Name, ReadyReplicas: &ready}
+	}
+	return &v1alpha2.ObservedWorkload{APIGroup: appsv1.GroupName, Kind: "Deployment", Name: w.Name, ReadyReplicas: &ready}
 }

@@ -35,14 +35,15 @@ func requestOf(workload *v1alpha2.WorkloadSpec) (w activation.Request) {
 		return w
 	}
 	w.Min = ptr.Deref(s.MinReplicas, 1)
-	if w.Sleeps = w.Min == 0; s.WVA == nil {
+	if w.Sleeps = w.Min == 0; s.WVA == nil && s.KEDA == nil {
 		w.Metric, w.Max, w.PerPod = ptr.Deref(s.ScaleMetric, serving.Concurrency), s.MaxReplicas, ptr.Deref(s.ScaleTarget, 0)
 	}
 	return w
 }
 
 // Annotations checks the annotations of a service.
-func Annotations(annotations map[string]string) (errs field.ErrorList) {
+func Annotations(annotations map[string]string) field.ErrorList {
+	_, errs := DevicesOf(annotations)
 	for _, key := range activation.Annotations {
 		if value := annotations[key]; value != "" {
 			if remedy := activation.CheckAnnotation(key, value); remedy != "" {
@@ -62,7 +63,7 @@ func ActivatorWarnings(spec *compose.Spec, annotations map[string]string, cfg *s
 			warnings = append(warnings, fmt.Sprintf("%s neither goes to zero nor follows requests, since %s", at.Child("scaling"), why))
 		}
 		if w.Scaling != nil && w.Scaling.ScaleTarget != nil && request.Metric == "" {
-			warnings = append(warnings, fmt.Sprintf("%s has no effect beside wva", at.Child("scaling", "scaleTarget")))
+			warnings = append(warnings, fmt.Sprintf("%s has no effect beside wva or keda", at.Child("scaling", "scaleTarget")))
 		}
 	})
 	if annotations[serving.IdleTimeoutAnnotation] != "" && !whole.Sleeps {

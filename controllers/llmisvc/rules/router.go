@@ -1,7 +1,11 @@
 package rules
 
 import (
+	"regexp"
+	"strings"
+
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -43,7 +47,7 @@ func ParentsTwice() *field.Error {
 	return field.Invalid(RoutePath.Child("spec"), field.OmitValueType{}, "parentRefs and spec.router.gateway.refs both name Gateways; remove one")
 }
 
-func router(spec *compose.Spec) (errs field.ErrorList) {
+func router(spec *compose.Spec, partial bool) (errs field.ErrorList) {
 	if spec.Router == nil {
 		return nil
 	}
@@ -56,6 +60,7 @@ func router(spec *compose.Spec) (errs field.ErrorList) {
 	case NamesParentsTwice(spec) && !sameParents(http.Spec.ParentRefs, Gateways(spec)):
 		errs = append(errs, ParentsTwice())
 	}
+	errs = append(errs, group(spec, partial)...)
 	for i, ref := range Gateways(spec) {
 		if ref.Name == "" {
 			errs = append(errs, field.Required(root.Child("router", "gateway", "refs").Index(i).Child("name"), "name a Gateway"))
@@ -68,6 +73,39 @@ func router(spec *compose.Spec) (errs field.ErrorList) {
 	}
 	return errs
 }
+
+// Group returns the group of a spec's route and its weight there, or nothing.
+func Group(spec *compose.Spec) (name string, weight int32) {
+	if spec.Router == nil || spec.Router.Route == nil {
+		return "", 0
+	}
+	return ptr.Deref(spec.Router.Route.Group, ""), ptr.Deref(spec.Router.Route.Weight, 0)
+}
+
+func group(spec *compose.Spec, partial bool) field.ErrorList {
+	route, at := ptr.Deref(spec.Router.Route, v1alpha2.GatewayRoutesSpec{}), root.Child("router", "route")
+	switch {
+	case route.Group == nil && route.Weight == nil:
+	case spec.Router.Ingress != nil:
+		return field.ErrorList{field.Invalid(at.Child("group"), field.OmitValueType{}, "an Ingress has no weights; remove spec.router.ingress, or the group")}
+	case route.Group != nil && len(HTTP(spec).Refs) > 0:
+		return field.ErrorList{field.Invalid(at.Child("group"), *route.Group, "Berth must write the route to give it weights; remove http.refs, or the group")}
+	case route.Group != nil && !strings.Contains(*route.Group, "{{") && len(validation.IsDNS1123Label(*route.Group)) > 0:
+		return field.ErrorList{field.Invalid(at.Child("group"), *route.Group, "must be at most 63 lower-case letters, digits and hyphens")}
+	case partial:
+	case route.Group == nil:
+		return field.ErrorList{field.Required(at.Child("group"), "a weight counts within a group")}
+	case route.Weight == nil:
+		return field.ErrorList{field.Required(at.Child("weight"), "give this service's share of the group's requests")}
+	}
+	return nil
+}
+
+// routableName has only characters that mean nothing in a path, or in the rules that a Gateway makes of a route.
+var routableName = regexp.MustCompile(`^[\w:@+-][\w.:@+-]*(/[\w:@+-][\w.:@+-]*)*$`)
+
+// IsRoutable reports whether the name of a model or an adapter can be part of a route.
+func IsRoutable(name string) bool { return len(name) <= 512 && routableName.MatchString(name) }
 
 func sameParents(parents []gatewayv1.ParentReference, gateways []v1alpha2.GatewayReference) bool {
 	a, b := sets.New[[3]string](), sets.New[[3]string]()

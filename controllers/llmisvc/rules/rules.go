@@ -2,11 +2,7 @@
 package rules
 
 import (
-	"fmt"
 	"strings"
-
-	"github.com/berth-serving/berth/internal/operator/admit"
-	"github.com/berth-serving/berth/internal/serving/podspec"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -17,6 +13,9 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
+	"github.com/berth-serving/berth/internal/operator/admit"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // MaxAdapters bounds a pod's init containers, of which each adapter may have one.
@@ -42,12 +41,14 @@ func Service(spec *compose.Spec, partial bool) field.ErrorList {
 	eachWorkload(spec, func(w *v1alpha2.WorkloadSpec, at *field.Path) {
 		errs = append(errs, parallelism(w, at, partial)...)
 		errs = append(errs, scaling(w, at)...)
+		errs = append(errs, rolloutStrategy(w.RolloutStrategy, at.Child("rolloutStrategy"))...)
+		errs = append(errs, offloading(w.KVCacheOffloading, at.Child("kvCacheOffloading"))...)
 		errs = append(errs, labels(w.Labels, at.Child("labels"))...)
 	})
 	if p := spec.Prefill; p != nil && actuator(p) != "" && actuator(&spec.WorkloadSpec) != "" && actuator(p) != actuator(&spec.WorkloadSpec) {
 		errs = append(errs, field.Invalid(root.Child("prefill", "scaling", "wva"), actuator(p), "must be what spec.scaling.wva uses, which is "+actuator(&spec.WorkloadSpec)))
 	}
-	return append(append(errs, containers(spec)...), router(spec)...)
+	return append(append(errs, containers(spec)...), router(spec, partial)...)
 }
 
 // Config checks a config's spec, apart from its templates.
@@ -81,6 +82,7 @@ func model(spec *compose.Spec, partial bool) (errs field.ErrorList) {
 	if name := strings.TrimSpace(ptr.Deref(spec.Model.Name, "")); strings.HasPrefix(name, "-") {
 		errs = append(errs, field.Invalid(at.Child("name"), name, "must not start with a hyphen, since the server would take it for a flag"))
 	}
+	errs = append(errs, confidential(spec).Errors...)
 	if !Downloads(spec) {
 		return errs
 	}
@@ -94,12 +96,14 @@ func model(spec *compose.Spec, partial bool) (errs field.ErrorList) {
 	taken := sets.New(ptr.Deref(spec.Model.Name, ""))
 	for i, adapter := range adapters {
 		errs = append(errs, uri(adapter.URI, at.Index(i).Child("uri"))...)
-		if strings.HasPrefix(adapter.URI, "oci://") {
+		if modelmount.IsImage(adapter.URI) {
 			errs = append(errs, field.Invalid(at.Index(i).Child("uri"), adapter.URI, "an adapter cannot be an image; keep it in a bucket, on the Hub or on a claim"))
 		}
 		switch name := strings.TrimSpace(ptr.Deref(adapter.Name, "")); {
 		case name == "":
 			errs = append(errs, field.Required(at.Index(i).Child("name"), "clients choose an adapter by its name"))
+		case name == "." || name == "..":
+			errs = append(errs, field.Invalid(at.Index(i).Child("name"), name, "must be more than dots"))
 		case taken.Has(name):
 			errs = append(errs, field.Invalid(at.Index(i).Child("name"), name, "must differ from the names of the model and the other adapters"))
 		default:
@@ -107,6 +111,14 @@ func model(spec *compose.Spec, partial bool) (errs field.ErrorList) {
 		}
 	}
 	return errs
+}
+
+func confidential(spec *compose.Spec) admit.Verdict {
+	given := modelmount.Decryption(spec.Model.Confidential)
+	if given != nil && strings.Contains(given.ResourceID, "{{") {
+		return admit.Verdict{}
+	}
+	return modelmount.CheckConfidential(given, root.Child("model", "confidential"), spec.Model.URI)
 }
 
 // uri leaves the value out of its message, since a URL may carry a signature.
@@ -136,53 +148,5 @@ func containers(spec *compose.Spec) (errs field.ErrorList) {
 			}
 		}
 	})
-	return errs
-}
-
-const maxParallelSize = 4096
-
-func parallelism(w *v1alpha2.WorkloadSpec, parent *field.Path, partial bool) (errs field.ErrorList) {
-	p, at := ptr.Deref(w.Parallelism, v1alpha2.ParallelismSpec{}), parent.Child("parallelism")
-	hasData := p.Data != nil || p.DataLocal != nil
-	switch {
-	case max(ptr.Deref(p.Tensor, 0), ptr.Deref(p.Pipeline, 0), ptr.Deref(p.Data, 0)) > maxParallelSize:
-		errs = append(errs, field.Invalid(at, field.OmitValueType{}, fmt.Sprintf("tensor, pipeline and data may each be at most %d", maxParallelSize)))
-	case p.Pipeline != nil && hasData:
-		errs = append(errs, field.Invalid(at, field.OmitValueType{}, "pipeline excludes data and dataLocal; remove one or the other"))
-	case p.Data != nil && p.DataLocal != nil:
-		if *p.DataLocal > 0 && *p.Data%*p.DataLocal != 0 {
-			errs = append(errs, field.Invalid(at.Child("data"), *p.Data, fmt.Sprintf("must be a multiple of dataLocal, which is %d", *p.DataLocal)))
-		}
-	case partial:
-	case p.Data != nil:
-		errs = append(errs, field.Invalid(at.Child("dataLocal"), field.OmitValueType{}, "data needs dataLocal, the number of ranks in each pod"))
-	case p.DataLocal != nil:
-		errs = append(errs, field.Invalid(at.Child("data"), field.OmitValueType{}, "dataLocal needs data, the number of ranks in all"))
-	case w.Worker != nil && p.Pipeline == nil:
-		errs = append(errs, field.Invalid(parent.Child("worker"), field.OmitValueType{}, "needs parallelism.pipeline, or parallelism.data and dataLocal"))
-	}
-	return errs
-}
-
-// GroupSize returns the number of pods in each copy of a workload that has workers, its leader included.
-func GroupSize(w *v1alpha2.WorkloadSpec) int32 {
-	p := ptr.Deref(w.Parallelism, v1alpha2.ParallelismSpec{})
-	if p.Data != nil {
-		return max(1, *p.Data/max(1, ptr.Deref(p.DataLocal, 1)))
-	}
-	return ptr.Deref(p.Pipeline, 1)
-}
-
-// Update refuses a change to the size of a group. Pods of two sizes could not serve together.
-func Update(old, now *compose.Spec) (errs field.ErrorList) {
-	check := func(old, now *v1alpha2.WorkloadSpec, at *field.Path) {
-		if old == nil || now == nil || (old.Worker == nil && now.Worker == nil) || GroupSize(old) == GroupSize(now) {
-			return
-		}
-		errs = append(errs, &field.Error{Type: field.ErrorTypeNotSupported, Field: at.Child("parallelism").String(), BadValue: GroupSize(now),
-			Detail: fmt.Sprintf("the number of pods in a group must stay %d; create a new service for another size", GroupSize(old))})
-	}
-	check(&old.WorkloadSpec, &now.WorkloadSpec, root)
-	check(old.Prefill, now.Prefill, root.Child("prefill"))
 	return errs
 }

@@ -1,6 +1,8 @@
 package rules
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -20,8 +22,11 @@ func scaling(w *v1alpha2.WorkloadSpec, parent *field.Path) (errs field.ErrorList
 	if least > s.MaxReplicas {
 		errs = append(errs, field.Invalid(at.Child("minReplicas"), least, "must not exceed maxReplicas"))
 	}
-	if s.WVA != nil && s.ScaleMetric != nil {
-		errs = append(errs, field.Forbidden(at.Child("scaleMetric"), "wva already works out the number of copies; remove one"))
+	if (s.WVA != nil || s.KEDA != nil) && s.ScaleMetric != nil {
+		errs = append(errs, field.Forbidden(at.Child("scaleMetric"), "wva or keda already works out the number of copies; remove one"))
+	}
+	if s.KEDA != nil {
+		return append(errs, directKEDA(s, least, at)...)
 	}
 	switch at = at.Child("wva"); {
 	case s.WVA == nil && (least == 0 || s.ScaleMetric != nil):
@@ -33,6 +38,23 @@ func scaling(w *v1alpha2.WorkloadSpec, parent *field.Path) (errs field.ErrorList
 		errs = append(errs, field.Forbidden(at.Child("keda"), "would undo every sleep; with minReplicas 0, use hpa or scaleMetric"))
 	case s.WVA.KEDA != nil:
 		errs = append(errs, keda(s.WVA.KEDA, least, at.Child("keda"))...)
+		if ptr.Deref(s.WVA.KEDA.Advanced, v1alpha2.KEDAAdvanced{}).ScalingModifiers != (v1alpha2.KEDAScalingModifiers{}) {
+			errs = append(errs, field.Forbidden(at.Child("keda", "advanced", "scalingModifiers"), "the variant autoscaler owns the formula; remove it"))
+		}
+	}
+	return errs
+}
+
+func directKEDA(s *v1alpha2.ScalingSpec, least int32, at *field.Path) field.ErrorList {
+	errs := keda(&s.KEDA.KEDAScalingSpec, least, at.Child("keda"))
+	needsPods := func(t v1alpha2.KEDATrigger) bool { return t.Type == "cpu" || t.Type == "memory" }
+	switch {
+	case s.WVA != nil:
+		errs = append(errs, field.Forbidden(at.Child("keda"), "wva already works out the number of copies; remove one"))
+	case len(s.KEDA.Triggers) == 0:
+		errs = append(errs, field.Required(at.Child("keda", "triggers"), "give at least one"))
+	case least == 0 && !slices.ContainsFunc(s.KEDA.Triggers, func(t v1alpha2.KEDATrigger) bool { return !needsPods(t) }):
+		errs = append(errs, field.Invalid(at.Child("minReplicas"), least, "KEDA cannot go to zero on cpu and memory; add another trigger, or set it to 1"))
 	}
 	return errs
 }
@@ -42,9 +64,6 @@ func keda(k *v1alpha2.KEDAScalingSpec, least int32, at *field.Path) (errs field.
 		errs = append(errs, field.Invalid(at.Child("idleReplicaCount"), *idle, "must be below minReplicas"))
 	}
 	advanced := ptr.Deref(k.Advanced, v1alpha2.KEDAAdvanced{})
-	if advanced.ScalingModifiers != (v1alpha2.KEDAScalingModifiers{}) {
-		errs = append(errs, field.Forbidden(at.Child("advanced", "scalingModifiers"), "the variant autoscaler owns the formula; remove it"))
-	}
 	if hpa := advanced.HorizontalPodAutoscalerConfig; hpa != nil && hpa.Name != "" {
 		errs = append(errs, field.Forbidden(at.Child("advanced", "horizontalPodAutoscalerConfig", "name"), "it is chosen by the controller; remove it"))
 	}

@@ -63,6 +63,9 @@ func (generator) Generate(ctx *genall.GenerationContext) error {
 		crd.FixTopLevelMetadata(def)
 		for _, version := range def.Spec.Versions {
 			finish(version.Schema.OpenAPIV3Schema, kind.Kind)
+			if !version.Storage {
+				abridge(version.Schema.OpenAPIV3Schema)
+			}
 		}
 		if len(def.Spec.Versions) > 1 {
 			def.Spec.Conversion = conversion

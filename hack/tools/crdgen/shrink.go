@@ -79,6 +79,23 @@ func finish(root *schema, kind string) {
 	}))
 }
 
+// abridge drops the descriptions of the fields of pods and containers, which the stored version has too.
+func abridge(root *schema) {
+	crd.EditSchema(root, visitor(func(s *schema) {
+		if s == nil {
+			return
+		}
+		_, isPod := s.Properties["initContainers"]
+		_, isContainer := s.Properties["imagePullPolicy"]
+		for name, field := range s.Properties {
+			if isPod || isContainer {
+				field.Description = ""
+				s.Properties[name] = field
+			}
+		}
+	}))
+}
+
 // declareListKeys gives a list that merges by key the declared, required keys that the API server demands.
 func declareListKeys(list *schema) {
 	for _, key := range list.XListMapKeys {

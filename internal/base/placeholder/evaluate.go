@@ -171,6 +171,14 @@ func (e *evaluation) operand(node parse.Node, dot any) (any, error) {
 		}
 	case *parse.PipeNode:
 		return e.pipe(n, dot)
+	case *parse.ChainNode:
+		value, err := e.operand(n.Node, dot)
+		if err != nil {
+			return nil, err
+		}
+		return e.lookUp(value, n.Field)
+	case *parse.NilNode:
+		return nil, nil
 	case *parse.StringNode:
 		return n.Text, nil
 	case *parse.BoolNode:

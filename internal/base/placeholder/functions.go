@@ -18,7 +18,14 @@ const maxPrintf = 1024
 var wideVerb = regexp.MustCompile(`%[^a-zA-Z%]*(\d{4}|\*)`)
 
 // Functions are those that a template has beside the built-in ones.
-type Functions map[string]func(a, b string) string
+type Functions map[string]Function
+
+// A Function takes a fixed number of arguments. A group of fields arrives as it is, and any other
+// value as its text, which is empty for an unset one.
+type Function struct {
+	Args int
+	Call func(args []any) (string, error)
+}
 
 // orders lists the outcomes of a comparison that make each function true.
 var orders = map[string][]int{"lt": {-1}, "le": {-1, 0}, "gt": {1}, "ge": {0, 1}}
@@ -40,8 +47,26 @@ func (e *evaluation) call(name string, args []any) (any, error) {
 		return index(args[0], args[1]), nil
 	case orders[name] != nil && n == 2:
 		return slices.Contains(orders[name], cmp.Compare(number(args[0]), number(args[1]))), nil
+	case e.functions[name].Call != nil:
+		return e.callGiven(name, args)
 	}
 	return e.callOnText(name, args)
+}
+
+func (e *evaluation) callGiven(name string, args []any) (any, error) {
+	if wanted := e.functions[name].Args; len(args) != wanted {
+		return nil, fmt.Errorf("function %s takes %d arguments, not %d", name, wanted, len(args))
+	}
+	for i, arg := range args {
+		if printed, isGroup := text(arg); isGroup == nil {
+			if err := e.budget.read(len(printed)); err != nil {
+				return nil, err
+			}
+			args[i] = printed
+		}
+	}
+	result, err := e.functions[name].Call(args)
+	return result, cmp.Or(err, e.budget.read(len(result)))
 }
 
 // callOnText runs the functions whose work grows with the size of their arguments.
@@ -59,8 +84,6 @@ func (e *evaluation) callOnText(name string, args []any) (any, error) {
 			return nil, err
 		}
 		return printf(texts[0], args[1:])
-	case e.functions[name] != nil && n == 2:
-		return e.functions[name](texts[0], texts[1]), nil
 	}
 	return nil, notCallable(name, len(args))
 }
@@ -159,7 +182,7 @@ func (e *evaluation) keysOf(value any) (keys []any, _ error) {
 	return keys, nil
 }
 
-// index returns the empty string for an item that is absent.
+// index returns the empty string for an item that is absent, or an unset group if the list holds groups.
 func index(value, key any) any {
 	var item reflect.Value
 	switch v, i := reflect.ValueOf(value), int(number(key)); {
@@ -167,6 +190,8 @@ func index(value, key any) any {
 		item = v.MapIndex(reflect.ValueOf(fmt.Sprint(plainValue(key))).Convert(v.Type().Key()))
 	case v.Kind() == reflect.Slice && i >= 0 && i < v.Len():
 		item = v.Index(i)
+	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct:
+		item = reflect.Zero(reflect.PointerTo(v.Type().Elem()))
 	}
 	if !item.IsValid() {
 		return ""

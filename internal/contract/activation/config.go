@@ -60,8 +60,10 @@ type ServiceConfig struct {
 	// Installation is the namespace of the activator that is meant, since a cluster may have several.
 	Installation string `json:"installation"`
 	// Pods is the Service that selects the workload's pods.
-	Pods   string `json:"pods"`
-	Canary Canary `json:"canary,omitzero"`
+	Pods string `json:"pods"`
+	// Canary is the workload's own newer revision, and Named are the other workloads that get a share.
+	Canary Canary   `json:"canary,omitzero"`
+	Named  []Canary `json:"named,omitempty"`
 	// PodLabels are those of the workload's pods, by which NetworkPolicies are applied while it has none.
 	PodLabels map[string]string `json:"podLabels,omitempty"`
 	// TargetPorts has the pods' port for each port of the Service whose target is the activator's.
@@ -81,6 +83,14 @@ type ServiceConfig struct {
 type Canary struct {
 	Pods    string `json:"pods"`
 	Percent int64  `json:"percent"`
+}
+
+// Canaries returns all that get a share.
+func (c ServiceConfig) Canaries() []Canary {
+	if c.Canary == (Canary{}) {
+		return c.Named
+	}
+	return append([]Canary{c.Canary}, c.Named...)
 }
 
 // Scale says how to set a workload's replica count.

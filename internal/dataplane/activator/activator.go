@@ -157,7 +157,11 @@ func (a *activator) setup(ctx context.Context, mgr manager.Manager) error {
 
 func (a *activator) indexPods(obj client.Object) []string {
 	config, _ := activation.ConfigOf(obj.(*corev1.Service), a.Namespace)
-	return []string{config.Pods, config.Canary.Pods}
+	services := []string{config.Pods}
+	for _, c := range canariesOf(config) {
+		services = append(services, c.Pods)
+	}
+	return services
 }
 
 // servicesOf returns the proxied Services that an EndpointSlice concerns.

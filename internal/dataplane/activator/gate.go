@@ -33,15 +33,14 @@ type gate struct {
 	// wake makes sure that the target has a replica.
 	wake func(activation.Scale) error
 
-	mu             sync.Mutex
-	config         activation.ServiceConfig
-	stable, canary pool
-	meter          meter
+	mu       sync.Mutex
+	config   activation.ServiceConfig
+	stable   pool
+	canaries canaries
+	meter    meter
 	// ports are the Service's, by number. The pools know them by name.
 	ports map[int32]corev1.ServicePort
-	// canaryCredit grows by the canary's percentage with each request. At 100, a request goes to the canary.
-	canaryCredit int64
-	held         int
+	held  int
 	// changed is closed, and replaced, when a held request may have something new to try.
 	changed chan struct{}
 	// sleepHold is set from when this replica agrees to a sleep until the pods have gone. New requests are
@@ -73,8 +72,8 @@ func (g *gate) setPorts(ports []corev1.ServicePort) {
 	}
 }
 
-// update records the Service's config, and the EndpointSlices of its stable and canary pods.
-func (g *gate) update(config activation.ServiceConfig, stable, canary []discoveryv1.EndpointSlice) {
+// update records the Service's config, and the EndpointSlices of its stable pods and of each canary's.
+func (g *gate) update(config activation.ServiceConfig, stable []discoveryv1.EndpointSlice, canaries [][]discoveryv1.EndpointSlice) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	hadPods := g.stable.pods > 0
@@ -83,7 +82,7 @@ func (g *gate) update(config activation.ServiceConfig, stable, canary []discover
 	if len(stable) > 0 {
 		g.stable = g.stable.next(stable, g.opts.Dial)
 	}
-	g.config, g.canary = config, g.canary.next(canary, g.opts.Dial)
+	g.config, g.canaries = config, g.canaries.next(config, canaries, g.opts)
 	if g.stable.pods == 0 {
 		g.endSleepHoldLocked()
 	} else if !hadPods {
@@ -98,6 +97,7 @@ func (g *gate) retire() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.config = activation.ServiceConfig{Fault: "the activator no longer serves it", Permanent: true, PodLabels: g.config.PodLabels}
+	g.canaries = nil
 	g.endSleepHoldLocked()
 }
 
@@ -122,7 +122,8 @@ func (g *gate) planned(port int32) (podLabels map[string]string, podPort int32) 
 type request struct {
 	port   int32
 	caller netpolicy.Endpoint
-	canary bool
+	// canary is nil for a request that goes to a stable pod.
+	canary *canary
 	// server is where the request is in flight.
 	server *server
 	// deadline is set when the request is first held.
@@ -134,11 +135,7 @@ func (g *gate) enter(port int32, caller netpolicy.Endpoint) *request {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.meter.add(1, time.Now())
-	r := &request{port: port, caller: caller}
-	if g.canaryCredit += g.config.Canary.Percent; g.canaryCredit >= 100 {
-		g.canaryCredit, r.canary = g.canaryCredit%100, true
-	}
-	return r
+	return &request{port: port, caller: caller, canary: g.canaries.choose()}
 }
 
 func (g *gate) leave(r *request) {
@@ -157,7 +154,7 @@ func (g *gate) leaveCanary(r *request) (wasCanary bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	r.server.inFlight--
-	wasCanary, r.server, r.canary = r.canary, nil, false
+	wasCanary, r.server, r.canary = r.canary != nil, nil, nil
 	return wasCanary
 }
 
@@ -252,8 +249,8 @@ func (g *gate) timedOut() error {
 // take picks a pod if one is ready. A canary's request may go to a stable pod, but never the reverse, so a
 // canary gets at most its share.
 func (g *gate) take(r *request) bool {
-	if r.canary {
-		r.server = g.canary.pick(g.ports[r.port].Name)
+	if r.canary != nil {
+		r.server = r.canary.pool.pick(g.ports[r.port].Name)
 	}
 	if r.server == nil && g.sleepHold == nil {
 		r.server = g.stable.pick(g.ports[r.port].Name)

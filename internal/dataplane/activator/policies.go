@@ -112,7 +112,7 @@ func (a *activator) paths(ctx context.Context) (all []path, _ error) {
 			continue
 		}
 		activatorSlices, err := activation.Slices(ctx, a.client, client.ObjectKeyFromObject(&service), activation.RoleEntry)
-		stable, canary, podsErr := a.podsOf(ctx, service.Namespace, config)
+		stable, canaries, podsErr := a.podsOf(ctx, service.Namespace, config)
 		if err := errors.Join(err, podsErr); err != nil {
 			return nil, err
 		}
@@ -120,7 +120,7 @@ func (a *activator) paths(ctx context.Context) (all []path, _ error) {
 			if port.Protocol != corev1.ProtocolTCP {
 				continue
 			}
-			p := path{activatorPorts: sets.New[int32](), pods: a.listed(service.Namespace, slices.Concat(stable, canary), port.Name)}
+			p := path{activatorPorts: sets.New[int32](), pods: a.listed(service.Namespace, slices.Concat(stable, slices.Concat(canaries...)), port.Name)}
 			p.pods = append(p.pods, a.cluster.Planned(service.Namespace, plannedLabels(&service, config), a.address(), port.TargetPort.IntVal))
 			for _, slice := range activatorSlices {
 				p.activatorPorts.Insert(activation.PortsOf(&slice)[port.Name])

@@ -57,7 +57,7 @@ func (a *activator) Reconcile(ctx context.Context, req reconcile.Request) (recon
 func (a *activator) serve(ctx context.Context, service *corev1.Service, config activation.ServiceConfig) error {
 	key := client.ObjectKeyFromObject(service)
 	proxied := a.ensureService(key, service.UID)
-	stable, canary, err := a.podsOf(ctx, key.Namespace, config)
+	stable, canaries, err := a.podsOf(ctx, key.Namespace, config)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (a *activator) serve(ctx context.Context, service *corev1.Service, config a
 	}
 	config.PodLabels = plannedLabels(service, config)
 	proxied.gate.setPorts(activation.PodPorts(service))
-	proxied.gate.update(config, stable, canary)
+	proxied.gate.update(config, stable, canaries)
 
 	activatorSlices, err := activation.Slices(ctx, a.client, key, activation.RoleEntry)
 	if err != nil {
@@ -115,11 +115,16 @@ func plannedLabels(service *corev1.Service, config activation.ServiceConfig) lab
 	return labels.Merge(service.Labels, service.Spec.Selector)
 }
 
-func (a *activator) podsOf(ctx context.Context, namespace string, config activation.ServiceConfig) (stable, canary []discoveryv1.EndpointSlice, err error) {
-	if stable, err = a.podSlices(ctx, namespace, config.Pods); err == nil {
-		canary, err = a.podSlices(ctx, namespace, config.Canary.Pods)
+func (a *activator) podsOf(ctx context.Context, namespace string, config activation.ServiceConfig) (stable []discoveryv1.EndpointSlice, canaries [][]discoveryv1.EndpointSlice, _ error) {
+	for _, c := range canariesOf(config) {
+		pods, err := a.podSlices(ctx, namespace, c.Pods)
+		if err != nil {
+			return nil, nil, err
+		}
+		canaries = append(canaries, pods)
 	}
-	return stable, canary, err
+	stable, err := a.podSlices(ctx, namespace, config.Pods)
+	return stable, canaries, err
 }
 
 func (a *activator) podSlices(ctx context.Context, namespace, service string) ([]discoveryv1.EndpointSlice, error) {

@@ -11,18 +11,22 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/go-openapi/jsonpointer"
 	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/operator/decode"
+	"github.com/berth-serving/berth/internal/operator/zeros"
 )
 
 // maxSpec, in bytes, leaves room for a resource's annotations in the pod templates that are made from both.
@@ -51,10 +55,14 @@ func Defaulter[T any, P Object[T]](setDefaults func(ctx context.Context, old, ob
 			return admission.Errored(http.StatusInternalServerError, err)
 		}
 		response := admission.PatchResponseFromRaw(req.Object.Raw, defaulted)
+		written := sync.OnceValue(func() (tree any) {
+			_ = utiljson.Unmarshal(req.Object.Raw, &tree) // It has been decoded once already.
+			return tree
+		})
 		// Everything else in the patch is an artefact of the round trip through Go. A spec that
 		// nobody edited is left alone, since a change to it may restart the model.
 		response.Patches = slices.DeleteFunc(response.Patches, func(op jsonpatch.Operation) bool {
-			inSpec := c.specChanged && strings.HasPrefix(op.Path, "/spec") && (op.Operation != "add" || op.Value != nil)
+			inSpec := c.specChanged && strings.HasPrefix(op.Path, "/spec") && (op.Operation != "add" || op.Value != nil) && !removesZero(op, written)
 			return !inSpec && !strings.HasPrefix(op.Path, "/metadata/annotations") && !strings.HasPrefix(op.Path, "/metadata/labels")
 		})
 		if len(response.Patches) == 0 {
@@ -62,6 +70,16 @@ func Defaulter[T any, P Object[T]](setDefaults func(ctx context.Context, old, ob
 		}
 		return response
 	})
+}
+
+// removesZero reports whether op removes a false, 0, "" or [] of the object, which a merge must see.
+func removesZero(op jsonpatch.Operation, object func() any) bool {
+	pointer, err := jsonpointer.New(op.Path)
+	if op.Operation != "remove" || err != nil {
+		return false
+	}
+	value, _, err := pointer.Get(object())
+	return err == nil && zeros.IsZero(value)
 }
 
 // Validator returns a validating webhook. On creation, old is nil. An update is refused only for
@@ -149,6 +167,11 @@ func checkSpec[T any](spec []byte) field.ErrorList {
 	}
 	specField, _ := reflect.TypeFor[T]().FieldByName("Spec")
 	return decode.Strict(spec, reflect.New(specField.Type).Interface(), field.NewPath("spec"))
+}
+
+// ChangesSpec reports whether an update edits the spec.
+func ChangesSpec(req admission.Request) bool {
+	return !bytes.Equal(rawSpec(req.Object.Raw), rawSpec(req.OldObject.Raw))
 }
 
 // rawSpec returns an object's spec, or nil. The API server sorts keys, so equal specs have equal bytes.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,6 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 )
 
 // kserveManager is the field manager of everything that KServe's controllers write.
@@ -33,7 +36,7 @@ func (p *Pass) adopt(ctx context.Context, r request) (client.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !p.owns(live) {
+	if !p.owns(live) && !lacksOnlyOwner(live, r.obj) {
 		return nil, NameTaken(r.gvk.Kind, live)
 	}
 	if count, has := replicasOf(live); has {
@@ -47,6 +50,17 @@ func (p *Pass) adopt(ctx context.Context, r request) (client.Object, error) {
 		return nil, fmt.Errorf("adopting %s %s: %w", r.gvk.Kind, r.key.Name, err)
 	}
 	return live, nil
+}
+
+// lacksOnlyOwner recognizes the HPA of a canary that KServe made, which has no owner reference.
+func lacksOnlyOwner(live, desired client.Object) bool {
+	stored, isHPA := live.(*autoscalingv2.HorizontalPodAutoscaler)
+	if !isHPA || len(stored.OwnerReferences) > 0 {
+		return false
+	}
+	wanted, service := desired.(*autoscalingv2.HorizontalPodAutoscaler), stored.Labels[v1beta1.ServiceLabel]
+	return service != "" && service == wanted.Labels[v1beta1.ServiceLabel] && stored.Labels["app"] == wanted.Labels["app"] &&
+		stored.Spec.ScaleTargetRef == wanted.Spec.ScaleTargetRef
 }
 
 // upgradeFields moves the fields, and leaves the result in live.

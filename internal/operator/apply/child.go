@@ -88,7 +88,7 @@ func (p *Pass) apply(ctx context.Context, desired client.Object) (client.Object,
 	if err != nil {
 		return nil, err
 	}
-	if !p.owns(live) {
+	if !p.owns(live) && !lacksOnlyOwner(live, desired) {
 		return p.displace(ctx, r, live)
 	}
 	if p.isSettled(r, live) {

@@ -26,7 +26,7 @@ type Pass struct {
 	owner   client.Object
 	// handled are the children that were applied or deleted.
 	handled sets.Set[types.UID]
-	kept    sets.Set[reflect.Type]
+	kept    sets.Set[lookup]
 	writes  []write
 	// missed are the children that Existing did not find.
 	missed []lookup
@@ -49,12 +49,13 @@ type write struct {
 
 // Begin starts a pass over owner's children.
 func (a *Applier) Begin(owner client.Object) *Pass {
-	return &Pass{applier: a, owner: owner, handled: sets.New[types.UID](), kept: sets.New[reflect.Type]()}
+	return &Pass{applier: a, owner: owner, handled: sets.New[types.UID](), kept: sets.New[lookup]()}
 }
 
-// Keep exempts all children of a kind from this pass's Prune. It is for as long as their successor is not ready.
-func (p *Pass) Keep(kind client.Object) {
-	p.kept.Insert(reflect.TypeOf(kind))
+// Keep exempts a child from this pass's Prune, or with no name all children of its kind. It is for
+// as long as their successor is not ready.
+func (p *Pass) Keep(child client.Object) {
+	p.kept.Insert(lookup{reflect.TypeOf(child), child.GetName()})
 }
 
 // Created reports whether this pass has created a child. That child's event then brings another pass.
@@ -99,7 +100,7 @@ func (p *Pass) pruneKind(ctx context.Context, gvk schema.GroupVersionKind, name 
 		case !p.owns(child):
 			_, err := p.deleteStale(ctx, gvk, child)
 			return err
-		case !p.kept.Has(reflect.TypeOf(child)):
+		case !p.kept.HasAny(lookup{reflect.TypeOf(child), ""}, lookup{reflect.TypeOf(child), child.GetName()}):
 			return p.prune(ctx, gvk, child, nil)
 		}
 		return nil

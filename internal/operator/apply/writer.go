@@ -15,7 +15,7 @@ type Writer interface {
 	HandOverReplicas(ctx context.Context, live client.Object, replicas int32) error
 	HoldLabels(ctx context.Context, live client.Object, held labels.Set) error
 	ReleaseLabels(ctx context.Context, live client.Object) error
-	Keep(kind client.Object)
+	Keep(child client.Object)
 	Remove(ctx context.Context, kind client.Object, name string) error
 	Prune(ctx context.Context) error
 

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
+
+	"github.com/berth-serving/berth/internal/operator/zeros"
 )
 
 // maxErrors bounds the work, and the length of the message, for a document with many mistakes.
@@ -22,6 +24,7 @@ func Exact(data []byte, target any) bool {
 		return false
 	}
 	unknown, err := strictjson.UnmarshalStrict(data, target, strictjson.DisallowUnknownFields)
+	zeros.Note(data, target)
 	return err == nil && len(unknown) == 0
 }
 
@@ -36,6 +39,7 @@ func Strict(data []byte, target any, path *field.Path) field.ErrorList {
 // Lenient decodes what it can of data into target. It ignores unknown keys, and leaves out and
 // reports each value of the wrong type.
 func Lenient(data []byte, target any, path *field.Path) field.ErrorList {
+	defer zeros.Note(data, target)
 	if !suspectString.Match(data) && json.Unmarshal(data, target) == nil {
 		return nil
 	}

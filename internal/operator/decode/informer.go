@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,8 @@ import (
 	jsonserializer "k8s.io/apimachinery/pkg/runtime/serializer/json"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/berth-serving/berth/internal/operator/zeros"
 )
 
 // faultAnnotation exists only on cached copies. Its name is one that the API server refuses, so
@@ -79,7 +82,9 @@ type lenientDecoder struct {
 
 func (d lenientDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	if !suspectString.Match(data) {
-		if obj, gvk, err := d.Decoder.Decode(data, defaults, into); err == nil || gvk == nil {
+		// Only an item's own JSON shows its zeros.
+		if obj, gvk, err := d.Decoder.Decode(data, defaults, into); (err == nil && !hasItemsWithZeros(obj)) || gvk == nil {
+			zeros.Note(data, obj)
 			return obj, gvk, err
 		}
 	}
@@ -126,4 +131,15 @@ func (d lenientDecoder) decodeList(data []byte, list runtime.Object) error {
 	}
 	Lenient(data, list, nil) // for the list's own metadata
 	return meta.SetList(list, items)
+}
+
+func hasItemsWithZeros(obj runtime.Object) bool {
+	if !meta.IsListType(obj) {
+		return false
+	}
+	items, _ := meta.ExtractList(obj) // It is a list.
+	return slices.ContainsFunc(items, func(item runtime.Object) bool {
+		_, has := item.(zeros.Object)
+		return has
+	})
 }

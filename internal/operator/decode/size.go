@@ -37,7 +37,7 @@ func (s *Size) add(v reflect.Value, at *field.Path) (fault *field.Error) {
 		return s.addList(v, at)
 	case reflect.Struct:
 		for i := 0; fault == nil && i < v.NumField(); i++ {
-			if member := v.Field(i); member.Kind() != reflect.String && !member.IsZero() {
+			if member := v.Field(i); member.Kind() != reflect.String && !member.IsZero() && v.Type().Field(i).Tag.Get("json") != "-" {
 				fault = s.add(member, FieldPath(at, v.Type().Field(i)))
 			}
 		}

@@ -86,7 +86,7 @@ func (l *Loop) own(ctx context.Context, kind client.Object) error {
 	return start(ctx)
 }
 
-// concernsOwner leaves out an HPA's reports, which may come every 15 seconds and which no pass reads.
+// concernsOwner leaves out an HPA's reports, which may come every 15 seconds. A controller that reads them has a watch of its own.
 func concernsOwner(e event.UpdateEvent) bool {
 	before, is := e.ObjectOld.(*autoscalingv2.HorizontalPodAutoscaler)
 	if !is {

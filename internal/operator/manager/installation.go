@@ -2,9 +2,13 @@ package manager
 
 import (
 	"cmp"
+	"net/http"
 
 	"github.com/spf13/pflag"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/internal/operator/settings"
@@ -31,4 +35,16 @@ func (o *Options) locate(namespace string, getenv func(string) string, resolvCon
 // HeldByKServe reports whether one of KServe's managers is renewing a lease.
 func HeldByKServe(lease coordinationv1.LeaseSpec) bool {
 	return isKServe(ptr.Deref(lease.HolderIdentity, "")) && isCurrent(lease)
+}
+
+func serverVersion(cfg *rest.Config, httpClient *http.Client) (*version.Version, error) {
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	info, err := server.ServerVersion()
+	if err != nil {
+		return nil, err
+	}
+	return version.ParseGeneric(info.GitVersion)
 }

@@ -126,6 +126,9 @@ func New(ctx context.Context, cfg *rest.Config, def Definition, opts Options) (*
 		return nil, err
 	}
 	m := &Manager{Manager: inner, Name: def.Name, Namespaces: opts.Namespaces, RolloutRate: opts.RolloutRate, workers: opts.Workers}
+	if opts.Installation.Kubernetes, err = serverVersion(cfg, inner.GetHTTPClient()); err != nil {
+		return nil, fmt.Errorf("reading the API server's version: %w", err)
+	}
 	m.Settings = settings.NewStore(opts.Installation, m.GetCache(), m.GetEventRecorder(def.Name))
 	if err := m.followSettings(ctx); err != nil {
 		return nil, err

@@ -23,6 +23,7 @@ var providers = map[string]string{
 	"monitoring.coreos.com":         "the Prometheus Operator",
 	"networking.istio.io":           "Istio",
 	"opentelemetry.io":              "the OpenTelemetry Operator",
+	"resource.k8s.io":               "Kubernetes 1.34 or later, for Dynamic Resource Allocation",
 	"route.openshift.io":            "OpenShift",
 	"serving.knative.dev":           "Knative Serving",
 }

@@ -12,6 +12,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -34,6 +35,7 @@ var groups = runtime.NewSchemeBuilder(
 	discoveryv1.AddToScheme,
 	networkingv1.AddToScheme,
 	rbacv1.AddToScheme,
+	resourcev1.AddToScheme,
 
 	gatewayv1.Install,
 	thirdparty.AddToScheme,

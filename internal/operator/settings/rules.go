@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,6 +49,10 @@ func (i *Ingress) complete(defaults *Settings, at *field.Path) (errs field.Error
 	i.URLScheme = cmp.Or(strings.ToLower(strings.TrimRight(i.URLScheme, ":/")), defaults.Ingress.URLScheme)
 	if i.URLScheme != "http" && i.URLScheme != "https" {
 		errs = append(errs, field.NotSupported(at.Child("urlScheme"), i.URLScheme, []string{"http", "https"}))
+	}
+	i.ModelHeader, i.ModelRouting = cmp.Or(i.ModelHeader, defaults.Ingress.ModelHeader), ModelRouting(strings.ToLower(string(i.ModelRouting)))
+	if len(validation.IsHTTPHeaderName(i.ModelHeader)) > 0 {
+		errs = append(errs, field.Invalid(at.Child("modelBasedRoutingHeaderName"), i.ModelHeader, "must be the name of one header"))
 	}
 	domain := func(at *field.Path, text string) string {
 		if text = strings.ToLower(strings.TrimRight(text, "./")); len(validation.IsDNS1123Subdomain(text)) > 0 {
@@ -115,7 +120,10 @@ func (s *StorageInitializer) complete(defaults *Settings, at *field.Path) field.
 	s.Image = cmp.Or(s.Image, d.Image)
 	s.CABundleMountPath = path.Clean(cmp.Or(s.CABundleMountPath, d.CABundleMountPath))
 	s.ModelcarCPU, s.ModelcarMemory = cmp.Or(s.ModelcarCPU, d.ModelcarCPU), cmp.Or(s.ModelcarMemory, d.ModelcarMemory)
-	errs := s.check(at)
+	errs, modes := s.check(at), []OCIMode{OCIModelcar, OCINative, OCIFetch}
+	if s.OCIMode = OCIMode(strings.ToLower(string(s.OCIMode))); s.OCIMode != "" && !slices.Contains(modes, s.OCIMode) {
+		errs = append(errs, field.NotSupported(at.Child("ociModelMode"), s.OCIMode, modes))
+	}
 	errs = append(errs, checkQuantity(at.Child("cpuModelcar"), s.ModelcarCPU)...)
 	errs = append(errs, checkQuantity(at.Child("memoryModelcar"), s.ModelcarMemory)...)
 	return append(errs, checkCount(at.Child("uidModelcar"), s.ModelcarUID)...)

@@ -5,6 +5,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 )
@@ -50,6 +51,8 @@ type Installation struct {
 	InitializerImage string
 	// SidecarImage and RouterImage are the defaults for Agent.Image and Router.Image.
 	SidecarImage, RouterImage string
+	// Kubernetes is the API server's version, or nil if that is not known.
+	Kubernetes *version.Version
 	// Activator is whether one is ready. Only the settings that admission checks against have it.
 	Activator bool
 }
@@ -84,6 +87,9 @@ type Ingress struct {
 	DisableCreation         Switch   `json:"disableIngressCreation"`
 	DisableHTTPRouteTimeout Switch   `json:"disableHTTPRouteTimeout"`
 	LLMTLS                  Switch   `json:"enableLLMInferenceServiceTLS"`
+	// ModelHeader is the header by which callers choose a language model.
+	ModelHeader  string       `json:"modelBasedRoutingHeaderName"`
+	ModelRouting ModelRouting `json:"modelBasedRoutingMode"`
 
 	// These are for Knative mode.
 	IstioGateway               string `json:"ingressGateway"`
@@ -92,6 +98,15 @@ type Ingress struct {
 	KnativeLocalGatewayService string `json:"knativeLocalGatewayService"`
 	DisableIstioVirtualHost    Switch `json:"disableIstioVirtualHost"`
 }
+
+// ModelRouting says whether routes match on Ingress.ModelHeader.
+type ModelRouting string
+
+// The values of ModelRouting. Any other counts as enabled, which lets a Gateway opt out.
+const (
+	ModelRoutingForced   ModelRouting = "forced"
+	ModelRoutingDisabled ModelRouting = "disabled"
+)
 
 // InferenceService is the key inferenceService.
 type InferenceService struct {
@@ -111,13 +126,33 @@ type Explainers struct {
 // StorageInitializer is the key storageInitializer.
 type StorageInitializer struct {
 	Resources
-	Image             string `json:"image"`
-	CABundleConfigMap string `json:"caBundleConfigMapName"`
-	CABundleMountPath string `json:"caBundleVolumeMountPath"`
-	EnableModelcar    Switch `json:"enableModelcar"`
-	ModelcarCPU       Text   `json:"cpuModelcar"`
-	ModelcarMemory    Text   `json:"memoryModelcar"`
-	ModelcarUID       Text   `json:"uidModelcar"`
+	Image             string  `json:"image"`
+	CABundleConfigMap string  `json:"caBundleConfigMapName"`
+	CABundleMountPath string  `json:"caBundleVolumeMountPath"`
+	EnableModelcar    Switch  `json:"enableModelcar"`
+	EnableOCI         Switch  `json:"enableOciModelSupport"`
+	OCIMode           OCIMode `json:"ociModelMode"`
+	ModelcarCPU       Text    `json:"cpuModelcar"`
+	ModelcarMemory    Text    `json:"memoryModelcar"`
+	ModelcarUID       Text    `json:"uidModelcar"`
+}
+
+// OCIMode says how an oci:// source is mounted.
+type OCIMode string
+
+// The values of OCIMode.
+const (
+	OCIModelcar OCIMode = "modelcar"
+	OCINative   OCIMode = "native"
+	OCIFetch    OCIMode = "fetch"
+)
+
+// OCI returns the mode of oci:// sources, which is empty if they are switched off.
+func (s StorageInitializer) OCI() OCIMode {
+	if s.OCIMode == "" && (s.EnableModelcar || s.EnableOCI) {
+		return OCIModelcar
+	}
+	return s.OCIMode
 }
 
 // Modelcar returns the resources of a modelcar's containers.
@@ -240,6 +275,7 @@ func Defaults(in Installation) *Settings {
 			Domain:         "example.com",
 			DomainTemplate: "{{ .Name }}-{{ .Namespace }}.{{ .IngressDomain }}",
 			URLScheme:      "http",
+			ModelHeader:    "X-Gateway-Model-Name",
 
 			IstioGateway:        "knative-serving/knative-ingress-gateway",
 			LocalGateway:        "knative-serving/knative-local-gateway",
@@ -269,7 +305,7 @@ func Defaults(in Installation) *Settings {
 			Resources:        Resources{CPURequest: "200m", CPULimit: "1", MemoryRequest: "512Mi", MemoryLimit: "2Gi"},
 		},
 	}
-	s.Explainers.ART.Image, s.Explainers.ART.DefaultVersion = "kserve/art-explainer", "latest"
+	s.Explainers.ART.Image, s.Explainers.ART.DefaultVersion = "kserve/art-explainer", "v0.20.0"
 	s.setDataPlaneDefaults()
 	s.Credentials.GCS.FileName = "gcloud-application-credentials.json"
 	return s

@@ -57,6 +57,8 @@ func (a *Access) add(cfg settings.Credentials, secret *corev1.Secret) (used bool
 		a.mount(secret, "hdfs-secrets", "/var/secrets/kserve-hdfscreds")
 	case has("HF_TOKEN"):
 		a.referAll(secret, "HF_TOKEN")
+	case has("MODELSCOPE_API_TOKEN"):
+		a.referAll(secret, "MODELSCOPE_API_TOKEN")
 	case has("GIT_PASSWORD"):
 		a.referAll(secret, "GIT_USERNAME", "GIT_PASSWORD")
 	default:

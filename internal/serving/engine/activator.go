@@ -24,7 +24,7 @@ type activatorPlan struct {
 	observed ObservedActivator
 	replicas activation.Addresses
 	request  activation.Request
-	// splits is true while two revisions run.
+	// splits is true while two revisions run, or a named canary should get requests.
 	splits bool
 
 	// was is the Service's stored config, and config its next.
@@ -46,7 +46,8 @@ func (p *planner) planActivator() {
 		a.request.Obstacle = cmp.Or(a.request.Obstacle, activation.Headless)
 	}
 	// This lasts through the drain, so that the activator hears which pods remain before it leaves the path.
-	a.splits = (p.canary.runs() && p.observed.Refusal == nil) || p.isDraining()
+	a.splits = (p.canary.runs() && p.observed.Refusal == nil) || p.isDraining() ||
+		slices.ContainsFunc(p.spec.Canary.Named, func(n Named) bool { return n.Percent > 0 })
 	a.was, a.wasOffered = activation.ConfigOf(live, a.observed.Namespace)
 	a.offered = (a.request.Scales() || a.splits) && a.request.Unmet(len(a.replicas.Ready()) > 0) == ""
 	a.diverted = a.offered && a.wasOffered && slices.ContainsFunc(a.observed.Entries, func(entry discoveryv1.EndpointSlice) bool {
@@ -86,8 +87,15 @@ func (a *activatorPlan) wakeTimeout() time.Duration {
 }
 
 // offer puts the config on a Service, and diverts it if the activator is ready for that. Pods names the Service of the stable pods.
-func (a *activatorPlan) offer(service *corev1.Service, pods string, canary activation.Canary) {
-	a.config.Installation, a.config.Pods, a.config.Canary = a.observed.Namespace, pods, canary
+func (a *activatorPlan) offer(service *corev1.Service, pods string, branches []branch) {
+	a.config.Installation, a.config.Pods = a.observed.Namespace, pods
+	for _, b := range branches {
+		if canary := (activation.Canary{Pods: b.service.Name, Percent: b.percent}); b.named {
+			a.config.Named = append(a.config.Named, canary)
+		} else {
+			a.config.Canary = canary
+		}
+	}
 	if a.diverted {
 		a.config.TargetPorts = a.targetActivator(service)
 		// Without any selector, Kubernetes would leave the last pods in the Service for ever.

@@ -32,9 +32,6 @@ type canaryPlan struct {
 	ready int32
 	// share is the percentage that it should get now.
 	share int64
-	// mixed is true if the Service selects the pods of both revisions, and inside is the share that comes through that Service.
-	mixed  bool
-	inside int64
 }
 
 func (c canaryPlan) runs() bool { return len(c.steps) > 0 }
@@ -156,7 +153,7 @@ func (p *planner) addCanarySteps(all []Step) {
 	for _, step := range all {
 		step.ForCanary = true
 		if p.observed.Refusal != nil {
-			step.Action = KeepKind
+			step.Action = Keep
 		}
 		p.canary.steps = append(p.canary.steps, step)
 	}
@@ -209,7 +206,7 @@ func (p *planner) drain() {
 	r.DrainUntil = cmp.Or(r.DrainUntil, p.after(drainTime))
 	if p.isDraining() {
 		p.recheckAt(r.DrainUntil.Time)
-		p.Steps = append(p.Steps, steps(KeepKind, p.observed.Slots[p.otherSlot()].running(), &corev1.Service{})...)
+		p.Steps = append(p.Steps, steps(Keep, p.observed.Slots[p.otherSlot()].running(), &corev1.Service{})...)
 	}
 }
 
@@ -228,9 +225,12 @@ func (p *planner) reportCanary() {
 	if was := p.was.Attempt; c.state.Reason == v1beta1.ReasonRolledBack && (!was.exists() || was.Asked != 0 || was.Origin != a.Origin) && p.stored != nil {
 		p.announce(corev1.EventTypeNormal, "CanaryRolledBack", c.state.Message)
 	}
-	s.Canary = &CanaryStatus{Revision: a.Revision, State: c.state, Ready: c.ready > 0, Percent: c.inside}
-	if c.state.Reason == v1beta1.ReasonSplitting {
-		s.Canary.State.Message = p.describeSplit()
+	s.Canary = &CanaryStatus{Revision: a.Revision, State: c.state, Ready: c.ready > 0}
+	if c.runs() && len(p.split.branches) > 0 {
+		own := p.split.branches[0]
+		if s.Canary.Percent = p.realShare(own); c.state.Reason == v1beta1.ReasonSplitting {
+			s.Canary.State.Message = "revision " + a.Revision + " " + p.describeShare(own)
+		}
 	}
 	s.Copies += c.ready
 	if s.State.IsSettled() && (c.state.Status == metav1.ConditionUnknown || c.state.Progressing) {

@@ -27,6 +27,9 @@ type Mount struct {
 func (r *Runner) Mount(ctx context.Context, m Mount, cfg *settings.Settings) error {
 	s := r.scope
 	query := modelcache.Query{Service: r.resource, Status: m.Status, URI: m.CacheURI, MountPath: modelmount.DefaultPath}
+	if m.Files.Confidential != nil {
+		query.URI = "" // A cache holds the files as they were downloaded.
+	}
 	if err := r.engine.caches.Mark(ctx, s, query, m.Pod, cfg); err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ type ObservedActivator struct {
 
 // Observe reads from the cache what Plan needs. It also fills in the spec's Owner and Noted.
 func (r *Runner) Observe(ctx context.Context, spec *Spec) (o Observed, err error) {
-	spec.Owner, spec.Noted = Owner{r.engine.Kind, r.scope.Owner, r.resource.GetUID()}, r.Notes.Rollouts[spec.Name]
+	spec.Owner, spec.Noted = r.owner(), r.Notes.Rollouts[spec.Name]
 	existing := func(name string, into client.Object) (found bool) {
 		if err != nil || name == "" || (!builtInKinds.Has(reflect.TypeOf(into)) && !r.scope.Kinds.Known(into)) {
 			return false
@@ -79,12 +79,17 @@ func (r *Runner) Observe(ctx context.Context, spec *Spec) (o Observed, err error
 	existing(spec.Service, &o.Service)
 	existing(spec.Scaling.HPAName, &o.HPA)
 	existing(spec.Scaling.ScaledObjectName, &o.ScaledObject)
-	o.Pods = r.pods
-	o.History = slices.DeleteFunc(slices.Clone(r.history), func(s Stored) bool { return s.Record.Workload != spec.Name })
+	o.Pods, o.History = r.pods, r.historyOf(spec.Name)
 	if err == nil && spec.Scaling.Activator != nil {
 		o.Activator, err = r.observeActivator(ctx, spec.Service)
 	}
 	return o, err
+}
+
+func (r *Runner) owner() Owner { return Owner{r.engine.Kind, r.scope.Owner, r.resource.GetUID()} }
+
+func (r *Runner) historyOf(workload string) []Stored {
+	return slices.DeleteFunc(slices.Clone(r.history), func(s Stored) bool { return s.Record.Workload != workload })
 }
 
 // builtInKinds are served by every cluster. The cache must not be asked for another before its CRD is known.

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/internal/serving/podhealth"
@@ -33,6 +32,7 @@ type planner struct {
 	desired *revision.Desired
 
 	canary    canaryPlan
+	split     splitPlan
 	activator activatorPlan
 	Result
 }

@@ -39,8 +39,8 @@ const (
 	Create
 	// Delete removes a stored object.
 	Delete
-	// KeepKind exempts all children of the object's kind from pruning.
-	KeepKind
+	// Keep exempts the object from pruning, or with no name all children of its kind.
+	Keep
 )
 
 // A Step is one change to the cluster.
@@ -67,16 +67,18 @@ type Traffic struct {
 	Steps []Step
 	// Service is the one that callers use, or nil.
 	Service *corev1.Service
-	// Split, if set, has routes go past that Service.
-	Split *Split
+	// Direct leads straight to the stable pods. It exists only if the steps apply it.
+	Direct *corev1.Service
+	// Split, if set, has the routes that know weights go past Service, and Mixed the others.
+	Split []Backend
+	Mixed *corev1.Service
 	// WakeTimeout is how long the activator may hold a request while the workload wakes.
 	WakeTimeout time.Duration
 }
 
-// A Split divides requests between two Services.
-type Split struct {
-	Stable, Canary *corev1.Service
-	// Percent is the canary's.
+// A Backend is one of the Services between which a route divides requests. The stable one is first.
+type Backend struct {
+	Service *corev1.Service
 	Percent int64
 }
 
@@ -89,6 +91,8 @@ type Status struct {
 	// Pods describes those of Revision, and Copies counts the ready pods of any revision.
 	Pods   podhealth.Summary
 	Copies int32
+	// Available is the number of replicas that the workload's controller counts as available.
+	Available int32
 	// RolledOut is true once all wanted pods of Revision serve.
 	RolledOut bool
 	// Replacing is true while pods of a workload of another kind still serve.
@@ -97,6 +101,8 @@ type Status struct {
 	Promoted bool
 	// Canary is set while the stable revision is older than the spec.
 	Canary *CanaryStatus
+	// Named has an entry for each of Canary.Named.
+	Named []Share
 	// Sleeping and Autoscaler have no Status unless there is something to say.
 	Sleeping, Autoscaler conditions.State
 	// Unscaled says why the autoscaler cannot be set up, or is nil. State then repeats it.
@@ -108,8 +114,15 @@ type CanaryStatus struct {
 	Revision string
 	State    conditions.State
 	Ready    bool
-	// Percent is its share of what comes through the Service. Traffic.Split may give it another.
+	// Percent is its share of the resource's requests.
 	Percent int64
+}
+
+// A Share is what a canary really gets of the resource's requests.
+type Share struct {
+	Percent int64
+	// Note says which ways to the resource give it another share than it should have, or is empty.
+	Note string
 }
 
 // An Event tells the owner of a step in a rollout.

@@ -113,7 +113,7 @@ func (r *Runner) execute(ctx context.Context, step Step) (err error) {
 		}
 	case Delete:
 		err = w.Delete(ctx, step.Object)
-	case KeepKind:
+	case Keep:
 		w.Keep(step.Object)
 	}
 	return err

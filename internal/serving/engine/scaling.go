@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/serving/workload"
 )
@@ -25,16 +26,16 @@ type count struct {
 // count keeps the present number when the scaler or the kind of workload changes.
 func (p *planner) count(slot int) count {
 	scaling, stored := p.spec.Scaling, p.observed.Slots[slot]
-	live, wanted := workload.From(stored.Workload), max(scaling.Min, 1)
+	live, wanted := workload.From(stored.Workload), max(scaling.Min, scaling.Floor, 1)
 	switch {
 	case scaling.By == Fixed:
 		return count{wanted: scaling.Min, applied: new(scaling.Min)}
 	case live != nil:
-		wanted = max(live.Wanted, p.leastReplicas())
+		wanted = max(live.Wanted, p.leastReplicas(), scaling.Floor)
 		return count{wanted: wanted, handOver: wanted != live.Wanted || stored.Workload.GetAnnotations()[workload.FixedReplicasAnnotation] != ""}
 	case stored.Replaces != nil:
 		wanted = workload.From(stored.Replaces).Wanted
-	case scaling.By == External || wanted == 1:
+	case (scaling.By == External && scaling.Floor == 0) || wanted == 1:
 		return count{wanted: 1} // This is the API server's default.
 	}
 	return count{wanted: wanted, applied: &wanted} // The next pass hands it over.
@@ -64,7 +65,7 @@ func (p *planner) autoscale(target autoscalingv2.CrossVersionObjectReference) (a
 		if wanted, p.Status.Unscaled = p.spec.Renderer.Autoscaler(p.record.Slot, target); p.Status.Unscaled != nil {
 			// The pods run, and keep the autoscaler that they had, but this is not what the owner asked for.
 			p.Status.State = conditions.FromError(p.Status.Unscaled)
-			return steps(KeepKind, hpa, scaled)
+			return steps(Keep, hpa, scaled)
 		}
 	}
 	if by != HPA && hpa.UID != "" {
@@ -88,4 +89,13 @@ func canaryReplicas(stable, most int32, percent int64) int32 {
 	}
 	even := math.Round(float64(stable) * float64(percent) / float64(100-percent))
 	return int32(min(max(even, 1), float64(max(stable, most))))
+}
+
+// KEDAHPAName returns a name for the HPA of a ScaledObject, or nothing if KEDA's own is short enough for its webhook.
+func KEDAHPAName(scaledObject string) string {
+	const prefix = "keda-hpa-"
+	if fitting := names.Label(prefix+scaledObject, ""); fitting != prefix+scaledObject {
+		return fitting
+	}
+	return ""
 }

@@ -8,12 +8,11 @@ import (
 	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -197,7 +196,7 @@ func (s *simulation) passUntil(crash int) {
 			wanted.Insert(keyOf(step.Object))
 		case engine.Delete:
 			delete(s.objects, keyOf(step.Object))
-		case engine.KeepKind:
+		case engine.Keep:
 			wanted.Insert(fmt.Sprintf("%T", step.Object))
 		case engine.HandOver:
 			require.Fail(s.t, "a fixed count was handed over")

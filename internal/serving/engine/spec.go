@@ -110,6 +110,8 @@ const (
 type Scaling struct {
 	By       Scaler
 	Min, Max int32
+	// Floor is a count that the manager raises the workload to at once, whoever scales it.
+	Floor int32
 	// HPAName and ScaledObjectName are empty for a workload that never has these.
 	HPAName, ScaledObjectName string
 	// Activator is nil for a workload that the activator never serves. While that scales on
@@ -117,7 +119,7 @@ type Scaling struct {
 	Activator *activation.Request
 }
 
-// Canary says how a new revision takes over from the stable one.
+// Canary says how a new revision takes over from the stable one, and who else gets a share of its requests.
 type Canary struct {
 	// Possible is false for a workload that cannot run two revisions.
 	Possible bool
@@ -127,10 +129,23 @@ type Canary struct {
 	Deadline time.Duration
 	// HasServed is true if the resource's status shows that the workload has answered before.
 	HasServed bool
-	// BothRevisions selects the pods of both slots.
-	BothRevisions map[string]string
-	// Public is true if the resource has a route, and Weighted if that can split requests by itself.
+	// Named are other workloads that get a share of this one's requests.
+	Named []Named
+	// AllPods selects the pods of both slots, and those of Named.
+	AllPods map[string]string
+	// Public is true if the workload has a route, and Weighted if that can split requests by itself.
 	Public, Weighted bool
+	// Entry is false if the resource's requests reach the workload through another one.
+	Entry bool
+}
+
+// A Named canary is a workload of its own, which has been run earlier in the pass.
+type Named struct {
+	Name    string
+	Percent int64
+	// Direct and Available are from its Result.
+	Direct    *corev1.Service
+	Available int32
 }
 
 func (c Canary) asked() int64 { return min(max(ptr.Deref(c.Percent, 100), 0), 100) }

@@ -31,11 +31,11 @@ func (p *planner) runStable() (*workload.Replicated, error) {
 		w.ExpectOne()
 	}
 	if s.Replacing = live.Replaces != nil && !w.IsRolledOut(); s.Replacing {
-		p.Steps = append(p.Steps, Step{Action: KeepKind, Object: live.Replaces})
+		p.Steps = append(p.Steps, Step{Action: Keep, Object: live.Replaces})
 		w.AddOldPods(workload.From(live.Replaces))
 	}
 	s.Revision.Revision, s.Slot, s.RolledOut = *stable, slot, w.IsRolledOut()
-	s.Copies = p.summarize(p.podsIn(slot)).Ready
+	s.Copies, s.Available = p.summarize(p.podsIn(slot)).Ready, w.Available()
 	s.State, s.Pods = p.describe(w, stable, p.podsIn(slot))
 	if objects.Workers != nil {
 		p.describeWorkers(expected(live.Workers, objects.Workers, stable, workload.From(objects.Workers).Wanted))
@@ -84,6 +84,6 @@ func (p *planner) describeWorkers(workers *workload.Replicated) {
 	s.Pods.Fault = cmp.Or(s.Pods.Fault, found.Fault)
 	if s.State.Progressing {
 		// The pods that still serve find each other through the Services of their own revision.
-		p.Steps = append(p.Steps, Step{Action: KeepKind, Object: &corev1.Service{}})
+		p.Steps = append(p.Steps, Step{Action: Keep, Object: &corev1.Service{}})
 	}
 }

@@ -43,7 +43,7 @@ func (j *injection) cacheOrDownload(sources []v1beta1.StorageURI) error {
 	skipped := *j
 	skipped.pod = j.pod.DeepCopy()
 	_ = skipped.download(sources) // The cache has its own container and credentials.
-	j.result = Result{Container: skipped.result.Container, Access: skipped.result.Access, Cached: true}
+	j.result = Result{Container: skipped.result.Container, Access: skipped.result.Access, ImageVolume: j.result.ImageVolume, Cached: true}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package modelmount
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,7 @@ const (
 )
 
 // builtInSchemes are those that the storage initializer downloads. The empty one is a local path.
-var builtInSchemes = []string{"s3", "gs", "hf", "https", "http", "hdfs", "webhdfs", "file", ""}
+var builtInSchemes = []string{"s3", "gs", "hf", "modelscope", "https", "http", "hdfs", "webhdfs", "file", ""}
 
 func (j *injection) download(sources []v1beta1.StorageURI) error {
 	if err := j.chooseContainer(sources); err != nil {
@@ -60,22 +61,72 @@ func (j *injection) download(sources []v1beta1.StorageURI) error {
 	} else if *own, err = podspec.MergeContainer(c, *own); err != nil {
 		return err
 	}
-	if added := podspec.Container(j.pod.Spec.InitContainers, c.Name); added.Image == j.settings.StorageInitializer.Image {
+	added := podspec.Container(j.pod.Spec.InitContainers, c.Name)
+	if added.Image == j.settings.StorageInitializer.Image {
 		j.confine(added)
 	}
-	return nil
+	j.shareHubToken(added, sources)
+	return j.decrypt(added)
 }
 
-// chooseContainer picks the ClusterStorageContainer for the first source. One is never used with
-// a storage path, since it may not understand the storage Secret.
-func (j *injection) chooseContainer(sources []v1beta1.StorageURI) error {
+// hubVariables has, for each hub's scheme, the variables of its token and of its address.
+var hubVariables = map[string]struct{ token, address string }{
+	"hf":         {"HF_TOKEN", "HF_ENDPOINT"},
+	"modelscope": {"MODELSCOPE_API_TOKEN", "MODELSCOPE_ENDPOINT"},
+}
+
+// shareHubToken gives a download that has no token the server's, since that is where people put it.
+// The server's address for the hub comes along, so that the token goes only where it was meant to.
+func (j *injection) shareHubToken(download *corev1.Container, sources []v1beta1.StorageURI) {
+	for _, source := range sources {
+		hub, known := hubVariables[scheme(source.URI)]
+		j.eachTarget(func(server *corev1.Container) {
+			token := podspec.EnvVar(server, hub.token)
+			if !known || token == nil || podspec.EnvVar(download, hub.token) != nil || len(download.EnvFrom) > 0 {
+				return
+			}
+			podspec.SetEnv(download, *token.DeepCopy())
+			if address := podspec.EnvVar(server, hub.address); address != nil && podspec.EnvVar(download, hub.address) == nil {
+				podspec.SetEnv(download, *address.DeepCopy())
+			}
+		})
+	}
+}
+
+// namedContainer returns the ClusterStorageContainer that the request names. No other takes its place.
+func (j *injection) namedContainer(uri string) (*v1alpha1.ClusterStorageContainer, error) {
+	name := j.request.Container
+	i := slices.IndexFunc(j.inputs.Containers, func(c v1alpha1.ClusterStorageContainer) bool { return c.Name == name })
+	var why string
+	switch {
+	case i < 0:
+		why = "does not exist"
+	case ptr.Deref(j.inputs.Containers[i].Disabled, false):
+		why = "is disabled"
+	case cmp.Or(j.inputs.Containers[i].Spec.WorkloadType, v1alpha1.InitContainer) != j.workload:
+		why = "is not of the workloadType " + string(j.workload)
+	case uri != "" && specificity(&j.inputs.Containers[i], uri) < 0:
+		why = "does not list this source in its supportedUriFormats"
+	default:
+		return &j.inputs.Containers[i], nil
+	}
+	return nil, failure.Stall(ReasonInvalidContainer, "ClusterStorageContainer %q %s; fix that, or correct storageContainerName", name, why)
+}
+
+// chooseContainer picks the ClusterStorageContainer for the first source. Only one that is named is
+// used with a storage path, since it may not understand the storage Secret.
+func (j *injection) chooseContainer(sources []v1beta1.StorageURI) (err error) {
 	var chosen *v1alpha1.ClusterStorageContainer
-	if sources[0].URI != "" {
+	if j.request.Container != "" {
+		if chosen, err = j.namedContainer(sources[0].URI); err != nil {
+			return err
+		}
+	} else if sources[0].URI != "" {
 		chosen = BestContainer(j.inputs.Containers, j.workload, sources[0].URI)
 	}
 	for _, s := range sources {
 		if !slices.Contains(builtInSchemes, scheme(s.URI)) && (chosen == nil || specificity(chosen, s.URI) < 0) {
-			return failure.Stall(ReasonInvalidURI, "nothing can download %s:// sources; use pvc, oci, %sor add a ClusterStorageContainer for them",
+			return failure.Stall(ReasonInvalidURI, "nothing can download %s:// sources; use pvc, oci, oci+native, %sor add a ClusterStorageContainer for them",
 				scheme(s.URI), strings.Join(builtInSchemes, ", "))
 		}
 	}

@@ -40,6 +40,8 @@ type Result struct {
 	AccessError error
 	// SharedCA is true if the pod mounts its namespace's copy of the cluster's CA bundle.
 	SharedCA bool
+	// ImageVolume is true if an image is mounted as a volume.
+	ImageVolume bool
 	// Cached is true if a cache supplies all that would be downloaded. Container and Access are
 	// then those of the download that is left out, so that a new cache changes no hash of them.
 	Cached bool
@@ -54,7 +56,9 @@ type injection struct {
 	settings  *settings.Settings
 	// workload is the type of ClusterStorageContainer that downloads.
 	workload v1alpha1.WorkloadType
-	result   Result
+	// images counts those that have been mounted.
+	images int
+	result Result
 }
 
 // Inject adds to pod the volumes and containers that r needs. It is a pure function, and doing it
@@ -67,7 +71,7 @@ func Inject(pod *corev1.PodTemplateSpec, namespace string, r Request, in Inputs,
 		switch scheme(source.URI) {
 		case "pvc":
 			err = j.mountClaim(source)
-		case "oci":
+		case "oci", nativeScheme:
 			err = j.mountImage(source)
 		default:
 			downloads = append(downloads, source)
@@ -111,20 +115,12 @@ func (j *injection) mountClaim(source v1beta1.StorageURI) error {
 	if len(validation.IsDNS1123Subdomain(claim)) > 0 || slices.Contains(strings.Split(subPath, "/"), "..") {
 		return failure.Stall(ReasonInvalidURI, "%q must be pvc://<claim> or pvc://<claim>/<path>, with no \"..\"", source.URI)
 	}
-	name := j.volumeName(claimVolume, source.MountPath)
-	for _, v := range j.pod.Spec.Volumes {
-		// The kubelet never finishes mounting a claim that a pod lists twice.
-		if v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim {
-			name = v.Name
-		}
-	}
-	if own := j.serverMount(source.MountPath); own != nil && own.Name != name {
+	volume := podspec.ClaimVolume(&j.pod.Spec, j.volumeName(claimVolume, source.MountPath), claim)
+	if own := j.serverMount(source.MountPath); own != nil && own.Name != volume.Name {
 		return failure.Stall(ReasonInvalidURI, "claim %s cannot be mounted at %s, where the pod has the volume %s; move that mount", claim, source.MountPath, own.Name)
 	}
-	podspec.AddVolume(&j.pod.Spec, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
-		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
-	}})
-	j.mountInTargets(corev1.VolumeMount{Name: name, MountPath: source.MountPath, SubPath: strings.TrimLeft(subPath, "/")})
+	podspec.AddVolume(&j.pod.Spec, volume)
+	j.mountInTargets(corev1.VolumeMount{Name: volume.Name, MountPath: source.MountPath, SubPath: strings.TrimLeft(subPath, "/")})
 	return nil
 }
 
@@ -135,8 +131,12 @@ func (j *injection) volumeName(single, mountPath string) string {
 	if len(j.request.Many) == 0 {
 		return single
 	}
+	return nameAfter(mountPath, single)
+}
+
+func nameAfter(mountPath, fallback string) string {
 	name := strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(mountPath), "-"), "-")
-	return names.Label(cmp.Or(name, single), "")
+	return names.Label(cmp.Or(name, fallback), "")
 }
 
 // CommonParent returns the deepest folder that holds all the mount paths.

@@ -1,12 +1,11 @@
 package modelmount
 
 import (
+	"fmt"
 	"path"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
@@ -25,19 +24,32 @@ const (
 	linkScript = `ln -sfn "/proc/$$/root/models" "$1" || exit; trap 'exit 0' TERM; while :; do sleep 86400 & wait $!; done`
 )
 
-func (j *injection) mountImage(source v1beta1.StorageURI) error {
-	cfg := j.settings.StorageInitializer
-	image := strings.TrimRight(strings.TrimPrefix(source.URI, "oci://"), "/")
-	switch {
-	case !bool(cfg.EnableModelcar):
-		return failure.Stall(ReasonInvalidURI, "oci:// sources are switched off; set storageInitializer.enableModelcar")
-	case len(j.request.Many) > 0:
-		return failure.Stall(ReasonInvalidURI, "storageUris cannot hold an oci:// source; give it as storageUri")
-	case image == "" || strings.ContainsAny(image, " \t\r\n"):
-		return failure.Stall(ReasonInvalidURI, "%q must be oci://<image>", source.URI)
+// numbered gives the first image's containers and volume their plain names.
+func numbered(name string, index int) string {
+	if index == 0 {
+		return name
 	}
+	return fmt.Sprint(name, "-", index)
+}
 
-	mount := corev1.VolumeMount{Name: downloadVolume, MountPath: path.Dir(source.MountPath)}
+// Fetchers names the init containers that may fetch files for r, without a ClusterStorageContainer's.
+func (r Request) Fetchers() []string {
+	all := []string{InitializerName}
+	for i := range min(max(len(r.Many), 1), MaxImages) {
+		all = append(all, numbered(ModelcarInitName, i))
+	}
+	return all
+}
+
+func (j *injection) addModelcar(image, mountPath string, index int) error {
+	cfg := j.settings.StorageInitializer
+	mount := corev1.VolumeMount{Name: numbered(downloadVolume, index), MountPath: path.Dir(mountPath)}
+	if mount.MountPath == "/" {
+		return failure.Stall(ReasonInvalidURI, "image %s needs a volume above its path %s; use a path such as /mnt%[2]s", image, mountPath)
+	}
+	if shared := j.serverMount(mount.MountPath); shared != nil {
+		mount.Name, mount.SubPath = shared.Name, shared.SubPath
+	}
 	// One process may follow another's /proc/<pid>/root only if both have the same user.
 	sameUser := func(c *corev1.Container) {
 		if uid := cfg.ModelcarUID.Count(); uid != nil {
@@ -67,11 +79,11 @@ func (j *injection) mountImage(source v1beta1.StorageURI) error {
 		podspec.DefaultEnv(c, "MODEL_INIT_MODE", "async") // the link may appear after the server starts
 		sameUser(c)
 	})
-	if podspec.Container(pod.Containers, ModelcarName) == nil {
-		sidecar := container(ModelcarName, linkScript, source.MountPath)
+	if name := numbered(ModelcarName, index); podspec.Container(pod.Containers, name) == nil {
+		sidecar := container(name, linkScript, mountPath)
 		sidecar.VolumeMounts = []corev1.VolumeMount{mount}
 		pod.Containers = append(pod.Containers, sidecar)
-		pod.InitContainers = append(pod.InitContainers, container(ModelcarInitName, checkScript, image))
+		pod.InitContainers = append(pod.InitContainers, container(numbered(ModelcarInitName, index), checkScript, image))
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/operator/settings"
@@ -39,6 +40,10 @@ type Request struct {
 	Many []v1beta1.StorageURI `json:"many,omitempty"`
 	// Storage supplies the credentials and, if it has a path, the source.
 	Storage *v1beta1.StorageSpec `json:"storage,omitempty"`
+	// Container names the ClusterStorageContainer that downloads. Unset, the first source chooses one.
+	Container string `json:"container,omitempty"`
+	// Confidential has every download decrypted.
+	Confidential *serving.ConfidentialSpec `json:"confidential,omitempty"`
 	// Targets name the containers that read the files. The first is the model server.
 	Targets []string `json:"-"`
 }
@@ -58,12 +63,28 @@ func (r Request) sources() []v1beta1.StorageURI {
 	return sources
 }
 
+// URIs lists the sources.
+func (r Request) URIs() (uris []string) {
+	for _, s := range r.sources() {
+		uris = append(uris, s.URI)
+	}
+	return uris
+}
+
 // Downloads reports whether the pod needs the initializer.
 func (r Request) Downloads() bool {
 	return slices.ContainsFunc(r.sources(), func(s v1beta1.StorageURI) bool { return isDownload(s.URI) })
 }
 
-func isDownload(uri string) bool { return scheme(uri) != "pvc" && scheme(uri) != "oci" }
+func isDownload(uri string) bool { return !IsClaim(uri) && !IsImage(uri) }
+
+// IsClaim reports whether a source is a PersistentVolumeClaim.
+func IsClaim(uri string) bool { return scheme(tidy(uri)) == "pvc" }
+
+// IsImage reports whether a source is an OCI image that is mounted.
+func IsImage(uri string) bool {
+	return slices.Contains([]string{"oci", nativeScheme}, scheme(tidy(uri)))
+}
 
 var schemePattern = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+.-]*)://`)
 

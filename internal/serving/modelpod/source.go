@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
@@ -26,6 +27,10 @@ const (
 	storageKeyAnnotation    = storageAnnotation + "-key"
 	storageParamsAnnotation = storageAnnotation + "-param"
 	storagePathPrefix       = "<scheme-placeholder>://"
+
+	containerAnnotation    = kservePrefix + "storage-container-name"
+	confidentialAnnotation = kservePrefix + "confidential-enabled"
+	resourceIDAnnotation   = kservePrefix + "confidential-resource-id"
 )
 
 // imageAnnotation pins the initializer's image, since a Knative pod is injected each time it starts.
@@ -44,6 +49,11 @@ func Defer(pod *corev1.PodTemplateSpec, r modelmount.Request, cfg *settings.Sett
 	set(SourceAnnotation, strings.TrimSpace(r.URI))
 	if r.Downloads() {
 		set(imageAnnotation, cfg.StorageInitializer.Image)
+	}
+	set(containerAnnotation, r.Container)
+	if r.Confidential != nil {
+		set(confidentialAnnotation, "true")
+		set(resourceIDAnnotation, r.Confidential.ResourceID)
 	}
 	if s := r.Storage; s != nil {
 		set(storageAnnotation, "true")
@@ -65,9 +75,12 @@ func Deferred(pod *corev1.PodTemplateSpec, cfg *settings.Settings) (modelmount.R
 	r := modelmount.Request{
 		URI:     annotations[SourceAnnotation],
 		Targets: []string{v1beta1.ServerContainer, v1beta1.WorkerContainer, v1beta1.TransformerContainer},
+
+		Container:    annotations[containerAnnotation],
+		Confidential: modelmount.Decryption(&serving.ConfidentialSpec{Enabled: annotations[confidentialAnnotation] == "true", ResourceID: annotations[resourceIDAnnotation]}),
 	}
 	if annotations[storageAnnotation] != "true" {
-		if _, ours := annotations[imageAnnotation]; !ours {
+		if _, ours := annotations[imageAnnotation]; !ours && r.Confidential == nil {
 			r.URI = modelcache.InheritedSource(pod, r.URI)
 		}
 		return r, &pinned, nil

@@ -98,3 +98,14 @@ func DelayStop(pod *corev1.PodSpec, containers []corev1.Container) {
 		}
 	}
 }
+
+// ClaimVolume returns the pod's volume for a claim, or else a new one of the given name. The kubelet
+// never finishes mounting a claim that a pod lists twice.
+func ClaimVolume(pod *corev1.PodSpec, name, claim string) corev1.Volume {
+	for _, v := range pod.Volumes {
+		if v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim {
+			return v
+		}
+	}
+	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}
+}

@@ -24,11 +24,17 @@ func MergeContainer(base, over corev1.Container) (corev1.Container, error) {
 			base.Env[i] = corev1.EnvVar{Name: env.Name}
 		}
 	}
+	AvoidConflicts(&base, &over)
+	return merge(base, over)
+}
+
+// AvoidConflicts prepares two containers for a merge, so that each probe of the result has one
+// handler, and no request exceeds its limit.
+func AvoidConflicts(base, over *corev1.Container) {
 	yieldHandler(base.LivenessProbe, over.LivenessProbe)
 	yieldHandler(base.ReadinessProbe, over.ReadinessProbe)
 	yieldHandler(base.StartupProbe, over.StartupProbe)
 	over.Resources = FillResources(over.Resources, base.Resources)
-	return merge(base, over)
 }
 
 // yieldHandler clears base's handler if over has one of another type.

@@ -120,6 +120,9 @@ func (w *Replicated) ExpectOne() {
 // Serves reports whether any replica is available.
 func (w *Replicated) Serves() bool { return w.status.AvailableReplicas > 0 }
 
+// Available returns the number of replicas that are.
+func (w *Replicated) Available() int32 { return w.status.AvailableReplicas }
+
 // IsRefused reports whether nothing serves, and admission or a quota lets no pod be created.
 func (w *Replicated) IsRefused() bool {
 	return !w.Serves() && w.condition(appsv1.DeploymentReplicaFailure).Status == corev1.ConditionTrue

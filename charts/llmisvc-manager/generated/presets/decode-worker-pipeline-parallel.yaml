@@ -4,11 +4,14 @@ kind: LLMInferenceServiceConfig
 metadata:
   name: kserve-config-llm-decode-worker-pipeline-parallel
 spec:
+  annotations:
+    serving.kserve.io/model-based-routing-enabled: "true"
   template:
-    terminationGracePeriodSeconds: 30
+    terminationGracePeriodSeconds: 60
     initContainers:
       - name: llm-d-routing-sidecar
-        image: ghcr.io/llm-d/llm-d-routing-sidecar:v0.7.1
+        # Earlier versions find no pod in a v1 InferencePool.
+        image: ghcr.io/llm-d/llm-d-router-disagg-sidecar:v0.10.0
         imagePullPolicy: IfNotPresent
         restartPolicy: Always
         command:
@@ -19,9 +22,9 @@ spec:
           - --enable-ssrf-protection=true
           # The manager changes this to the group of the service's pool.
           - --pool-group=inference.networking.x-k8s.io
+          - "--inference-pool={{ .GlobalConfig.InferencePoolNamespacedName }}"
           - "--secure-proxy={{ .GlobalConfig.EnableTLS }}"
-          - "--decoder-use-tls={{ .GlobalConfig.EnableTLS }}"
-          - "--prefiller-use-tls={{ .GlobalConfig.EnableTLS }}"
+          - "{{ if .GlobalConfig.EnableTLS }}--enable-tls=decoder,prefiller{{ end }}"
           - --cert-path=/var/run/kserve/tls
         ports:
           - {containerPort: 8000, protocol: TCP}
@@ -56,7 +59,7 @@ spec:
           - {name: tls-certs, mountPath: /var/run/kserve/tls, readOnly: true}
     containers:
       - name: main
-        image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+        image: ghcr.io/llm-d/llm-d-cuda:v0.8.0
         imagePullPolicy: IfNotPresent
         command:
           - /bin/bash
@@ -66,10 +69,19 @@ spec:
             set -fu
             flags=()
             while [[ $1 != --end-of-preset ]]; do
-              [[ -z $1 ]] || flags+=("$1")
+              if [[ $1 == --shutdown-timeout=* ]]; then
+                # vLLM has had this flag since 0.18, and the image may be another than the preset's.
+                IFS=. read -r major minor _ < <(python3 -c 'import importlib.metadata as m; print(m.version("vllm"))' 2>/dev/null)
+                [[ ! ${major:-}.${minor:-} =~ ^[0-9]+\.[0-9]+$ ]] || ((major == 0 && minor < 18)) || flags+=("$1")
+              elif [[ $1 ]]; then
+                flags+=("$1")
+              fi
               shift
             done
             shift
+
+            # Kubernetes sets VLLM_PORT to a URL if the namespace has a Service named vllm.
+            [[ ${VLLM_PORT:-} != *://* ]] || unset VLLM_PORT
 
             # Appends text that is written as shell words.
             words() {
@@ -115,6 +127,9 @@ spec:
               fi
               sleep 1
             done
+            for i in "${!flags[@]}"; do
+              [[ ${flags[i]} != --nnodes ]] || flags[i + 1]=${LWS_GROUP_SIZE:-${flags[i + 1]}}
+            done
             flags+=(--master-addr "$leader" --node-rank "${LWS_WORKER_INDEX:-0}")
 
             words "${VLLM_ADDITIONAL_ARGS:-}" VLLM_ADDITIONAL_ARGS
@@ -130,6 +145,7 @@ spec:
           - --
           - --served-model-name
           - "{{ .Spec.Model.Name }}"
+          - "publishers/{{ .Namespace }}/models/{{ .Spec.Model.Name }}"
           - --port
           - "8001"
           - "{{ if .Spec.Parallelism.Expert }}--enable-expert-parallel{{ end }}"
@@ -142,6 +158,7 @@ spec:
           - --distributed-executor-backend
           - mp
           - --disable-uvicorn-access-log
+          - "--shutdown-timeout={{ shutdownTimeout .Spec.Template 15 }}"
           - "{{ if .GlobalConfig.EnableTLS }}--enable-ssl-refresh{{ end }}"
           - "{{ if .GlobalConfig.EnableTLS }}--ssl-certfile{{ end }}"
           - "{{ if .GlobalConfig.EnableTLS }}/var/run/kserve/tls/tls.crt{{ end }}"
@@ -161,16 +178,21 @@ spec:
         livenessProbe:
           httpGet: {path: /health, port: 8001, scheme: "{{ if .GlobalConfig.EnableTLS }}HTTPS{{ else }}HTTP{{ end }}"}
           periodSeconds: 10
-          timeoutSeconds: 10
-          failureThreshold: 3
+          timeoutSeconds: 1
+          failureThreshold: 10
         readinessProbe:
           httpGet: {path: /health, port: 8001, scheme: "{{ if .GlobalConfig.EnableTLS }}HTTPS{{ else }}HTTP{{ end }}"}
-          periodSeconds: 30
-          timeoutSeconds: 5
-          failureThreshold: 60
+          periodSeconds: 1
+          timeoutSeconds: 1
+          failureThreshold: 2
+        # Proxies hear late that a pod is going.
+        lifecycle:
+          preStop:
+            exec: {command: [/bin/sleep, "15"]}
         securityContext:
           allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
+          # NVIDIA's hook writes to the root file system when it adds a GPU.
+          readOnlyRootFilesystem: false
           runAsNonRoot: true
           seccompProfile: {type: RuntimeDefault}
           capabilities:
@@ -192,10 +214,10 @@ spec:
         secret:
           secretName: "{{ ChildName .Name `-kserve-self-signed-certs` }}"
   worker:
-    terminationGracePeriodSeconds: 30
+    terminationGracePeriodSeconds: 60
     containers:
       - name: main
-        image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+        image: ghcr.io/llm-d/llm-d-cuda:v0.8.0
         imagePullPolicy: IfNotPresent
         command:
           - /bin/bash
@@ -205,10 +227,19 @@ spec:
             set -fu
             flags=()
             while [[ $1 != --end-of-preset ]]; do
-              [[ -z $1 ]] || flags+=("$1")
+              if [[ $1 == --shutdown-timeout=* ]]; then
+                # vLLM has had this flag since 0.18, and the image may be another than the preset's.
+                IFS=. read -r major minor _ < <(python3 -c 'import importlib.metadata as m; print(m.version("vllm"))' 2>/dev/null)
+                [[ ! ${major:-}.${minor:-} =~ ^[0-9]+\.[0-9]+$ ]] || ((major == 0 && minor < 18)) || flags+=("$1")
+              elif [[ $1 ]]; then
+                flags+=("$1")
+              fi
               shift
             done
             shift
+
+            # Kubernetes sets VLLM_PORT to a URL if the namespace has a Service named vllm.
+            [[ ${VLLM_PORT:-} != *://* ]] || unset VLLM_PORT
 
             # Appends text that is written as shell words.
             words() {
@@ -254,6 +285,9 @@ spec:
               fi
               sleep 1
             done
+            for i in "${!flags[@]}"; do
+              [[ ${flags[i]} != --nnodes ]] || flags[i + 1]=${LWS_GROUP_SIZE:-${flags[i + 1]}}
+            done
             flags+=(--master-addr "$leader" --node-rank "${LWS_WORKER_INDEX:-0}")
 
             words "${VLLM_ADDITIONAL_ARGS:-}" VLLM_ADDITIONAL_ARGS
@@ -269,6 +303,7 @@ spec:
           - --
           - --served-model-name
           - "{{ .Spec.Model.Name }}"
+          - "publishers/{{ .Namespace }}/models/{{ .Spec.Model.Name }}"
           - --port
           - "8001"
           - "{{ if .Spec.Parallelism.Expert }}--enable-expert-parallel{{ end }}"
@@ -282,6 +317,7 @@ spec:
           - mp
           - --headless
           - --disable-uvicorn-access-log
+          - "--shutdown-timeout={{ shutdownTimeout .Spec.Worker 15 }}"
           - "{{ if .GlobalConfig.EnableTLS }}--enable-ssl-refresh{{ end }}"
           - "{{ if .GlobalConfig.EnableTLS }}--ssl-certfile{{ end }}"
           - "{{ if .GlobalConfig.EnableTLS }}/var/run/kserve/tls/tls.crt{{ end }}"
@@ -294,9 +330,14 @@ spec:
           - {name: HOME, value: /home}
           - {name: VLLM_LOGGING_LEVEL, value: INFO}
           - {name: HF_HUB_CACHE, value: /models}
+        # Proxies hear late that a pod is going.
+        lifecycle:
+          preStop:
+            exec: {command: [/bin/sleep, "15"]}
         securityContext:
           allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
+          # NVIDIA's hook writes to the root file system when it adds a GPU.
+          readOnlyRootFilesystem: false
           runAsNonRoot: true
           seccompProfile: {type: RuntimeDefault}
           capabilities:

@@ -5,11 +5,13 @@ metadata:
   name: kserve-config-llm-prefill-template
 spec:
   prefill:
+    annotations:
+      serving.kserve.io/model-based-routing-enabled: "true"
     template:
-      terminationGracePeriodSeconds: 30
+      terminationGracePeriodSeconds: 60
       containers:
         - name: main
-          image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+          image: ghcr.io/llm-d/llm-d-cuda:v0.8.0
           imagePullPolicy: IfNotPresent
           command:
             - /bin/bash
@@ -19,10 +21,19 @@ spec:
               set -fu
               flags=()
               while [[ $1 != --end-of-preset ]]; do
-                [[ -z $1 ]] || flags+=("$1")
+                if [[ $1 == --shutdown-timeout=* ]]; then
+                  # vLLM has had this flag since 0.18, and the image may be another than the preset's.
+                  IFS=. read -r major minor _ < <(python3 -c 'import importlib.metadata as m; print(m.version("vllm"))' 2>/dev/null)
+                  [[ ! ${major:-}.${minor:-} =~ ^[0-9]+\.[0-9]+$ ]] || ((major == 0 && minor < 18)) || flags+=("$1")
+                elif [[ $1 ]]; then
+                  flags+=("$1")
+                fi
                 shift
               done
               shift
+
+              # Kubernetes sets VLLM_PORT to a URL if the namespace has a Service named vllm.
+              [[ ${VLLM_PORT:-} != *://* ]] || unset VLLM_PORT
 
               # Appends text that is written as shell words.
               words() {
@@ -72,9 +83,11 @@ spec:
             - --
             - --served-model-name
             - "{{ .Spec.Model.Name }}"
+            - "publishers/{{ .Namespace }}/models/{{ .Spec.Model.Name }}"
             - --port
             - "8000"
             - --disable-uvicorn-access-log
+            - "--shutdown-timeout={{ shutdownTimeout .Spec.Prefill.Template 15 }}"
             - "{{ if .GlobalConfig.EnableTLS }}--enable-ssl-refresh{{ end }}"
             - "{{ if .GlobalConfig.EnableTLS }}--ssl-certfile{{ end }}"
             - "{{ if .GlobalConfig.EnableTLS }}/var/run/kserve/tls/tls.crt{{ end }}"
@@ -94,16 +107,21 @@ spec:
           livenessProbe:
             httpGet: {path: /health, port: 8000, scheme: "{{ if .GlobalConfig.EnableTLS }}HTTPS{{ else }}HTTP{{ end }}"}
             periodSeconds: 10
-            timeoutSeconds: 10
-            failureThreshold: 3
+            timeoutSeconds: 1
+            failureThreshold: 10
           readinessProbe:
             httpGet: {path: /health, port: 8000, scheme: "{{ if .GlobalConfig.EnableTLS }}HTTPS{{ else }}HTTP{{ end }}"}
-            periodSeconds: 10
-            timeoutSeconds: 5
-            failureThreshold: 60
+            periodSeconds: 1
+            timeoutSeconds: 1
+            failureThreshold: 2
+          # Proxies hear late that a pod is going.
+          lifecycle:
+            preStop:
+              exec: {command: [/bin/sleep, "15"]}
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
+            # NVIDIA's hook writes to the root file system when it adds a GPU.
+            readOnlyRootFilesystem: false
             runAsNonRoot: true
             seccompProfile: {type: RuntimeDefault}
             capabilities:

@@ -7,7 +7,7 @@ spec:
     scheduler:
       annotations:
         # The manager rewrites an older picker's config for this version.
-        app.kubernetes.io/version: 0.7.0
+        app.kubernetes.io/version: 0.9.0
       pool:
         spec:
           selector:
@@ -20,10 +20,10 @@ spec:
             port: {number: 9002}
             failureMode: FailOpen
       template:
-        terminationGracePeriodSeconds: 30
+        terminationGracePeriodSeconds: 60
         containers:
           - name: main
-            image: ghcr.io/llm-d/llm-d-inference-scheduler:v0.7.1
+            image: ghcr.io/llm-d/llm-d-router-endpoint-picker:v0.9.0
             imagePullPolicy: IfNotPresent
             command:
               - /app/epp
@@ -45,7 +45,11 @@ spec:
               - name: SSL_CERT_DIR
                 value: /var/run/kserve/tls:/var/run/secrets/kubernetes.io/serviceaccount:/etc/pki/tls/certs
             resources:
-              requests: {cpu: 256m, memory: 500Mi}
+              requests: {cpu: "1", memory: 2Gi}
+              limits: {cpu: "6", memory: 16Gi}
+            lifecycle:
+              preStop:
+                exec: {command: [/bin/sleep, "15"]}
             livenessProbe:
               grpc: {port: 9003, service: liveness}
               initialDelaySeconds: 5
@@ -69,8 +73,9 @@ spec:
             volumeMounts:
               - {name: tls-certs, mountPath: /var/run/kserve/tls, readOnly: true}
               - {name: tokenizer-uds, mountPath: /tmp/tokenizer}
+          # The manager leaves this out unless a plugin of the config uses it.
           - name: tokenizer
-            image: ghcr.io/llm-d/llm-d-uds-tokenizer:v0.7.1
+            image: ghcr.io/llm-d/llm-d-uds-tokenizer:vllm-v0.19.1
             imagePullPolicy: IfNotPresent
             workingDir: /mnt/models
             ports:

@@ -4,11 +4,13 @@ kind: LLMInferenceServiceConfig
 metadata:
   name: kserve-config-llm-worker-data-parallel
 spec:
+  annotations:
+    serving.kserve.io/model-based-routing-enabled: "true"
   template:
-    terminationGracePeriodSeconds: 30
+    terminationGracePeriodSeconds: 60
     containers:
       - name: main
-        image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+        image: ghcr.io/llm-d/llm-d-cuda:v0.8.0
         imagePullPolicy: IfNotPresent
         command:
           - /bin/bash
@@ -18,10 +20,19 @@ spec:
             set -fu
             flags=()
             while [[ $1 != --end-of-preset ]]; do
-              [[ -z $1 ]] || flags+=("$1")
+              if [[ $1 == --shutdown-timeout=* ]]; then
+                # vLLM has had this flag since 0.18, and the image may be another than the preset's.
+                IFS=. read -r major minor _ < <(python3 -c 'import importlib.metadata as m; print(m.version("vllm"))' 2>/dev/null)
+                [[ ! ${major:-}.${minor:-} =~ ^[0-9]+\.[0-9]+$ ]] || ((major == 0 && minor < 18)) || flags+=("$1")
+              elif [[ $1 ]]; then
+                flags+=("$1")
+              fi
               shift
             done
             shift
+
+            # Kubernetes sets VLLM_PORT to a URL if the namespace has a Service named vllm.
+            [[ ${VLLM_PORT:-} != *://* ]] || unset VLLM_PORT
 
             # Appends text that is written as shell words.
             words() {
@@ -68,10 +79,18 @@ spec:
               sleep 1
             done
             for i in "${!flags[@]}"; do
-              [[ ${flags[i]} != --data-parallel-size-local ]] || ranks=${flags[i + 1]}
+              [[ ${flags[i]} != --data-parallel-size ]] || ranks=${flags[i + 1]}
+              [[ ${flags[i]} != --data-parallel-size-local ]] || local_ranks=${flags[i + 1]}
             done
-            flags+=(--data-parallel-address "$leader" --data-parallel-start-rank "$((${LWS_WORKER_INDEX:-0} * ranks))")
-            [[ ${LWS_WORKER_INDEX:-0} != 0 ]] || flags+=(--api-server-count "${VLLM_API_SERVER_COUNT:-8}")
+            flags+=(--data-parallel-address "$leader")
+            if ((${LWS_GROUP_SIZE:-0} * local_ranks > ranks)); then
+              # Each rank spans several pods, and vLLM works out which.
+              flags+=(--distributed-executor-backend mp --nnodes "$LWS_GROUP_SIZE" --master-addr "$leader" --node-rank "${LWS_WORKER_INDEX:-0}")
+            elif [[ ${LWS_WORKER_INDEX:-0} != 0 ]]; then
+              # On the leader this flag would turn on a mode that refuses headless workers.
+              flags+=(--data-parallel-start-rank "$((LWS_WORKER_INDEX * local_ranks))")
+            fi
+            [[ ${LWS_WORKER_INDEX:-0} != 0 || $ranks == 1 ]] || flags+=(--api-server-count "${VLLM_API_SERVER_COUNT:-8}")
 
             words "${VLLM_ADDITIONAL_ARGS:-}" VLLM_ADDITIONAL_ARGS
             # An argument is text. These forms are for manifests that were written for a shell to read again.
@@ -86,6 +105,7 @@ spec:
           - --
           - --served-model-name
           - "{{ .Spec.Model.Name }}"
+          - "publishers/{{ .Namespace }}/models/{{ .Spec.Model.Name }}"
           - --port
           - "8000"
           - "{{ if .Spec.Parallelism.Expert }}--enable-expert-parallel{{ end }}"
@@ -98,6 +118,7 @@ spec:
           - --data-parallel-rpc-port
           - "{{ or .Spec.Parallelism.DataRPCPort 5555 }}"
           - --disable-uvicorn-access-log
+          - "--shutdown-timeout={{ shutdownTimeout .Spec.Template 15 }}"
           - "{{ if .GlobalConfig.EnableTLS }}--enable-ssl-refresh{{ end }}"
           - "{{ if .GlobalConfig.EnableTLS }}--ssl-certfile{{ end }}"
           - "{{ if .GlobalConfig.EnableTLS }}/var/run/kserve/tls/tls.crt{{ end }}"
@@ -117,16 +138,21 @@ spec:
         livenessProbe:
           httpGet: {path: /health, port: 8000, scheme: "{{ if .GlobalConfig.EnableTLS }}HTTPS{{ else }}HTTP{{ end }}"}
           periodSeconds: 10
-          timeoutSeconds: 10
-          failureThreshold: 3
+          timeoutSeconds: 1
+          failureThreshold: 10
         readinessProbe:
           httpGet: {path: /health, port: 8000, scheme: "{{ if .GlobalConfig.EnableTLS }}HTTPS{{ else }}HTTP{{ end }}"}
-          periodSeconds: 30
-          timeoutSeconds: 5
-          failureThreshold: 60
+          periodSeconds: 1
+          timeoutSeconds: 1
+          failureThreshold: 2
+        # Proxies hear late that a pod is going.
+        lifecycle:
+          preStop:
+            exec: {command: [/bin/sleep, "15"]}
         securityContext:
           allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
+          # NVIDIA's hook writes to the root file system when it adds a GPU.
+          readOnlyRootFilesystem: false
           runAsNonRoot: true
           seccompProfile: {type: RuntimeDefault}
           capabilities:
@@ -148,10 +174,10 @@ spec:
         secret:
           secretName: "{{ ChildName .Name `-kserve-self-signed-certs` }}"
   worker:
-    terminationGracePeriodSeconds: 30
+    terminationGracePeriodSeconds: 60
     containers:
       - name: main
-        image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+        image: ghcr.io/llm-d/llm-d-cuda:v0.8.0
         imagePullPolicy: IfNotPresent
         command:
           - /bin/bash
@@ -161,10 +187,19 @@ spec:
             set -fu
             flags=()
             while [[ $1 != --end-of-preset ]]; do
-              [[ -z $1 ]] || flags+=("$1")
+              if [[ $1 == --shutdown-timeout=* ]]; then
+                # vLLM has had this flag since 0.18, and the image may be another than the preset's.
+                IFS=. read -r major minor _ < <(python3 -c 'import importlib.metadata as m; print(m.version("vllm"))' 2>/dev/null)
+                [[ ! ${major:-}.${minor:-} =~ ^[0-9]+\.[0-9]+$ ]] || ((major == 0 && minor < 18)) || flags+=("$1")
+              elif [[ $1 ]]; then
+                flags+=("$1")
+              fi
               shift
             done
             shift
+
+            # Kubernetes sets VLLM_PORT to a URL if the namespace has a Service named vllm.
+            [[ ${VLLM_PORT:-} != *://* ]] || unset VLLM_PORT
 
             # Appends text that is written as shell words.
             words() {
@@ -211,10 +246,18 @@ spec:
               sleep 1
             done
             for i in "${!flags[@]}"; do
-              [[ ${flags[i]} != --data-parallel-size-local ]] || ranks=${flags[i + 1]}
+              [[ ${flags[i]} != --data-parallel-size ]] || ranks=${flags[i + 1]}
+              [[ ${flags[i]} != --data-parallel-size-local ]] || local_ranks=${flags[i + 1]}
             done
-            flags+=(--data-parallel-address "$leader" --data-parallel-start-rank "$((${LWS_WORKER_INDEX:-0} * ranks))")
-            [[ ${LWS_WORKER_INDEX:-0} != 0 ]] || flags+=(--api-server-count "${VLLM_API_SERVER_COUNT:-8}")
+            flags+=(--data-parallel-address "$leader")
+            if ((${LWS_GROUP_SIZE:-0} * local_ranks > ranks)); then
+              # Each rank spans several pods, and vLLM works out which.
+              flags+=(--distributed-executor-backend mp --nnodes "$LWS_GROUP_SIZE" --master-addr "$leader" --node-rank "${LWS_WORKER_INDEX:-0}")
+            elif [[ ${LWS_WORKER_INDEX:-0} != 0 ]]; then
+              # On the leader this flag would turn on a mode that refuses headless workers.
+              flags+=(--data-parallel-start-rank "$((LWS_WORKER_INDEX * local_ranks))")
+            fi
+            [[ ${LWS_WORKER_INDEX:-0} != 0 || $ranks == 1 ]] || flags+=(--api-server-count "${VLLM_API_SERVER_COUNT:-8}")
 
             words "${VLLM_ADDITIONAL_ARGS:-}" VLLM_ADDITIONAL_ARGS
             # An argument is text. These forms are for manifests that were written for a shell to read again.
@@ -229,6 +272,7 @@ spec:
           - --
           - --served-model-name
           - "{{ .Spec.Model.Name }}"
+          - "publishers/{{ .Namespace }}/models/{{ .Spec.Model.Name }}"
           - --port
           - "8000"
           - "{{ if .Spec.Parallelism.Expert }}--enable-expert-parallel{{ end }}"
@@ -242,6 +286,7 @@ spec:
           - "{{ or .Spec.Parallelism.DataRPCPort 5555 }}"
           - --headless
           - --disable-uvicorn-access-log
+          - "--shutdown-timeout={{ shutdownTimeout .Spec.Worker 15 }}"
           - "{{ if .GlobalConfig.EnableTLS }}--enable-ssl-refresh{{ end }}"
           - "{{ if .GlobalConfig.EnableTLS }}--ssl-certfile{{ end }}"
           - "{{ if .GlobalConfig.EnableTLS }}/var/run/kserve/tls/tls.crt{{ end }}"
@@ -254,9 +299,14 @@ spec:
           - {name: HOME, value: /home}
           - {name: VLLM_LOGGING_LEVEL, value: INFO}
           - {name: HF_HUB_CACHE, value: /models}
+        # Proxies hear late that a pod is going.
+        lifecycle:
+          preStop:
+            exec: {command: [/bin/sleep, "15"]}
         securityContext:
           allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
+          # NVIDIA's hook writes to the root file system when it adds a GPU.
+          readOnlyRootFilesystem: false
           runAsNonRoot: true
           seccompProfile: {type: RuntimeDefault}
           capabilities:

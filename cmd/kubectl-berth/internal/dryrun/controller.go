@@ -51,7 +51,7 @@ func newController(s *store, kind kinds.Kind, installed cluster.Component) (*con
 	case kinds.ISVCManager:
 		c.webhooks = isvc.Webhooks(c.cache, c.settings)
 	case kinds.LLMManager:
-		c.webhooks = llmadmission.Webhooks(c.cache, nil, c.settings, llm.Presets)
+		c.webhooks = llmadmission.Webhooks(c.cache, nil, c.settings, llm)
 	case kinds.LocalModelManager:
 		c.webhooks = localmodel.Webhooks(c.cache)
 	}

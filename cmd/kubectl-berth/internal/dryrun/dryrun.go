@@ -11,21 +11,19 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/events"
-
-	"github.com/berth-serving/berth/internal/operator/failure"
-	"github.com/berth-serving/berth/internal/operator/loop"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
+	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/serving/routestatus"
 )
 
@@ -158,7 +156,7 @@ func (r *Run) Reconcile(ctx context.Context, id ID) (o Outcome, _ error) {
 // pass syncs the writer's resource once, and then lets its workloads become ready.
 func (r *Run) pass(ctx context.Context, id ID, w *writer, now time.Time) error {
 	old := w.owner
-	w.owner, w.applied, w.kept = old.DeepCopyObject().(client.Object), sets.New[ID](), sets.New[schema.GroupVersionKind]()
+	w.owner, w.applied, w.kept = old.DeepCopyObject().(client.Object), sets.New[ID](), sets.New[ID]()
 	scope := &loop.Scope{
 		Owner: id.ObjectKey, Now: now, Writer: w, Cache: w.cache, References: w.cache,
 		Settings: w.settings, Kinds: w.cache, Events: &events.FakeRecorder{},

@@ -20,6 +20,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
+	"github.com/berth-serving/berth/controllers/llmisvc/llminferenceservice"
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/optionalkinds"
 	"github.com/berth-serving/berth/internal/serving/engine"
@@ -46,7 +47,7 @@ func (r *reader) prepareFor(e *engine.Engine) {
 	for kind, rule := range engine.CacheRules(e.Kind) {
 		r.exceptions[kindOf(kind)] = rule.Label
 	}
-	r.indexes = append(e.Indexes(), engine.SliceIndex)
+	r.indexes = append(e.Indexes(), engine.SliceIndex, llminferenceservice.PeerIndex)
 }
 
 func kindOf(obj runtime.Object) schema.GroupVersionKind {

@@ -6,7 +6,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,7 +21,7 @@ type writer struct {
 	sent map[ID]cluster.Object
 	// applied and kept are for one pass.
 	applied sets.Set[ID]
-	kept    sets.Set[schema.GroupVersionKind]
+	kept    sets.Set[ID]
 }
 
 func idOfTyped(obj client.Object) ID { return ID{kindOf(obj), client.ObjectKeyFromObject(obj)} }
@@ -73,7 +72,11 @@ func (w *writer) HandOverReplicas(ctx context.Context, live client.Object, repli
 	return err
 }
 
-func (w *writer) Keep(kind client.Object) { w.kept.Insert(kindOf(kind)) }
+func (w *writer) Keep(child client.Object) { w.kept.Insert(keptID(child, child.GetName())) }
+
+func keptID(kind client.Object, name string) ID {
+	return ID{GroupVersionKind: kindOf(kind), ObjectKey: client.ObjectKey{Name: name}}
+}
 
 func (w *writer) Prune(ctx context.Context) (err error) {
 	for i := 0; err == nil && i < len(w.childKinds); i++ {
@@ -83,13 +86,13 @@ func (w *writer) Prune(ctx context.Context) (err error) {
 }
 
 func (w *writer) Remove(ctx context.Context, kind client.Object, name string) error {
-	if w.kept.Has(kindOf(kind)) || !w.cache.Known(kind) {
+	if w.kept.Has(keptID(kind, "")) || !w.cache.Known(kind) {
 		return nil
 	}
 	all, err := w.cache.cached(ctx, kindOf(kind), w.owner.GetNamespace())
 	for _, child := range all {
 		_, owner := apply.OwnerOf(child)
-		if owner != "" && apply.Owns(w.owner, child) && (name == "" || name == child.GetName()) && !w.applied.Has(IDOf(child)) {
+		if owner != "" && apply.Owns(w.owner, child) && (name == "" || name == child.GetName()) && !w.applied.Has(IDOf(child)) && !w.kept.Has(keptID(kind, child.GetName())) {
 			_ = w.Delete(ctx, child) // It cannot fail.
 		}
 	}

@@ -23,6 +23,8 @@ import (
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
+	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
+	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
 	llm "github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/internal/contract/graph"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
@@ -115,7 +117,7 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 		containers := pod.Spec.Containers
 		switch ports := modelpod.Front(containers).Ports; {
 		case pod.Labels[v1beta1.ComponentLabel] != string(component) || podspec.Container(containers, v1beta1.WorkerContainer) != nil,
-			canary != "" && isOf(pod, canary):
+			canary != "" && isOf(pod, canary), !canariesToo && isOfNamedCanary(pod, svc):
 			return 0
 		case podspec.Container(containers, sidecarapi.Container) != nil:
 			return sidecarapi.Port
@@ -124,6 +126,12 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 		}
 		return modelpod.DefaultPort
 	}, nil
+}
+
+func isOfNamedCanary(pod *corev1.Pod, svc *v1beta1.InferenceService) bool {
+	return slices.ContainsFunc(svc.Spec.Canary, func(c v1beta1.CanarySpec) bool {
+		return render.IsPodOf(pod, manifest.Parts(manifest.Alone(svc, c.Predictor))[0])
+	})
 }
 
 // isOf reports whether a pod runs the revision of that name in status. In Standard mode the name ends with

@@ -57,6 +57,8 @@ type Workload struct {
 	Pods podhealth.Summary
 	// Copies counts the ready pods of any revision.
 	Copies int32
+	// Engine is all that the engine found. Knative sets only its RolledOut.
+	Engine engine.Status
 
 	traffic engine.Traffic
 }

@@ -52,7 +52,7 @@ func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compon
 		return w, err
 	}
 	live, _ := observed.Slots[0].Workload.(*thirdparty.KnativeService)
-	before := knownRevisions(live, c.Resolved.Service.Status.Components[c.Type])
+	before := knownRevisions(live, c.Before)
 	stable := before.LatestRolledoutRevision
 	result, err := engine.PlanKnative(spec, &observed, engine.KnativeRollout{
 		HasStable: stable != "", LatestIsStable: stable != "" && stable == live.Status.LatestCreatedRevision,
@@ -74,7 +74,7 @@ func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compon
 	newest := engine.Selected(pods, labels.SelectorFromValidatedSet(labels.Set{modelpod.RevisionLabel: stored.Status.LatestCreatedRevision}))
 	w.Pods, w.Copies = podhealth.Summarize(newest, spec.Downloaders...), podhealth.Summarize(pods).Ready
 	w.State = modelcache.Explain(ctx, s.Scope, modelcache.MountOf(w.Revision.Main()), knativeState(stored, w.Pods))
-	w.Status = knativeStatus(stored, before)
+	w.Status, w.Engine.RolledOut = knativeStatus(stored, before), w.State.IsSettled() && len(stored.Status.Traffic) == 1
 	repeat := func(from, own, sum serving.ConditionType) {
 		state := conditions.FromCondition(stored.Status.Condition(from), awaitingKnative)
 		w.detail(own, state)

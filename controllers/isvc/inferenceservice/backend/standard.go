@@ -26,7 +26,7 @@ func (standardWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compo
 		return Workload{}, err
 	}
 	found := result.Status
-	w := Workload{Revision: found.Revision, State: found.State, Pods: found.Pods, Copies: found.Copies, Status: revisions(c, result), traffic: result.Traffic}
+	w := Workload{Revision: found.Revision, State: found.State, Pods: found.Pods, Copies: found.Copies, Status: revisions(c, result), Engine: found, traffic: result.Traffic}
 	w.detail(serving.Sleeping, found.Sleeping)
 	w.detail(v1beta1.AutoscalerReady, found.Autoscaler)
 	if found.Canary != nil {
@@ -62,7 +62,7 @@ func findOptionalKinds(ctx context.Context, s Scope, c *render.Component) error 
 
 // revisions gives the engine's result in Knative's terms. A component that has never had a canaryTrafficPercent shows none.
 func revisions(c *render.Component, result engine.Result) (s v1beta1.ComponentStatus) {
-	before, found := c.Resolved.Service.Status.Components[c.Type], result.Status
+	before, found := c.Before, result.Status
 	canary, stable := found.Canary, found.Revision.Name(c.Meta.Name)
 	if canary == nil && (c.CanaryObstacle() != "" || (c.CanaryTrafficPercent == nil && before.LatestCreatedRevision == "")) {
 		return s
@@ -76,19 +76,15 @@ func revisions(c *render.Component, result engine.Result) (s v1beta1.ComponentSt
 		s.LatestRolledoutRevision, s.PreviousRolledoutRevision = stable, s.LatestRolledoutRevision
 	}
 	if canary != nil {
-		addCanary(&s, c, canary, result.Traffic.Split)
+		addCanary(&s, canary)
 	} else if s.LatestReadyRevision != "" {
 		s.Traffic = []v1beta1.TrafficTarget{{RevisionName: s.LatestReadyRevision, LatestRevision: new(true), Percent: new(int64(100))}}
 	}
 	return s
 }
 
-func addCanary(s *v1beta1.ComponentStatus, c *render.Component, canary *engine.CanaryStatus, split *engine.Split) {
+func addCanary(s *v1beta1.ComponentStatus, canary *engine.CanaryStatus) {
 	percent := canary.Percent
-	// Behind a transformer, a predictor gets the service's requests from inside the cluster.
-	if split != nil && (c.Type != v1beta1.PredictorComponent || c.Resolved.Entry() == c) {
-		percent = split.Percent
-	}
 	if s.LatestCreatedRevision = canary.Revision; canary.Ready {
 		s.LatestReadyRevision = canary.Revision
 	}
@@ -102,6 +98,6 @@ func addCanary(s *v1beta1.ComponentStatus, c *render.Component, canary *engine.C
 type services struct{}
 
 func (services) Reconcile(ctx context.Context, s Scope, c *render.Component, w Workload) (Endpoint, error) {
-	c.Split, c.WakeTimeout = w.traffic.Split, w.traffic.WakeTimeout
+	c.Traffic = w.traffic
 	return Endpoint{URL: c.ClusterURL(w.traffic.Service), Service: w.traffic.Service}, s.Engine.Execute(ctx, w.traffic.Steps)
 }

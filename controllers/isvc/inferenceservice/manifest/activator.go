@@ -14,7 +14,7 @@ import (
 func (p Part) ActivatorRequest(headless bool) (w activation.Request) {
 	class := p.Class()
 	if class == v1beta1.AutoscalerHPA || class == v1beta1.AutoscalerKEDA {
-		w.Min = ptr.Deref(p.MinReplicas, 1)
+		w.Min = p.LeastReplicas()
 		w.Sleeps = w.Min == 0
 	}
 	if metric := ptr.Deref(p.ScaleMetric, ""); class == v1beta1.AutoscalerHPA && slices.Contains(requestMetrics, metric) && len(p.Metrics()) == 0 {

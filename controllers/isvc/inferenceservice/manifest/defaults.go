@@ -40,6 +40,7 @@ func shorthands(p *v1beta1.PredictorSpec) (given []shorthand) {
 // service may have been stored without passing admission.
 func Normalize(svc *v1beta1.InferenceService) {
 	p := &svc.Spec.Predictor
+	p.Name = strings.TrimSpace(p.Name)
 	// A shorthand replaces model, because applying its manifest again adds it beside the stored model.
 	if given := shorthands(p); len(given) > 0 {
 		s := given[0]
@@ -49,7 +50,7 @@ func Normalize(svc *v1beta1.InferenceService) {
 			p.Model.ProtocolVersion = new("v2")
 		}
 	}
-	if m := p.Model; m != nil && m.ProtocolVersion == nil && m.ModelFormat.Name == "triton" {
+	if m := p.Model; m != nil && m.ProtocolVersion == nil && (m.ModelFormat.Name == "triton" || m.ModelFormat.Name == "vLLM") {
 		m.ProtocolVersion = new("v2")
 	}
 	for _, part := range Parts(svc) {
@@ -77,11 +78,22 @@ func SetDefaults(old, svc *v1beta1.InferenceService, cfg *settings.Settings) {
 		withholdToken(old, part, cfg)
 		setServerDefaults(part, cfg, old != nil)
 	}
+	for i := range svc.Spec.Canary {
+		setCanaryDefaults(&svc.Spec.Canary[i].Predictor, cfg, old != nil)
+	}
 	if given == string(v1beta1.ModelMesh) {
 		original.AutomountServiceAccountToken = svc.Spec.Predictor.AutomountServiceAccountToken
 		svc.Spec.Predictor = *original
 	} else {
 		annotateFormat(old, svc)
+	}
+}
+
+// setCanaryDefaults gives a canary's own server the resources that it would get as the predictor, so that its promotion restarts nothing.
+func setCanaryDefaults(p *v1beta1.PredictorSpec, cfg *settings.Settings, update bool) {
+	if p.Model == nil && len(shorthands(p)) == 0 {
+		// The copy shares its containers with p.
+		setServerDefaults(Parts(&v1beta1.InferenceService{Spec: v1beta1.InferenceServiceSpec{Predictor: *p}})[0], cfg, update)
 	}
 }
 

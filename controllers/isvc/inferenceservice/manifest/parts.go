@@ -16,6 +16,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/decode"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
@@ -71,6 +72,17 @@ func (p Part) Path() *field.Path {
 	return field.NewPath("spec", string(p.Type))
 }
 
+// ChildName returns the name of the part's children.
+func (p Part) ChildName() string { return names.Label(p.service.Name, p.Suffix()) }
+
+// Suffix follows the service's name in those of the part's children.
+func (p Part) Suffix() string {
+	if name := p.service.Spec.Predictor.Name; name != "" && p.Type == v1beta1.PredictorComponent {
+		return "-" + name + "-" + string(p.Type)
+	}
+	return "-" + string(p.Type)
+}
+
 // Annotation returns the part's own value for key, else the service's.
 func (p Part) Annotation(key string) string {
 	return strings.TrimSpace(cmp.Or(p.Annotations[key], p.service.Annotations[key]))
@@ -120,6 +132,10 @@ func (p Part) Server() *corev1.Container {
 // Files returns the model files that the part needs.
 func (p Part) Files() modelmount.Request {
 	r := modelmount.Request{Many: p.StorageURIs, Targets: []string{v1beta1.ServerContainer, v1beta1.TransformerContainer}}
+	if predictor := &p.service.Spec.Predictor; p.Type == v1beta1.PredictorComponent {
+		r.Container = strings.TrimSpace(ptr.Deref(predictor.StorageContainerName, ""))
+		r.Confidential = modelmount.Decryption(ptr.Deref(predictor.Model, v1beta1.ModelSpec{}).Confidential)
+	}
 	if p.Inline != nil {
 		if r.URI = p.Inline.URI; p.Inline.Storage != nil {
 			r.Storage = &p.Inline.Storage.StorageSpec

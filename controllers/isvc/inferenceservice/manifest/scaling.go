@@ -110,7 +110,19 @@ func (c *checker) checkResourceMetric(m *v1beta1.ResourceMetricSource, at *field
 	}
 }
 
+// LeastReplicas is minReplicas, except that KEDA takes no workload to zero on cpu and memory alone.
+func (p Part) LeastReplicas() int32 {
+	least := ptr.Deref(p.MinReplicas, 1)
+	if p.Class() == v1beta1.AutoscalerKEDA && !slices.ContainsFunc(p.Metrics(), func(m v1beta1.MetricSpec) bool { return m.Type != v1beta1.ResourceMetric }) {
+		return max(least, 1)
+	}
+	return least
+}
+
 func (c *checker) checkKEDA(p Part) {
+	if p.LeastReplicas() > ptr.Deref(p.MinReplicas, 1) {
+		c.warn(p.Path().Child("minReplicas"), "has no effect: one pod stays, since KEDA cannot go to zero on cpu and memory; add another metric, or use the class hpa with the activator")
+	}
 	if p.ScaleMetric != nil {
 		c.refuse(field.Forbidden(p.Path().Child("scaleMetric"), "KEDA takes its metrics from autoScaling.metrics"))
 	}

@@ -82,6 +82,8 @@ func (c *checker) checkLogger(p Part, at *field.Path) {
 	l := p.Logger
 	if l.Mode == "" {
 		c.refuse(field.Required(at.Child("mode"), "give all, request or response"))
+	} else if modes := []v1beta1.LoggerMode{v1beta1.LogAll, v1beta1.LogRequest, v1beta1.LogResponse}; !slices.Contains(modes, l.Mode) {
+		c.refuse(field.NotSupported(at.Child("mode"), l.Mode, modes)) // The CRD does not see a canary's.
 	}
 	c.checkURL(at.Child("url"), l.URL, sinkSchemes)
 	c.checkURL(at.Child("marshallerUrl"), l.MarshallerURL, sinkSchemes[:2])

@@ -1,10 +1,7 @@
 package manifest
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,11 +21,6 @@ import (
 )
 
 var annotationsPath = field.NewPath("metadata", "annotations")
-
-// secretKeys are the fields of a storage Secret's entry that hold a credential.
-var secretKeys = []string{
-	"secret_access_key", "session_token", "client_secret", "account_key", "base64_service_account_key_file", "tls_key", "kerberos_keytab", "headers",
-}
 
 // A checker collects the findings about one service.
 type checker struct {
@@ -54,6 +46,7 @@ func Validate(old, svc *v1beta1.InferenceService, cfg *settings.Settings) admit.
 	c.checkMode(old)
 	c.checkPredictor()
 	Normalize(c.svc)
+	c.checkPredictorName()
 	for _, part := range Parts(c.svc) {
 		c.checkServer(part)
 		c.checkStorage(part)
@@ -65,6 +58,7 @@ func Validate(old, svc *v1beta1.InferenceService, cfg *settings.Settings) admit.
 	c.checkWorker()
 	c.checkPlaceholders()
 	c.warnOfIdleMetadata()
+	c.checkCanaries()
 	return c.Verdict
 }
 
@@ -169,59 +163,4 @@ func (c *checker) checkAnnotations(p Part) {
 	if _, err := p.RolloutSteps(); err != nil {
 		check(v1beta1.RolloutStepsAnnotation, err.Error(), func(string) bool { return false })
 	}
-}
-
-func (c *checker) checkStorage(p Part) {
-	files, at := p.Files(), p.Path().Child("storageUris")
-	hasPath := files.Storage != nil && files.Storage.Path != nil
-	if files.URI != "" && hasPath {
-		c.refuse(field.Forbidden(p.Path().Child(p.Inline.Field, "storage", "path"), "excludes storageUri; keep one"))
-	}
-	if files.Storage != nil && c.mode != v1beta1.ModelMesh {
-		c.refuse(secretParameters(files.Storage.Parameters, p.Path().Child(p.Inline.Field, "storage", "parameters"))...)
-	}
-	if len(files.Many) > 0 && (files.URI != "" || hasPath) {
-		c.refuse(field.Forbidden(at, "excludes storageUri, storage.path and STORAGE_URI; move that source into the list"))
-	}
-	c.refuse(admit.URI(p.Path().Child("storageUri"), files.URI)...)
-	c.checkSources(files.Many, at)
-}
-
-func (c *checker) checkSources(sources []v1beta1.StorageURI, at *field.Path) {
-	var downloads []v1beta1.StorageURI
-	claimPaths := map[string]bool{}
-	for i, source := range sources {
-		source.MountPath = cmp.Or(source.MountPath, modelmount.DefaultPath)
-		if strings.TrimSpace(source.URI) == "" {
-			c.refuse(field.Required(at.Index(i).Child("uri"), "give a source such as s3://bucket/path"))
-		}
-		c.refuse(admit.URI(at.Index(i).Child("uri"), source.URI)...)
-		clean, mountPath := path.Clean(source.MountPath), at.Index(i).Child("mountPath")
-		isClaim := strings.HasPrefix(strings.TrimSpace(source.URI), "pvc://")
-		wasClaim, taken := claimPaths[clean]
-		switch {
-		case !path.IsAbs(clean) || clean == "/" || slices.Contains(strings.Split(source.MountPath, "/"), ".."):
-			c.refuse(field.Invalid(mountPath, source.MountPath, `must be an absolute path below /, with no ".."`))
-		case taken && (isClaim || wasClaim):
-			c.refuse(field.Invalid(mountPath, source.MountPath, "is taken by another entry; a claim needs a path of its own"))
-		case !isClaim:
-			downloads = append(downloads, source)
-		}
-		claimPaths[clean] = isClaim
-	}
-	if len(downloads) > 1 {
-		if parent := modelmount.CommonParent(downloads); parent == "/" || claimPaths[parent] {
-			c.refuse(field.Forbidden(at, "downloads share one volume, so put their mount paths in one folder that is no claim's, such as /mnt/models"))
-		}
-	}
-}
-
-// secretParameters refuses credentials among a storage's parameters, which are copied into the pod spec.
-func secretParameters(parameters map[string]string, at *field.Path) (errs field.ErrorList) {
-	for _, key := range slices.Sorted(maps.Keys(parameters)) {
-		if slices.Contains(secretKeys, strings.ToLower(strings.TrimSpace(key))) && parameters[key] != "" {
-			errs = append(errs, field.Forbidden(at.Key(key), "would be readable in the pod spec; move it to the storage Secret's entry"))
-		}
-	}
-	return errs
 }

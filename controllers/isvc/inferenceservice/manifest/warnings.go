@@ -45,6 +45,7 @@ func (c *checker) warnOfIdleFields(p Part) {
 		c.warnOfIdleActivator(p)
 	} else {
 		idle(p.AutoScaling != nil, "autoScaling", forStandard)
+		c.warnOfKnativeGaps(p, idle)
 	}
 }
 

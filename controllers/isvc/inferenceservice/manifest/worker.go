@@ -1,13 +1,12 @@
 package manifest
 
 import (
-	"strings"
-
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
@@ -28,7 +27,7 @@ func (c *checker) checkWorker() {
 		c.refuse(field.Forbidden(at, "needs a model, whose runtime describes the workers"))
 	default:
 		c.refuse(servingruntime.ValidateNode(p.Inline.Container, gpus, p.Path().Child("model"))...)
-		if uri := strings.TrimSpace(p.Inline.URI); !strings.HasPrefix(uri, "pvc://") && !strings.HasPrefix(uri, "oci://") {
+		if !modelmount.IsClaim(p.Inline.URI) && !modelmount.IsImage(p.Inline.URI) {
 			c.refuse(field.Invalid(p.Path().Child("model", "storageUri"), field.OmitValueType{}, "must be pvc:// or oci:// for a multi-node model"))
 		}
 		if p.Class() != v1beta1.AutoscalerNone {

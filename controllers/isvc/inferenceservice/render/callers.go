@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
@@ -21,7 +22,7 @@ func (res *Resolved) predictorHost() string {
 	if mesh := res.meshURL(); mesh != nil {
 		return mesh.Host
 	}
-	return Name(res.Service, v1beta1.PredictorComponent) + "." + res.Service.Namespace
+	return manifest.Parts(res.Service)[0].ChildName() + "." + res.Service.Namespace
 }
 
 // meshURL returns where ModelMesh serves the predictor, or nil if it does not yet.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
@@ -28,6 +29,12 @@ const (
 
 // App returns the value of AppLabel on the component's pods.
 func (c *Component) App() string { return names.Label("isvc."+c.WorkloadName(), "") }
+
+// IsPodOf reports whether a pod belongs to a part in Standard mode, whichever slot it is in.
+func IsPodOf(pod *corev1.Pod, part manifest.Part) bool {
+	c := &Component{Meta: metav1.ObjectMeta{Name: part.ChildName()}}
+	return pod.Labels[AppLabel] == c.App() || pod.Labels[AppLabel] == c.in(1).App()
+}
 
 func (c *Component) selector() map[string]string { return map[string]string{AppLabel: c.App()} }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/failure"
 )
 
@@ -114,4 +115,17 @@ func (res *Resolved) routeMeta(name string, labels, annotations map[string]strin
 		Labels:      merged(labels, map[string]string{v1beta1.ServiceLabel: res.Service.Name}),
 		Annotations: annotations,
 	}
+}
+
+// routeName is that of the component's own route. It stays the same when a predictor is renamed.
+func (c *Component) routeName() string {
+	return names.Label(c.Resolved.Service.Name, "-"+string(c.Type))
+}
+
+// routedService is where a route that knows no weights leads.
+func (c *Component) routedService() string {
+	if c.Traffic.Mixed != nil {
+		return c.Traffic.Mixed.Name
+	}
+	return c.Meta.Name
 }

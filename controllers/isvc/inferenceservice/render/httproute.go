@@ -31,7 +31,7 @@ type Services = map[v1beta1.ComponentType]*corev1.Service
 func (res *Resolved) HTTPRoutes(hosts Hosts, services Services) (routes []*gatewayv1.HTTPRoute) {
 	for _, c := range res.Components {
 		if host := hosts.Components[c.Type]; host != "" {
-			routes = append(routes, res.httpRoute(c.Meta.Name, []string{host}, c.rules(services[c.Type])))
+			routes = append(routes, res.httpRoute(c.routeName(), []string{host}, c.rules(services[c.Type])))
 		}
 	}
 	entry, explainer := res.Entry(), res.Component(v1beta1.ExplainerComponent)
@@ -124,9 +124,9 @@ func (c *Component) routeTimeout() int64 {
 // wakeSeconds is the longest that a request waits for pods to wake. A transformer or an explainer
 // wakes first, and then calls the predictor.
 func (c *Component) wakeSeconds() int64 {
-	wait := c.WakeTimeout
+	wait := c.Traffic.WakeTimeout
 	if predictor := c.Resolved.Component(v1beta1.PredictorComponent); predictor != nil && predictor != c {
-		wait += predictor.WakeTimeout
+		wait += predictor.Traffic.WakeTimeout
 	}
 	return int64(math.Ceil(wait.Seconds()))
 }
@@ -140,16 +140,22 @@ func duration(seconds int64) gatewayv1.Duration {
 	return gatewayv1.Duration(fmt.Sprintf("%ds", seconds))
 }
 
-// backends leads to the component's Service, or with a split to both of that one's.
+// backends leads to the component's Service, or with a split to each of that one's which has the port.
 func (c *Component) backends(port int32) []gatewayv1.HTTPBackendRef {
 	to := func(service string, weight *int32) gatewayv1.HTTPBackendRef {
 		return gatewayv1.HTTPBackendRef{BackendRef: gatewayv1.BackendRef{Weight: weight, BackendObjectReference: gatewayv1.BackendObjectReference{
 			Name: gatewayv1.ObjectName(service), Namespace: new(gatewayv1.Namespace(c.Meta.Namespace)), Port: &port,
 		}}}
 	}
-	split := c.Split
-	if split == nil || !slices.ContainsFunc(split.Canary.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port }) {
+	var canaries []gatewayv1.HTTPBackendRef
+	left := int32(100)
+	for i, b := range c.Traffic.Split {
+		if i > 0 && slices.ContainsFunc(b.Service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port }) {
+			canaries, left = append(canaries, to(b.Service.Name, new(int32(b.Percent)))), left-int32(b.Percent)
+		}
+	}
+	if len(canaries) == 0 {
 		return []gatewayv1.HTTPBackendRef{to(c.Meta.Name, nil)}
 	}
-	return []gatewayv1.HTTPBackendRef{to(split.Stable.Name, new(int32(100-split.Percent))), to(split.Canary.Name, new(int32(split.Percent)))}
+	return slices.Insert(canaries, 0, to(c.Traffic.Split[0].Service.Name, &left))
 }

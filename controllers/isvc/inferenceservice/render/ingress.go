@@ -35,7 +35,7 @@ func ingressRule(host string, to *Component) networkingv1.IngressRule {
 			Path:     "/",
 			PathType: new(networkingv1.PathTypePrefix),
 			Backend: networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{
-				Name: to.Meta.Name, Port: networkingv1.ServiceBackendPort{Number: servicePort},
+				Name: to.routedService(), Port: networkingv1.ServiceBackendPort{Number: servicePort},
 			}},
 		}}},
 	}}

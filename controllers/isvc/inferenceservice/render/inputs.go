@@ -30,6 +30,7 @@ type ownerInputs struct {
 	Release     string                    `json:"release,omitempty"`
 	Logger      *v1beta1.LoggerSpec       `json:"logger,omitempty"`
 	Batcher     *v1beta1.Batcher          `json:"batcher,omitempty"`
+	Cleared     serving.Zeros             `json:"cleared,omitempty"`
 }
 
 // runtimeInputs are the other objects that shape a pod. Those that Berth's charts ship count by
@@ -92,6 +93,7 @@ func (c *Component) ownerInputs() ownerInputs {
 		Logger:      sidecar.Logger,
 		Batcher:     sidecar.Batcher,
 		Pod:         c.Pod,
+		Cleared:     c.cleared,
 		Files:       c.Files(),
 		Labels:      without(merged(svc.Labels, c.Labels), controlKeys),
 		Annotations: without(merged(svc.Annotations, c.Annotations), withheldAnnotations, controlKeys),

@@ -11,16 +11,17 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 // ScaledObject returns KEDA's autoscaler for the given workload.
 func (c *Component) ScaledObject(target autoscalingv2.CrossVersionObjectReference) *kedav1.ScaledObject {
-	least := ptr.Deref(c.MinReplicas, 1)
+	least := c.LeastReplicas()
 	s := &kedav1.ScaledObject{ObjectMeta: c.standardMeta(), Spec: kedav1.ScaledObjectSpec{
 		ScaleTargetRef:  &kedav1.ScaleTarget{APIVersion: target.APIVersion, Kind: target.Kind, Name: target.Name},
 		MinReplicaCount: &least,
 		MaxReplicaCount: new(max(c.MaxReplicas, least, 1)),
-		Advanced:        &kedav1.AdvancedConfig{HorizontalPodAutoscalerConfig: &kedav1.HorizontalPodAutoscalerConfig{Behavior: c.kedaBehavior()}},
+		Advanced:        &kedav1.AdvancedConfig{HorizontalPodAutoscalerConfig: &kedav1.HorizontalPodAutoscalerConfig{Name: engine.KEDAHPAName(c.Meta.Name), Behavior: c.kedaBehavior()}},
 	}}
 	for _, m := range c.Metrics() {
 		switch {

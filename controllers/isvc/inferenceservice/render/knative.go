@@ -70,6 +70,7 @@ func (c *Component) knativeTemplate(features map[string]string) corev1.PodTempla
 		modelpod.MarkMounted(&template)
 	}
 	c.Sidecar().Defer(&template, c.Resolved.Settings)
+	manifest.FitKnative(&template.Spec)
 	template.Labels = merged(c.Resolved.withhold(template.Labels), c.identity())
 	for _, key := range serviceAnnotations {
 		delete(template.Annotations, key)
@@ -88,6 +89,7 @@ func (c *Component) knativeAllowsMount(features map[string]string) bool {
 	}{
 		{"kubernetes.podspec-init-containers", "disabled", len(mounted.InitContainers) > len(base.InitContainers)},
 		{"kubernetes.podspec-volumes-emptydir", "enabled", slices.ContainsFunc(added, func(v corev1.Volume) bool { return v.EmptyDir != nil })},
+		{"kubernetes.podspec-volumes-image", "disabled", c.Mounted.ImageVolume},
 		{"kubernetes.podspec-persistent-volume-claim", "disabled", claims},
 		{"kubernetes.podspec-persistent-volume-write", "disabled", claims},
 		{"kubernetes.podspec-nodeselector", "disabled", len(mounted.NodeSelector) > len(base.NodeSelector)},

@@ -38,7 +38,7 @@ func (res *Resolved) allowed(annotations map[string]string) map[string]string {
 // metadata merges the runtime's, the service's and the component's own, the last winning.
 func (c *Component) metadata() metav1.ObjectMeta {
 	svc := c.Resolved.Service
-	meta := metav1.ObjectMeta{Name: Name(svc, c.Type), Namespace: svc.Namespace}
+	meta := metav1.ObjectMeta{Name: c.ChildName(), Namespace: svc.Namespace}
 	if c.runtime.Spec != nil {
 		meta.Labels, meta.Annotations = c.runtime.Spec.Labels, c.runtime.Spec.Annotations
 	}

@@ -15,13 +15,16 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
 	"github.com/berth-serving/berth/internal/base/placeholder"
 	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/zeros"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
-// gpuTagged are the runtimes whose images have a variant with -gpu after the tag.
-var gpuTagged = []string{"kserve-tensorflow-serving", "kserve-torchserve", "kserve-huggingfaceserver"}
+// gpuTagged are the types of server whose images have a variant with -gpu after the tag.
+var gpuTagged = []string{"tensorflow-serving", "torchserve", "huggingfaceserver"}
+
+const vllmServer = "vllmserver"
 
 func (c *Component) model() *v1beta1.ModelSpec { return c.Resolved.Service.Spec.Predictor.Model }
 
@@ -54,8 +57,19 @@ func (c *Component) modelPod() (corev1.PodSpec, error) {
 		}
 		pod.Containers = append(pod.Containers, container)
 	}
+	c.clearZeros(&pod)
 	c.tagImage(&pod.Containers[0])
+	// A Service named vllm would set VLLM_PORT to a URL, and vLLM would not start.
+	if server := c.runtime.ServerType(); c.runtime.IsBuiltIn() && (server == vllmServer || server == "huggingfaceserver") {
+		pod.EnableServiceLinks = cmp.Or(pod.EnableServiceLinks, new(false))
+	}
 	return pod, nil
+}
+
+// clearZeros lets the predictor's false, zero and empty values override the runtime's. Arguments are added to the runtime's, so an empty list of them is no override.
+func (c *Component) clearZeros(pod *corev1.PodSpec) {
+	written := slices.DeleteFunc(zeros.Below(c.Resolved.Service.Spec.Zeros, "predictor"), func(path []string) bool { return path[len(path)-1] == "args" })
+	c.cleared = append(zeros.Clear(pod, written), zeros.Clear(&pod.Containers[0], zeros.Below(written, "model"))...)
 }
 
 // mergePod returns a pod without containers.
@@ -150,9 +164,20 @@ func (c *Component) tagImage(server *corev1.Container) {
 	if i := strings.LastIndex(repository, ":"); i > strings.LastIndex(repository, "/") {
 		repository, tag = repository[:i], repository[i+1:]
 	}
-	if version := strings.TrimSpace(ptr.Deref(c.model().RuntimeVersion, "")); version != "" {
-		server.Image = repository + ":" + version
-	} else if tag != "" && !strings.HasSuffix(tag, "-gpu") && modelpod.WantsNvidiaGPU(*server) && slices.Contains(gpuTagged, c.runtime.Name) {
-		server.Image += "-gpu"
+	if c.runtime.ServerType() == vllmServer && c.model().Image == "" && !c.hasAccelerator(server) && !strings.HasSuffix(repository, "-cpu") {
+		repository += "-cpu"
 	}
+	if version := strings.TrimSpace(ptr.Deref(c.model().RuntimeVersion, "")); version != "" {
+		tag = version
+	} else if tag != "" && !strings.HasSuffix(tag, "-gpu") && modelpod.WantsNvidiaGPU(*server) && slices.Contains(gpuTagged, c.runtime.ServerType()) {
+		tag += "-gpu"
+	}
+	server.Image = strings.TrimSuffix(repository+":"+tag, ":")
+}
+
+// hasAccelerator reports whether a server asks for a GPU of any known type, or claims a device.
+func (c *Component) hasAccelerator(server *corev1.Container) bool {
+	types, _ := servingruntime.GPUTypes(c.Resolved.Settings, c.Meta.Annotations, nil)
+	_, count := gpusOf(server, types)
+	return count > 0 || modelpod.WantsNvidiaGPU(*server) || len(server.Resources.Claims) > 0
 }

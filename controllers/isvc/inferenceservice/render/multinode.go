@@ -33,7 +33,7 @@ const (
 )
 
 func (c *Component) workerName() string {
-	return names.Label(c.Resolved.Service.Name, "-predictor-worker")
+	return names.Label(c.Resolved.Service.Name, c.Suffix()+"-worker")
 }
 func (c *Component) workerApp() string { return names.Label("isvc."+c.workerName(), "") }
 

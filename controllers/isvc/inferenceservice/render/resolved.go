@@ -6,16 +6,15 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
-	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/base/placeholder"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/settings"
@@ -37,6 +36,8 @@ type Resolved struct {
 	Components []*Component
 	// Incomplete is true if the components have no pod templates, since the service cannot be resolved.
 	Incomplete bool
+	// BehindTransformer is true if the predictor gets the service's requests from inside the cluster.
+	BehindTransformer bool
 	// Taken are those of PublicNames that belong to another service.
 	Taken sets.Set[string]
 
@@ -66,14 +67,17 @@ type Component struct {
 	// HasCollectors is true if the cluster serves OpenTelemetryCollectors, and NoAutoscaler says which kind it lacks for the component's autoscaler.
 	HasCollectors bool
 	NoAutoscaler  error
+	// Before is what the stored status says of the component. It is empty for a predictor that does not take the service's requests.
+	Before v1beta1.ComponentStatus
+	// Named are the canaries that get a share of a predictor's requests, and Floor is as in engine.Scaling.
+	Named []engine.Named
+	Floor int32
 	// Facts are stored with the component's revision. Frozen is as in engine.Spec.
 	Facts  map[string]string
 	Frozen bool
 
-	// Split, if set, has the HTTPRoutes go past the component's Service.
-	Split *engine.Split
-	// WakeTimeout is how long the activator may hold a request while the component wakes.
-	WakeTimeout time.Duration
+	// Traffic is set once the component has run, for its routes.
+	Traffic engine.Traffic
 
 	// CutOver has the old pods lose their requests at once, although no new one serves yet.
 	CutOver bool
@@ -84,6 +88,8 @@ type Component struct {
 	ownerLabel string
 	runtime    servingruntime.Runtime
 	inputs     modelmount.Inputs
+	// cleared are the owner's zeros that have overridden a value of the runtime.
+	cleared serving.Zeros
 	// budget is for all of the component's placeholders. Only a predictor has any.
 	budget placeholder.Budget
 }
@@ -117,11 +123,12 @@ func New(svc *v1beta1.InferenceService, runtime servingruntime.Runtime, cfg *set
 // the service has, and needs no runtime.
 func Incomplete(svc *v1beta1.InferenceService, runtime servingruntime.Runtime, cfg *settings.Settings) *Resolved {
 	resolved := &Resolved{Service: svc, Settings: cfg, Mode: manifest.Mode(svc, cfg), Incomplete: true, labels: svc.Labels}
+	resolved.BehindTransformer = svc.Spec.Transformer != nil
 	if model := svc.Spec.Predictor.Model; runtime.Spec != nil {
 		resolved.labels = merged(serverLabels(runtime, model), svc.Labels)
 	}
 	for _, part := range manifest.Parts(svc) {
-		c := &Component{Part: part, Resolved: resolved}
+		c := &Component{Part: part, Resolved: resolved, Before: svc.Status.Components[part.Type]}
 		if part.Type == v1beta1.PredictorComponent && part.Inline != nil {
 			c.runtime = runtime
 		}
@@ -155,9 +162,11 @@ func (res *Resolved) AwaitTransformer() {
 	}
 }
 
-// Name returns the name of a component's children.
-func Name(svc *v1beta1.InferenceService, t v1beta1.ComponentType) string {
-	return names.Label(svc.Name, "-"+string(t))
+// ServeWith has requests go to another predictor than the spec's, which is not ready for them.
+func (res *Resolved) ServeWith(former *Component) {
+	stand := *former
+	stand.Resolved, stand.Facts, stand.Mounted = res, res.Components[0].Facts, res.Components[0].Mounted
+	res.Components[0] = &stand
 }
 
 // ClusterHost returns the DNS name of a Service in the service's namespace.

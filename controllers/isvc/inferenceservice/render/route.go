@@ -18,7 +18,7 @@ func (res *Resolved) Routes(hosts Hosts, services Services) (routes []*thirdpart
 	add := func(name, host string, to *Component) {
 		route := &thirdparty.Route{ObjectMeta: res.routeMeta(name, res.withhold(res.labels), res.propagated()), Spec: thirdparty.RouteSpec{
 			Host: host,
-			To:   thirdparty.RouteTarget{Kind: "Service", Name: to.Meta.Name},
+			To:   thirdparty.RouteTarget{Kind: "Service", Name: to.routedService()},
 			Port: routePort(services[to.Type]),
 		}}
 		if res.Settings.Ingress.URLScheme == "https" {
@@ -38,7 +38,7 @@ func (res *Resolved) Routes(hosts Hosts, services Services) (routes []*thirdpart
 	}
 	for _, c := range res.Components {
 		if host := hosts.Components[c.Type]; host != "" {
-			add(c.Meta.Name, host, c)
+			add(c.routeName(), host, c)
 		}
 	}
 	return routes

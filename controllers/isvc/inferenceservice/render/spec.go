@@ -13,9 +13,11 @@ import (
 	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/engine"
-	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/revision"
 )
+
+// alternateSuffix ends the name of the workload in the second slot.
+const alternateSuffix = "-alt"
 
 // Spec translates the component into the workload engine's terms, for Standard mode.
 func (c *Component) Spec() *engine.Spec {
@@ -26,8 +28,9 @@ func (c *Component) Spec() *engine.Spec {
 	if !c.IsStandalone() {
 		spec.Slots = append(spec.Slots, c.in(1).engineSlot())
 		canary := &spec.Canary
-		canary.Possible, canary.Deadline, canary.BothRevisions = c.CanaryObstacle() == "", c.CanaryDeadline(), c.identity()
-		canary.Public = c.Resolved.IsPublic()
+		canary.Possible, canary.Deadline, canary.AllPods = c.CanaryObstacle() == "", c.CanaryDeadline(), c.identity()
+		canary.Named, canary.Public = c.Named, c.Resolved.IsPublic()
+		canary.Entry = c.Type != v1beta1.PredictorComponent || !c.Resolved.BehindTransformer
 		canary.Weighted = canary.Public && bool(c.Resolved.Settings.Ingress.EnableGatewayAPI)
 	}
 	return spec
@@ -36,8 +39,8 @@ func (c *Component) Spec() *engine.Spec {
 func (c *Component) commonSpec(renderer engine.Renderer) *engine.Spec {
 	spec := &engine.Spec{
 		Name: c.Meta.Name, Title: string(c.Type), Renderer: renderer, Frozen: c.Frozen,
-		Canary:      engine.Canary{Percent: c.CanaryTrafficPercent, HasServed: c.Resolved.Service.Status.Components[c.Type].URL != ""},
-		Downloaders: []string{modelmount.InitializerName, modelmount.ModelcarInitName},
+		Canary:      engine.Canary{Percent: c.CanaryTrafficPercent, HasServed: c.Before.URL != ""},
+		Downloaders: c.Files().Fetchers(),
 	}
 	if custom := c.Mounted.Container; custom != nil {
 		spec.Downloaders = append(spec.Downloaders, custom.Spec.Container.Name)
@@ -55,7 +58,7 @@ func (c *Component) in(slot int) *Component {
 // WorkloadName is the name of the component's Deployment or Rollout.
 func (c *Component) WorkloadName() string {
 	if c.slot == 1 {
-		return names.Label(c.Meta.Name, "-alt")
+		return names.Label(c.Meta.Name, alternateSuffix)
 	}
 	return c.Meta.Name
 }
@@ -81,7 +84,7 @@ var scalers = map[v1beta1.AutoscalerClass]engine.Scaler{
 }
 
 func (c *Component) scaling() engine.Scaling {
-	s := engine.Scaling{By: scalers[c.Class()], Min: ptr.Deref(c.MinReplicas, 1), Max: c.MaxReplicas, HPAName: c.Meta.Name}
+	s := engine.Scaling{By: scalers[c.Class()], Min: ptr.Deref(c.MinReplicas, 1), Max: c.MaxReplicas, Floor: c.Floor, HPAName: c.Meta.Name}
 	if !c.IsStandalone() {
 		s.ScaledObjectName, s.Activator = c.Meta.Name, new(c.ActivatorRequest(false))
 	}
@@ -127,4 +130,13 @@ func (s standard) Autoscaler(slot int, target autoscalingv2.CrossVersionObjectRe
 		return []client.Object{c.ScaledObject(target)}, c.NoAutoscaler
 	}
 	return []client.Object{s.c.in(slot).HPA(target)}, nil
+}
+
+// WorkloadsNamed returns the objects that may run the pods of a predictor of the given name, each with only its type and name.
+func WorkloadsNamed(name string) (all []client.Object) {
+	for _, workload := range []string{name, names.Label(name, alternateSuffix), names.Label(name, "-worker")} {
+		meta := metav1.ObjectMeta{Name: workload}
+		all = append(all, &appsv1.Deployment{ObjectMeta: meta}, &thirdparty.Rollout{ObjectMeta: meta}, &thirdparty.KnativeService{ObjectMeta: meta})
+	}
+	return all
 }
