@@ -15,7 +15,7 @@ spec:
   protocolVersions: [v1, v2]
   containers:
     - name: kserve-container
-      image: kserve/predictiveserver:v0.18.0
+      image: kserve/predictiveserver:v0.20.0
       args:
         - --model_name={{.Name}}
         - --model_dir=/mnt/models

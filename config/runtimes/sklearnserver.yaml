@@ -13,7 +13,7 @@ spec:
   protocolVersions: [v1, v2]
   containers:
     - name: kserve-container
-      image: kserve/sklearnserver:v0.18.0
+      image: kserve/sklearnserver:v0.20.0
       args:
         - --model_name={{.Name}}
         - --model_dir=/mnt/models

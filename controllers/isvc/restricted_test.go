@@ -29,6 +29,9 @@ func TestEveryBuiltInRuntimeIsAdmittedInARestrictedNamespace(t *testing.T) {
 		runtime := h.Apply(string(text))
 		formats, _, _ := unstructured.NestedSlice(runtime.Object, "spec", "supportedModelFormats")
 		protocols, _, _ := unstructured.NestedStringSlice(runtime.Object, "spec", "protocolVersions")
+		if len(protocols) == 0 { // It speaks any.
+			protocols = []string{"v2"}
+		}
 		name := runtime.GetName()
 		patches := []string{
 			"metadata: {name: " + name + "}",

@@ -13,7 +13,7 @@ spec:
   protocolVersions: [v2, v1]
   containers:
     - name: kserve-container
-      image: kserve/huggingfaceserver:v0.18.0
+      image: kserve/huggingfaceserver:v0.20.0
       args:
         - --model_name={{.Name}}
       env:

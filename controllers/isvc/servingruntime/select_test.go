@@ -52,7 +52,7 @@ func choose(t *testing.T, predictor string, all []servingruntime.Runtime) string
 // The chart installs these without admission, so this is the check that they get.
 func TestBuiltInRuntimesAreValid(t *testing.T) {
 	all := builtIn(t)
-	assert.Len(t, all, 12)
+	assert.Len(t, all, 14)
 	for _, r := range all {
 		assert.Zero(t, servingruntime.Validate(r, all, settings.Defaults(settings.Installation{})), r.Name)
 	}
@@ -64,6 +64,8 @@ func TestSelectAmongBuiltIn(t *testing.T) {
 		"model: {modelFormat: {name: sklearn}}":                                   "^kserve-sklearnserver$",
 		"model: {modelFormat: {name: sklearn}, protocolVersion: v2}":              "^kserve-mlserver$",
 		"model: {modelFormat: {name: pytorch}, protocolVersion: v2}":              "^kserve-torchserve$",
+		"model: {modelFormat: {name: autogluon}}":                                 "^kserve-autogluonserver$",
+		"model: {modelFormat: {name: vLLM}, protocolVersion: v2}":                 "^kserve-vllmserver$",
 		"model: {modelFormat: {name: huggingface}}":                               "^kserve-huggingfaceserver$",
 		"{model: {modelFormat: {name: huggingface}}, workerSpec: {}}":             "^kserve-huggingfaceserver-multinode$",
 		"model: {modelFormat: {name: xgboost}, runtime: kserve-predictiveserver}": "^kserve-predictiveserver$",
