@@ -7,7 +7,7 @@ metadata:
 spec:
   annotations:
     prometheus.kserve.io/path: /metrics
-    prometheus.kserve.io/port: "8080"
+    prometheus.kserve.io/port: "8082"
   supportedModelFormats:
     - {name: sklearn, version: "0", autoSelect: true, priority: 2}
     - {name: sklearn, version: "1", autoSelect: true, priority: 2}
