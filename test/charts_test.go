@@ -28,11 +28,11 @@ import (
 	"github.com/berth-serving/berth/internal/testing/tool"
 )
 
-// template renders a chart with values as a user would type them into a file.
-func template(t *testing.T, chart, values string) (string, error) {
+// template renders a chart with values as a user would type them into a file, and with further flags for Helm.
+func template(t *testing.T, chart, values string, flags ...string) (string, error) {
 	program, err := tool.Path("helm")
 	require.NoError(t, err)
-	helm := exec.Command(program, "template", "berth", "charts/"+chart, "--namespace", "berth", "--values", "-")
+	helm := exec.Command(program, append([]string{"template", "berth", "charts/" + chart, "--namespace", "berth", "--values", "-"}, flags...)...)
 	var stderr bytes.Buffer
 	helm.Stdin, helm.Stderr = strings.NewReader(values), &stderr
 	out, err := helm.Output()
@@ -42,11 +42,11 @@ func template(t *testing.T, chart, values string) (string, error) {
 	return string(out), nil
 }
 
-func render(t *testing.T, chart, values string) (objects []*unstructured.Unstructured) {
+func render(t *testing.T, chart, values string, flags ...string) (objects []*unstructured.Unstructured) {
 	t.Helper()
-	text, err := template(t, chart, values)
+	text, err := template(t, chart, values, flags...)
 	require.NoError(t, err)
-	again, _ := template(t, chart, values)
+	again, _ := template(t, chart, values, flags...)
 	require.Equal(t, text, again, "two renders differ")
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)); ; {
 		object := &unstructured.Unstructured{}

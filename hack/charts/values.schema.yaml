@@ -84,6 +84,7 @@ runtimes:
     properties:
       image: *name
       disabled: {type: boolean}
+fixedUser: {type: [boolean, "null"]}
 settings:
   type: object
   additionalProperties: {type: [object, string]}

@@ -1,5 +1,7 @@
 {{- /* The runtimes are read as data, so Helm leaves their own placeholders alone. */}}
 {{- $known := list }}
+{{- $openShift := .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- $fixedUser := kindIs "bool" .Values.fixedUser | ternary .Values.fixedUser (not $openShift) }}
 {{- range $path, $_ := .Files.Glob "generated/*.yaml" }}
 {{- $name := base $path | trimSuffix ".yaml" }}
 {{- $known = append $known $name }}
@@ -9,9 +11,12 @@
 {{- if $changes.disabled }}
 {{- $_ := set $runtime.spec "disabled" true }}
 {{- end }}
-{{- with $changes.image }}
 {{- range $container := concat $runtime.spec.containers (dig "workerSpec" "containers" list $runtime.spec) }}
-{{- $_ := set $container "image" $changes.image }}
+{{- with $changes.image }}
+{{- $_ := set $container "image" . }}
+{{- end }}
+{{- if not $fixedUser }}
+{{- $_ := unset $container.securityContext "runAsUser" }}
 {{- end }}
 {{- end }}
 ---
