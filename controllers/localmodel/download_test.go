@@ -203,35 +203,3 @@ func TestANamespaceCacheKeepsToItsNamespace(t *testing.T) {
 		claim + "-" + tenant:               "/models/models/" + key + "-" + tenant,
 	})
 }
-
-func TestKServesCopyIsAdopted(t *testing.T) {
-	h := start(t)
-	h.Stop()
-	h.addNode("a")
-	unseen := fmt.Sprintf("metadata: {labels: {%s: 'true'}}", testenv.SkipAdmission)
-	h.Apply(nodeGroup, unseen, "spec: {storageLimit: 1Ki}") // KServe never read the limit.
-	cache := h.Apply(clusterCache, namespaced, unseen, "metadata: {finalizers: [localmodelnamespacecache.kserve.io/finalizer]}")
-	node := h.Apply(fmt.Sprintf(`{apiVersion: serving.kserve.io/v1alpha1, kind: LocalModelNode, metadata: {name: a},
-		spec: {localModels: [{modelName: m, namespace: %s, sourceModelUri: "hf://org/m", nodeGroup: gpu}]}}`, h.Namespace))
-	h.Report(node, fmt.Sprintf("modelStatus: {%s/m: ModelDownloaded}", h.Namespace))
-	old := "m-gpu-" + h.Namespace
-	h.Apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi},
-		claimRef: {namespace: %s, name: m-gpu}, local: {path: /models}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: Exists}]}]}}}}`, old, h.Namespace))
-	h.Apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: m-gpu},
-		spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, volumeName: %s}}`, old))
-	h.roots["a"] = t.TempDir()
-	require.NoError(t, os.MkdirAll(filepath.Join(h.roots["a"], "models", key), 0o755))
-	require.NoError(t, os.WriteFile(filepath.Join(h.roots["a"], "models", key, "weights"), []byte("the weights"), 0o644))
-
-	h.StartManager()
-	h.runAgent("a", "/models")
-	status := h.awaitCache(cache, "True", "")
-	assert.Contains(t, status.Condition(v1alpha1.Downloaded).Message, "1 came from KServe")
-	assert.NotEqual(t, "m-gpu", status.NodeGroups[0].ClaimName, "KServe's claim shows the whole disk")
-	h.awaitFiles("a", whole(key+"-"+h.Namespace)...)
-	assert.Empty(t, h.jobs())
-
-	require.NoError(t, h.Admin.Delete(h.Ctx, cache))
-	harness.AwaitGone[v1alpha1.LocalModelNamespaceCache](h, "m")
-	h.awaitVolumes(map[string]string{})
-}

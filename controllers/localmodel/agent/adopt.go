@@ -3,9 +3,12 @@ package agent
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -53,4 +56,40 @@ func (d disk) adopt(from, to modelcache.Copy, shared bool) error {
 		}
 	}
 	return os.Rename(scratch, d.published(to))
+}
+
+// kserveFolder returns the name that KServe has for a copy's folder, which is without a namespace.
+func kserveFolder(c string) string {
+	key, _, _ := strings.Cut(c, "-")
+	return key
+}
+
+// linkAdopted puts a symbolic link where KServe had the folder of a namespace cache. KServe wrote that path
+// into the pod templates of LLM services, and without the link their next pod would find an empty folder.
+func (d disk) linkAdopted(copies map[string]v1alpha1.LocalModelCopy) (err error) {
+	for _, c := range slices.Sorted(maps.Keys(copies)) {
+		old := kserveFolder(c)
+		if _, taken := copies[old]; taken || !copies[c].Adopted {
+			continue
+		}
+		if failed := os.Symlink(c, d.path(modelcache.ModelsDir, old)); !errors.Is(failed, fs.ErrExist) {
+			err = errors.Join(err, failed)
+		}
+	}
+	return err
+}
+
+// pruneLinks removes such a link when its copy goes. It also does when a cluster cache needs the name,
+// because that cache's volumes must not show a tenant's copy.
+func (d disk) pruneLinks(wanted func(modelcache.Copy) bool) error {
+	entries, err := os.ReadDir(d.path(modelcache.ModelsDir))
+	for _, entry := range entries {
+		old := modelcache.Copy(entry.Name())
+		target, failed := os.Readlink(d.published(old))
+		ours := failed == nil && old.IsValid() && kserveFolder(target) == entry.Name()
+		if ours && (wanted(old) || !wanted(modelcache.Copy(target))) {
+			err = errors.Join(err, os.Remove(d.published(old)))
+		}
+	}
+	return err
 }

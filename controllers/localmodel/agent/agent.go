@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -225,7 +226,9 @@ func (a *Agent) sweep(status v1alpha1.LocalModelNodeStatus) error {
 	if status.HostPath == "" {
 		return nil
 	}
-	return a.disk.sweep(func(c modelcache.Copy) bool { return status.Copies[string(c)].State != "" })
+	wanted := func(c modelcache.Copy) bool { return status.Copies[string(c)].State != "" }
+	// The links come first, since deleting can take long.
+	return errors.Join(a.disk.pruneLinks(wanted), a.disk.linkAdopted(status.Copies), a.disk.sweep(wanted))
 }
 
 func (a *Agent) noteExpiries(jobs []batchv1.Job) {

@@ -229,6 +229,48 @@ func TestKServesFolders(t *testing.T) {
 	assert.Empty(t, read(r.disk.staged(folder+"-one")), "a tenant's Job must not write to files that others share")
 }
 
+// adoptFor has the agent take over one folder of KServe's, which a cache in each namespace uses.
+func (r *rig) adoptFor(namespaces ...string) {
+	r.entries, r.status.ModelStatus = nil, map[string]v1alpha1.ModelStatus{}
+	for _, namespace := range namespaces {
+		r.entries = append(r.entries, v1alpha1.LocalModelInfo{ModelName: "m", Namespace: namespace, SourceModelURI: uri})
+		r.status.ModelStatus[namespace+"/m"] = v1alpha1.ModelDownloaded
+	}
+	r.write(r.disk.published(folder), model)
+	r.pass()
+}
+
+func TestKServesPathLastsAsLongAsAnAdoptedCopy(t *testing.T) {
+	r := newRig(t)
+	r.adoptFor("one", "two")
+	for len(r.entries) > 0 {
+		assert.FileExists(t, r.disk.published(folder)+"/shards/0")
+		r.entries = r.entries[1:]
+		r.pass()
+	}
+	assert.Empty(t, read(r.Root))
+}
+
+func TestAClusterCacheTakesKServesPathFromATenant(t *testing.T) {
+	r := newRig(t)
+	cluster := r.entries
+	r.adoptFor("one")
+	r.entries = append(cluster, r.entries...)
+	r.pass()
+	assert.NoFileExists(t, r.disk.published(folder)+"/shards/0")
+	r.download()
+	assert.Equal(t, model, read(r.disk.published(folder+"-one")))
+}
+
+func TestAnAdministratorsLinkStays(t *testing.T) {
+	r := newRig(t)
+	r.pass()
+	link := r.disk.published(modelcache.CopyOf("", "s3://b/other"))
+	require.NoError(t, os.Symlink("elsewhere", link))
+	r.pass()
+	assert.FileExists(t, link)
+}
+
 // Whatever happens, after a pass a copy is in models/ exactly when it is whole, and status agrees.
 func TestNoHistoryShowsHalfAModel(t *testing.T) {
 	property.Check(t, func(rt *rapid.T) {
