@@ -40,7 +40,7 @@ func TestThePackageInstallsInOnePass(t *testing.T) {
 	install()
 	var runtimes v1alpha1.ClusterServingRuntimeList
 	require.NoError(t, env.List(t.Context(), &runtimes))
-	require.Len(t, runtimes.Items, 12)
+	require.Len(t, runtimes.Items, 14)
 	require.NoError(t, env.WaitForLLMWebhooks(t.Context()))
 	f.prepare()
 	service := f.servePredictions()
