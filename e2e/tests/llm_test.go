@@ -25,8 +25,9 @@ import (
 	"github.com/berth-serving/berth/e2e/internal/stack"
 )
 
+// The two builds differ, because only about one build a day is published as an image.
 var llamaCpp = stack.ThirdParty{
-	Name: "llama.cpp", Public: "ghcr.io/ggml-org/llama.cpp:server-b9222", Conda: []string{"llama.cpp=9222=cpu*"},
+	Name: "llama.cpp", Public: "ghcr.io/ggml-org/llama.cpp:server-b9115", Conda: []string{"llama.cpp=9222=cpu*"},
 	Omit: []string{"libmkl_[^r]*", "libicu*", "libSPIRV*", "libshaderc*"},
 }
 
