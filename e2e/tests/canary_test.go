@@ -5,6 +5,8 @@ package tests
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"testing"
 
@@ -69,6 +71,55 @@ func TestACanaryGetsItsShareAndIsPromoted(t *testing.T) {
 	d := newTrafficFixture(t)
 	d.serve(d.model)
 	d.requireATenthThenPromotion(d.inside)
+}
+
+func TestNamedCanariesGetTheirSharesAndOneIsPromoted(t *testing.T) {
+	t.Parallel()
+	d := newTrafficFixture(t)
+	// Named canaries need a predictor with a model, so trafficgen takes the place of the runtime's server.
+	image, uri := d.model.Spec.Predictor.Containers[0].Image, d.uploadModel()
+	answering := func(name string) *v1beta1.ModelSpec {
+		model := d.service(uri).Spec.Predictor.Model
+		model.Image, model.Env = image, []corev1.EnvVar{{Name: traffic.NameVariable, Value: name}}
+		return model
+	}
+	d.model = d.service(uri)
+	spec := &d.model.Spec
+	spec.Predictor.Model = answering("stable")
+	spec.Canary = []v1beta1.CanarySpec{
+		{TrafficPercent: 20, Predictor: v1beta1.PredictorSpec{Name: "blue", Model: answering("blue")}},
+		{TrafficPercent: 10, Predictor: v1beta1.PredictorSpec{Name: "green", Model: answering("green")}},
+	}
+	d.serve(d.model)
+	d.awaitNamedShares(map[string]int32{"blue": 20, "green": 10})
+	// Promotion renames the predictor's Service, so only the public address lasts through it.
+	public := d.outside(traffic.Order{})
+	d.awaitAnswers(public, "blue", "green", "stable")
+	d.requireShares(public, 2000, map[string]int{"stable": 70, "blue": 20, "green": 10}, 2)
+
+	old, blue, green := d.podOf("stable"), d.podOf("blue"), d.podOf("green")
+	require.Equal(t, []string{"blue", "green", "stable"}, d.under(public, func() {
+		d.edit(d.model, func() {
+			spec.Predictor.Name, spec.Predictor.Model, spec.Canary = "blue", answering("blue"), spec.Canary[1:]
+		})
+		d.waitUntilGone(old)
+	}))
+	d.waitUntilSettled(d.model)
+	d.awaitNamedShares(map[string]int32{"green": 10})
+	d.requireShares(public, 500, map[string]int{"blue": 90, "green": 10}, 2)
+	require.Equal(t, blue.UID, d.podOf("blue").UID)
+	require.Equal(t, green.UID, d.podOf("green").UID)
+}
+
+func (d *trafficFixture) awaitNamedShares(want map[string]int32) {
+	d.t.Helper()
+	d.waitFor(d.model, fmt.Sprint("to give its canaries ", want), func() bool {
+		got := map[string]int32{}
+		for _, canary := range d.model.Status.CanaryStatuses {
+			got[canary.Name] = canary.TrafficPercent
+		}
+		return d.model.Status.IsTrue(v1beta1.CanaryPredictorReady) && maps.Equal(want, got)
+	})
 }
 
 func TestACanaryIsRolledBackOrCrashes(t *testing.T) {

@@ -87,6 +87,18 @@ func (d *trafficFixture) awaitAnswers(o traffic.Order, want ...string) {
 	})
 }
 
+// requireShares sends a number of requests, a multiple of four. Each answer must get its percentage within the given points.
+func (d *trafficFixture) requireShares(o traffic.Order, requests int, percent map[string]int, points float64) {
+	d.t.Helper()
+	o.Callers, o.Each = 4, requests/4
+	got := d.send(o)
+	d.t.Log(got)
+	require.Equal(d.t, slices.Sorted(maps.Keys(percent)), slices.Sorted(maps.Keys(got)))
+	for answer, want := range percent {
+		require.InDelta(d.t, want, 100*float64(got[answer])/float64(requests), points, "the share of %s", answer)
+	}
+}
+
 // under sends requests from before act until after it, and returns their distinct outcomes.
 func (d *trafficFixture) under(load traffic.Order, act func()) []string {
 	d.t.Helper()

@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,19 +25,28 @@ import (
 	"github.com/berth-serving/berth/e2e/internal/image"
 	"github.com/berth-serving/berth/e2e/internal/kube"
 	"github.com/berth-serving/berth/e2e/internal/stack"
+	"github.com/berth-serving/berth/e2e/internal/traffic"
 )
 
 // The two builds differ, because only about one build a day is published as an image.
 var llamaCpp = stack.ThirdParty{
-	Name: "llama.cpp", Public: "ghcr.io/ggml-org/llama.cpp:server-b9115", Conda: []string{"llama.cpp=9222=cpu*"},
+	Name: "llama.cpp", Public: "ghcr.io/ggml-org/llama.cpp:server-b9115", Conda: []string{"llama.cpp=9222=cpu*", "coreutils"},
 	Omit: []string{"libmkl_[^r]*", "libicu*", "libSPIRV*", "libshaderc*"},
 }
+
+// llamaImage is shared, since packing it is slow.
+var llamaImage = sync.OnceValues(func() (string, error) { return env.LoadThirdParty(context.Background(), llamaCpp) })
 
 func newLLMFixture(t *testing.T) *fixture {
 	t.Helper()
 	f := newFixture(t)
-	require.NoError(t, env.Ensure(t.Context(), stack.LLMRelease, env.InstallLLMManager))
+	f.needLLMManager()
 	return f
+}
+
+func (f *fixture) needLLMManager() {
+	f.t.Helper()
+	require.NoError(f.t, env.Ensure(context.WithoutCancel(f.t.Context()), stack.LLMRelease, env.InstallLLMManager))
 }
 
 func (f *fixture) waitUntilLLMSettles(service *v1alpha2.LLMInferenceService) {
@@ -76,29 +87,59 @@ func chat(ctx context.Context, url string) (pieces []string, model string, _ err
 	return pieces, model, lines.Err()
 }
 
-func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
-	t.Parallel()
-	words := []string{"Hello", "from", "a", "tiny", "model"}
-	server, err := env.LoadThirdParty(t.Context(), llamaCpp)
+func get(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := env.GatewayClient().Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s", url, response.Status)
+	}
+	return nil
+}
+
+// llamaService returns a service, not yet created, in which llama.cpp serves the model acme/tiny. It answers with the words.
+func (f *fixture) llamaService(name string, words ...string) *v1alpha2.LLMInferenceService {
+	t := f.t
+	t.Helper()
+	server, err := llamaImage()
 	require.NoError(t, err)
-	f := newLLMFixture(t)
-	hub, err := env.UploadToHub(t.Context(), f.key("hub"), "acme/tiny", "model.gguf", gguf.Reciting(words...))
+	hub, err := env.UploadToHub(t.Context(), f.key("hub"), "acme/"+name, "model.gguf", gguf.Reciting(words...))
 	require.NoError(t, err)
 	f.apply("llama-config.yaml", struct {
 		Namespace, Hub, Image string
 		Public                bool
 	}{f.namespace, hub, server, server == llamaCpp.Public})
 
-	service := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta("tiny")}
-	service.Spec.Model = v1alpha2.LLMModelSpec{URI: "hf://acme/tiny", Name: new("acme/tiny")}
+	service := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta(name)}
+	service.Spec.Model = v1alpha2.LLMModelSpec{URI: "hf://acme/" + name, Name: new("acme/tiny")}
 	service.Spec.BaseRefs = []corev1.LocalObjectReference{{Name: "llama-cpp"}}
 	service.Spec.Router = &v1alpha2.RouterSpec{Route: &v1alpha2.GatewayRoutesSpec{}}
 	service.Spec.Template = &corev1.PodSpec{Containers: []corev1.Container{{
 		Name: "main", Args: []string{"--jinja", "--chat-template", "{% for m in messages %}{{ m['role'] }}: {{ m.content }}\n{% endfor %}{{- 'assistant:' }}"},
 	}}}
+	return service
+}
+
+// publishedName is the name by which a Gateway knows the model of llamaService.
+func (f *fixture) publishedName() string { return "publishers/" + f.namespace + "/models/acme/tiny" }
+
+func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
+	t.Parallel()
+	words := []string{"Hello", "from", "a", "tiny", "model"}
+	f := newLLMFixture(t)
+	service := f.llamaService("tiny", words...)
 	f.create(service)
 	f.waitUntilLLMSettles(service)
 	require.True(t, strings.HasSuffix(service.Status.URL, "/"+f.namespace+"/tiny"), service.Status.URL)
+	workload := &corev1.Service{ObjectMeta: f.meta("tiny-kserve-workload-svc")}
+	require.NoError(t, env.Get(t.Context(), client.ObjectKeyFromObject(workload), workload))
+	require.Equal(t, "http", workload.Spec.Ports[0].Name, "some proxies take a port's name for its protocol")
 
 	var pieces []string
 	var model string
@@ -108,7 +149,17 @@ func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
 	})
 	require.Equal(t, words, pieces)
 	require.Equal(t, "acme/tiny", model)
-	_, err = jsonhttp.Post[any](t.Context(), env.GatewayClient(), service.Status.URL+"/tokenize", map[string]string{"content": "Hello"})
+	gateway := strings.TrimSuffix(service.Status.URL, f.namespace+"/tiny")
+	var urls []string
+	for _, address := range service.Status.Addresses {
+		urls = append(urls, address.URL)
+	}
+	require.Subset(t, urls, []string{service.Status.URL, gateway + f.publishedName(), gateway})
+	// The rules do not fit into one HTTPRoute, and these paths are in the later ones.
+	for _, base := range []string{service.Status.URL, gateway + f.publishedName()} {
+		f.eventually("the models at "+base, func(ctx context.Context) error { return get(ctx, base+"/v1/models") })
+	}
+	_, err := jsonhttp.Post[any](t.Context(), env.GatewayClient(), service.Status.URL+"/tokenize", map[string]string{"content": "Hello"})
 	require.ErrorContains(t, err, "404", "llama.cpp serves this path, and the route does not publish it")
 	require.Equal(t, words, strings.Fields(f.berth(0, "predict", "tiny", "--prompt", "Who is there?")))
 	require.Regexp(t, `Deployment tiny-kserve  Ready.*\n.*Pod tiny-kserve-(?s:.*)HTTPRoute tiny-kserve-route  Ready`, f.berth(0, "status", "tiny"))
@@ -126,6 +177,70 @@ func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
 
 	f.annotate(service, serving.StopAnnotation, "true")
 	require.NoError(t, env.WaitForNoPods(t.Context(), client.InNamespace(f.namespace)))
+}
+
+func TestARouteGroupSplitsBetweenTwoServices(t *testing.T) {
+	t.Parallel()
+	d := newTrafficFixture(t)
+	d.needLLMManager()
+	// Each member answers with its own name.
+	join := func(name string, weight int32) *v1alpha2.LLMInferenceService {
+		service := d.llamaService(name, name)
+		service.Spec.Router.Route.Group, service.Spec.Router.Route.Weight = new("tiny"), &weight
+		// A pod must outlive the Gateway's last request to it. This is the preset's hook, but for
+		// the path of sleep, which an image from conda-forge does not have in /bin.
+		pod := service.Spec.Template
+		pod.TerminationGracePeriodSeconds = new(int64(20))
+		pod.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sleep", "15"}}}}
+		d.create(service)
+		return service
+	}
+	blue, green := join("blue", 3), join("green", 1)
+	for _, service := range []*v1alpha2.LLMInferenceService{blue, green} {
+		d.waitUntilLLMSettles(service)
+		d.awaitMembers(service, "blue", "green")
+	}
+
+	at := func(prefix string) traffic.Order {
+		return traffic.Order{Kind: traffic.Chat, Address: stack.Gateway.Service + "." + stack.Gateway.Namespace, Path: prefix + "/v1/chat/completions"}
+	}
+	byPath, byHeader := at("/"+d.publishedName()), at("")
+	byHeader.Header = map[string]string{"X-Gateway-Model-Name": d.publishedName()}
+	for _, shared := range []traffic.Order{byPath, byHeader} {
+		d.awaitAnswers(shared, "blue", "green")
+		// Any other test's change to a route has Traefik start its rotation anew, so the split is not exact.
+		d.requireShares(shared, 400, map[string]int{"blue": 75, "green": 25}, 6)
+	}
+	for _, name := range []string{"blue", "green"} {
+		d.requireShares(at("/"+d.namespace+"/"+name), 20, map[string]int{name: 100}, 0)
+	}
+
+	// Blue is the harder one to lose: it is the older, and a Gateway follows the oldest route that matches.
+	require.Equal(t, []string{"blue", "green"}, d.under(byPath, func() {
+		require.NoError(t, env.Delete(t.Context(), blue))
+		d.waitUntilGone(blue)
+		d.waitUntilGone(&corev1.Service{ObjectMeta: d.meta("blue-kserve-workload-svc")})
+		d.awaitAnswers(byPath, "green")
+	}))
+	d.awaitMembers(green, "green")
+	d.requireShares(byHeader, 20, map[string]int{"green": 100}, 0)
+}
+
+// awaitMembers waits until the service counts exactly these in its route group.
+func (f *fixture) awaitMembers(service *v1alpha2.LLMInferenceService, want ...string) {
+	f.t.Helper()
+	require.NoError(f.t, env.WaitFor(f.t.Context(), service, fmt.Sprint("to count the members ", want), func() error {
+		var got []string
+		if router := service.Status.Router; router != nil && router.Group != nil {
+			for _, member := range router.Group.Members {
+				got = append(got, member.Name)
+			}
+		}
+		if !slices.Equal(want, got) {
+			return fmt.Errorf("it counts %q, and its conditions are %+v", got, service.Status.Conditions)
+		}
+		return nil
+	}))
 }
 
 // serveGroup runs the preset's own launch script in a group of two pods, with a stand-in for vLLM.

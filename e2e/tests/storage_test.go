@@ -6,8 +6,14 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -18,6 +24,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/e2e/examples/softmax"
 	"github.com/berth-serving/berth/e2e/internal/image"
@@ -79,6 +86,38 @@ func TestModelFromStorageSpec(t *testing.T) {
 
 	pod := f.onlyPod(service)
 	require.NotContains(t, pod.String(), secretKey)
+}
+
+// encrypt returns a compact JWE. It uses no JOSE library, so that it shares no mistake with the initializer.
+func encrypt(t *testing.T, key, content []byte) []byte {
+	t.Helper()
+	block, err := aes.NewCipher(key)
+	require.NoError(t, err)
+	gcm, err := cipher.NewGCMWithRandomNonce(block)
+	require.NoError(t, err)
+	encode := base64.RawURLEncoding.EncodeToString
+	header := encode([]byte(`{"alg":"dir","enc":"A256GCM"}`))
+	sealed := gcm.Seal(nil, nil, content, []byte(header))
+	const nonceSize = 12
+	nonce, text, tag := sealed[:nonceSize], sealed[nonceSize:][:len(content)], sealed[nonceSize+len(content):]
+	return []byte(strings.Join([]string{header, "", encode(nonce), encode(text), encode(tag)}, "."))
+}
+
+func TestEncryptedModel(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	const keyName = "default/key/iris"
+	key := []byte(rand.Text() + rand.Text())[:32]
+	f.upload(f.key("iris/"+softmax.FileName+".jwe"), encrypt(t, key, quiz.Model))
+
+	service := f.service(stack.S3URI(f.key("iris")))
+	service.Spec.Predictor.Model.Confidential = &serving.ConfidentialSpec{Enabled: true, ResourceID: "kbs:///" + keyName}
+	// As a sidecar, the key server is where the initializer looks by default.
+	service.Spec.Predictor.InitContainers = []corev1.Container{{
+		Name: "key-server", Image: f.load(image.KeyServer), Args: []string{keyName, hex.EncodeToString(key)},
+		RestartPolicy: new(corev1.ContainerRestartPolicyAlways),
+	}}
+	f.requireRightAnswers(f.serve(service))
 }
 
 // loadModelImage packs the iris model into an image, and returns its oci:// URI.

@@ -21,6 +21,7 @@ const (
 	ExampleTransformer Program = "e2e/examples/example-transformer"
 	TLSProxy           Program = "e2e/internal/tlsproxy"
 	Peer               Program = "e2e/internal/peer"
+	KeyServer          Program = "e2e/internal/keyserver"
 )
 
 // Name is the name of the program and of its image.

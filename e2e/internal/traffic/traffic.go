@@ -34,6 +34,8 @@ type Kind string
 const (
 	// Plain is a POST. Its outcome is the reply.
 	Plain Kind = ""
+	// Chat asks for a chat completion. Its outcome is what the model says.
+	Chat Kind = "chat"
 	// Stream reads a reply that never ends. Its outcome is Stream.
 	Stream Kind = "stream"
 	// GRPC makes a call that succeeds, one that fails, and one whose reply never ends. Its outcome is GRPC.
@@ -45,6 +47,9 @@ type Order struct {
 	Kind Kind
 	// Address is a host and a port. Host, if set, is what requests name instead.
 	Address, Host string
+	// Path and Header are for Plain and Chat requests.
+	Path   string
+	Header map[string]string
 	// Callers and Each, the number of requests of one, are at least 1.
 	Callers, Each int
 	// Hold is how long a Stream is read, and Pause the time between a caller's requests.

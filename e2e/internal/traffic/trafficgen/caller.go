@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -99,18 +100,23 @@ func (r *run) tally() traffic.Tally {
 }
 
 func (r *run) request(client *http.Client) (outcome string, _ error) {
-	url := "http://" + r.Address
+	url, question := "http://"+r.Address+r.Path, `{"instances": [[1, 2, 3, 4]]}`
 	switch r.Kind {
 	case traffic.GRPC:
 		return string(r.Kind), callGRPC(r.Address)
 	case traffic.Stream:
 		url += streamPath
+	case traffic.Chat:
+		question = `{"messages": [{"role": "user", "content": "Who?"}], "temperature": 0, "max_tokens": 1}`
 	}
-	req, err := http.NewRequest(http.MethodPost, url, strings.NewReader(`{"instances": [[1, 2, 3, 4]]}`))
+	req, err := http.NewRequest(http.MethodPost, url, strings.NewReader(question))
 	if err != nil {
 		return "", err
 	}
 	req.Host, req.GetBody = r.Host, nil // without which net/http would repeat some
+	for name, value := range r.Header {
+		req.Header.Set(name, value)
+	}
 	resp, err := client.Do(req)
 	if err != nil {
 		return "", err
@@ -126,7 +132,21 @@ func (r *run) request(client *http.Client) (outcome string, _ error) {
 	if resp.StatusCode != http.StatusOK {
 		return "", fmt.Errorf("%d, Retry-After %s: %s", resp.StatusCode, resp.Header.Get("Retry-After"), body)
 	}
+	if r.Kind == traffic.Chat && err == nil {
+		return saidIn(body)
+	}
 	return string(body), err
+}
+
+// saidIn leaves out the id and the timings of a completion, which would make every outcome differ.
+func saidIn(completion []byte) (string, error) {
+	var reply struct {
+		Choices []struct{ Message struct{ Content string } }
+	}
+	if json.Unmarshal(completion, &reply) != nil || len(reply.Choices) == 0 {
+		return "", fmt.Errorf("not a completion: %s", completion)
+	}
+	return strings.TrimSpace(reply.Choices[0].Message.Content), nil
 }
 
 func callGRPC(address string) error {
