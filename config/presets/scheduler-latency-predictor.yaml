@@ -39,6 +39,7 @@ spec:
             livenessProbe: {httpGet: {path: /healthz, port: 8000}, initialDelaySeconds: 30, periodSeconds: 20}
             readinessProbe: {httpGet: {path: /readyz, port: 8000}, initialDelaySeconds: 45, periodSeconds: 10}
             securityContext: &restricted
+              runAsUser: 65532 # The images name no user.
               allowPrivilegeEscalation: false
               readOnlyRootFilesystem: true
               runAsNonRoot: true

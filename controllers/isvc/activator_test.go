@@ -5,13 +5,12 @@ import (
 	"testing"
 	"time"
 
-	networkingv1 "k8s.io/api/networking/v1"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -127,7 +126,8 @@ func TestTheCountHasOneOwner(t *testing.T) {
 		assert.Equal(c, "m-predictor", route.Spec.Port.TargetPort.String(), "the activator's port has another number")
 	})
 
-	h.Apply(base, class("keda"), predictor("minReplicas: 0"))
+	h.Apply(base, class("keda"), predictor(`minReplicas: 0, autoScaling: {metrics: [{type: External,
+		external: {metric: {backend: prometheus, serverAddress: "http://prometheus", query: load}, target: {type: Value, value: 1}}}]}`))
 	h.AwaitActivatorConfig("m-predictor", func(c *assert.CollectT, config activation.ServiceConfig) {
 		assert.Equal(c, activation.ScaledObject, config.Scale.Target.Kind)
 		assert.Empty(c, config.Scale.Metric)

@@ -2,13 +2,16 @@ package isvc_test
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
@@ -204,4 +207,17 @@ func TestKnativeGetsTheDownloadInItsTemplateWhereItAllowsThat(t *testing.T) {
 
 	h.Apply(base, knative, predictor("model: {storageUri: 'pvc://models/m'}"))
 	h.awaitCondition(v1beta1.NeedsManager, "True", "ModelMountedByWebhook")
+}
+
+func TestWhatKnativeLacksIsLeftOutWithAWarning(t *testing.T) {
+	h := start(t)
+	svc := h.Parse(base, annotate(serving.DeploymentModeAnnotation, "Knative"),
+		predictor(`terminationGracePeriodSeconds: 60, serviceAccount: own, model: {lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}}`))
+	warnings := strings.Join(h.Warnings(func(user client.Client) error { return user.Create(h.Ctx, svc) }), "\n")
+	assert.Contains(t, warnings, "spec.predictor.terminationGracePeriodSeconds")
+	assert.Contains(t, warnings, "spec.predictor.model.lifecycle")
+	stored, err := json.Marshal(harness.Await[thirdparty.KnativeService](h, "m-predictor").Spec)
+	require.NoError(t, err)
+	assert.NotRegexp(t, "terminationGracePeriodSeconds|lifecycle", string(stored))
+	assert.Contains(t, string(stored), `"serviceAccountName":"own"`)
 }

@@ -2,6 +2,7 @@ package isvc_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
@@ -11,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving"
@@ -172,4 +174,13 @@ func TestMultiNode(t *testing.T) {
 	harness.AwaitGone[corev1.Service](h, "m-head-1")
 	harness.AwaitGone[corev1.Service](h, "m-workers-1")
 	harness.Await[corev1.Service](h, "m-workers-3")
+}
+
+func TestAScaledObjectIsOneThatKEDAAdmits(t *testing.T) {
+	h := start(t)
+	name := strings.Repeat("n", 48)
+	h.Apply(base, "metadata: {name: "+name+"}", class("keda"), predictor("minReplicas: 0, maxReplicas: 3"))
+	spec := harness.Await[kedav1.ScaledObject](h, name+"-predictor").Spec
+	assert.EqualValues(t, 1, *spec.MinReplicaCount, "cpu alone cannot wake a workload")
+	assert.Empty(t, validation.IsDNS1123Label(spec.Advanced.HorizontalPodAutoscalerConfig.Name))
 }

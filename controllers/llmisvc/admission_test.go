@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
@@ -19,6 +20,10 @@ func TestRefusals(t *testing.T) {
 	for _, version := range []string{"{}", older} {
 		for patch, want := range map[string]string{
 			spec("worker: {}"): "spec.worker",
+			spec("scaling: {maxReplicas: 2, wva: {keda: {advanced: {scalingModifiers: {formula: f}}}}}"): "owns the formula",
+			spec("router: {route: {weight: 1}}"):                                                            "spec.router.route.group: Required",
+			spec("rolloutStrategy: {maxSurge: 0, maxUnavailable: 0%}"):                                      "spec.rolloutStrategy.maxUnavailable",
+			annotate(rules.DevicePrefix+"device-count", "2"):                                                "exp-dra-device-class]: Required",
 			spec("template: {affinity: {nodeAfinity: {}}}"):                                                 `did you mean "nodeAffinity"`,
 			spec("model: {lora: {adapters: [{url: 'hf://a'}]}}"):                                            `did you mean "uri"`,
 			"metadata: {name: llama-3.1}":                                                                   "metadata.name",
@@ -46,11 +51,10 @@ func TestTheCRDsOwnRules(t *testing.T) {
 		for fields, want := range map[string]string{
 			"replicas: 1, " + keda(""):                                      "exclude each other",
 			"prefill: {replicas: 1, " + keda("") + "}":                      "exclude each other",
-			"scaling: {maxReplicas: 2}":                                     "wva is required",
+			"scaling: {maxReplicas: 2}":                                     "set wva, keda or scaleMetric",
 			"scaling: {maxReplicas: 2, wva: {}}":                            "exactly one of hpa and keda",
 			"scaling: {minReplicas: 3, maxReplicas: 2, wva: {hpa: {}}}":     "must not exceed",
 			keda("idleReplicaCount: 1"):                                     "below minReplicas",
-			keda("advanced: {scalingModifiers: {formula: f}}"):              "owns the formula",
 			keda("advanced: {horizontalPodAutoscalerConfig: {name: mine}}"): "chosen by the controller",
 		} {
 			for _, version := range []string{"{}", older} {
@@ -60,7 +64,6 @@ func TestTheCRDsOwnRules(t *testing.T) {
 		err := h.Admin.Create(h.Ctx, h.Parse(manifest, unadmitted,
 			spec("router: {scheduler: {pool: {spec: {selector: {matchLabels: {}}, targetPorts: [{number: 1}, {number: 1}], endpointPickerRef: {name: p}}}}}")))
 		assert.ErrorContains(t, err, "listed once")
-		assert.ErrorContains(t, err, "needs a port")
 	}
 }
 

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/berth-serving/berth/internal/operator/settings"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,8 +15,11 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc"
 	"github.com/berth-serving/berth/controllers/llmisvc/conversion"
+	"github.com/berth-serving/berth/controllers/llmisvc/llmconfig"
 	"github.com/berth-serving/berth/controllers/llmisvc/llmtest"
+	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/testing/harness"
+	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
 // full has every optional CRD.
@@ -27,7 +28,7 @@ var full *harness.Cluster
 func TestMain(m *testing.M) {
 	harness.Main(m, &full, func() (*harness.Cluster, error) {
 		return startCluster(harness.Options{
-			CRDFiles: []string{"testdata/variantautoscaling-crd.yaml"},
+			CRDFiles: []string{"testdata/variantautoscaling-crd.yaml", "testdata/destinationrule-crd.yaml"},
 			Addons: []string{
 				"HTTPRoute", "Gateway", "GatewayClass", "InferencePool", "InferencePool alpha", "LeaderWorkerSet", "ScaledObject", "PodMonitor", "ServiceMonitor",
 			},
@@ -37,7 +38,8 @@ func TestMain(m *testing.M) {
 
 func startCluster(opts harness.Options) (*harness.Cluster, error) {
 	for _, version := range []string{"v1alpha1", "v1alpha2"} {
-		opts.Webhooks = append(opts.Webhooks, harness.Hook("validate", version, "llminferenceservice"), harness.Hook("validate", version, "llminferenceserviceconfig"))
+		opts.Webhooks = append(opts.Webhooks, harness.Hook("mutate", version, "llminferenceservice"),
+			harness.Hook("validate", version, "llminferenceservice"), harness.Hook("validate", version, "llminferenceserviceconfig"))
 	}
 	opts.Convert = conversion.CRDs()
 	return harness.StartCluster(llmisvc.Manager(), opts)
@@ -81,6 +83,22 @@ func startOn(t testing.TB, c *harness.Cluster, adjust ...func(*settings.Installa
 		h.AwaitCached(preset)
 	}
 	return h
+}
+
+// During first lets the status of each config catch up with its users, which takes a moment for a preset.
+func (h *fixture) During(act func()) []string {
+	h.T.Helper()
+	testenv.Eventually(h.T, func(c *assert.CollectT) {
+		var configs v1alpha2.LLMInferenceServiceConfigList
+		require.NoError(c, h.Admin.List(h.Ctx, &configs, client.InNamespace(h.Namespace)))
+		for _, config := range configs.Items {
+			users, err := llmconfig.Users(h.Ctx, h.Admin, client.ObjectKeyFromObject(&config), h.Namespace)
+			require.NoError(c, err)
+			require.NotEmpty(c, config.Status.Conditions, config.Name)
+			require.Len(c, config.Status.ReferencedBy, len(users), config.Name)
+		}
+	})
+	return h.Harness.During(act)
 }
 
 // serve creates the base service with the given patches, and takes it to Ready.

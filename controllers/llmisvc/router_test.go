@@ -1,6 +1,7 @@
 package llmisvc_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -94,10 +96,21 @@ func TestTheWholeRouter(t *testing.T) {
 	h.Report(gateway, "addresses: [{value: 203.0.113.2}]")
 	h.Apply(`{apiVersion: v1, kind: Service, metadata: {name: proxy, labels: {gateway.networking.k8s.io/gateway-name: gw}}, spec: {ports: [{port: 80}]}}`)
 	harness.Await(h, "m", func(c *assert.CollectT, svc *v1alpha2.LLMInferenceService) {
-		assert.Equal(c, []serving.Address{
-			{Name: new("gateway-external"), URL: "http://203.0.113.2/" + h.Namespace + "/m"},
-			{Name: new("gateway-internal"), URL: "http://proxy." + h.Namespace + ".svc.cluster.local/" + h.Namespace + "/m"},
-		}, svc.Status.Addresses)
+		var got []string
+		for _, a := range svc.Status.Addresses {
+			got = append(got, strings.ReplaceAll(fmt.Sprint(*a.Name, " ", a.URL, " ", a.Origin.Name, a.Models), h.Namespace, "ns"))
+		}
+		assert.ElementsMatch(c, []string{
+			"gateway-external-model-routing http://203.0.113.2/ gw[{publishers/ns/models/m}]",
+			"gateway-external http://203.0.113.2/ns/m gw[{publishers/ns/models/m} {m}]",
+			"gateway-external http://203.0.113.2/publishers/ns/models/m gw[{publishers/ns/models/m} {m}]",
+			"gateway-internal-model-routing http://proxy.ns.svc.cluster.local/ gw[{publishers/ns/models/m}]",
+			"gateway-internal http://proxy.ns.svc.cluster.local/ns/m gw[{publishers/ns/models/m} {m}]",
+			"gateway-internal http://proxy.ns.svc.cluster.local/publishers/ns/models/m gw[{publishers/ns/models/m} {m}]",
+		}, got)
+		assert.Len(c, svc.Status.Router.Gateways[0].HTTPRoutes, 3)
+		assert.Equal(c, "m-epp-service", svc.Status.Router.Scheduler.Service.Name)
+		assert.Equal(c, &v1alpha2.ObservedWorkload{APIGroup: "apps", Kind: "Deployment", Name: "m-kserve", ReadyReplicas: new(int32(1))}, svc.Status.Workloads.Primary)
 	})
 
 	require.NoError(t, h.Admin.Delete(h.Ctx, gateway))
@@ -116,6 +129,32 @@ func TestAGatewayThatBelievesPortNames(t *testing.T) {
 	h.Apply(base, spec("router: {route: {}, gateway: {refs: [{name: gw}]}}"))
 	harness.Await(h, "m-kserve-route", firstBackend("/m-kserve-workload-svc:80"))
 	h.awaitCondition(v1alpha2.GatewaysReady, "True", "")
+}
+
+func TestWhatAGatewayNeeds(t *testing.T) {
+	h := start(t)
+	gateway := h.addGateway("istio.io/gateway-controller")
+	h.Apply(base, spec("router: {route: {}, scheduler: {}, gateway: {refs: [{name: gw}]}}"))
+	rule := harness.Await[thirdparty.DestinationRule](h, "m-epp-tls")
+	assert.Equal(t, "m-epp-service."+h.Namespace+".svc.cluster.local", rule.Spec.Host)
+	mentions := func(text string, want bool) {
+		t.Helper()
+		harness.Await(h, "m-kserve-route", func(c *assert.CollectT, route *gatewayv1.HTTPRoute) {
+			rules, err := json.Marshal(route.Spec.Rules)
+			require.NoError(c, err)
+			assert.Equal(c, want, strings.Contains(string(rules), text), text)
+		})
+	}
+	mentions("timeouts", true)
+	mentions("X-Gateway-Model-Name", true)
+
+	h.Patch(gateway, annotate(v1alpha2.ModelRoutingAnnotation, "False"))
+	mentions("X-Gateway-Model-Name", false)
+
+	h.Apply(fmt.Sprintf(`{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: %s-gke}, spec: {controllerName: networking.gke.io/gateway}}`, h.Namespace))
+	h.Patch(gateway, spec("gatewayClassName: "+h.Namespace+"-gke"))
+	mentions("timeouts", false)
+	harness.AwaitGone[thirdparty.DestinationRule](h, "m-epp-tls")
 }
 
 func TestReferencedRoutesAndPools(t *testing.T) {
@@ -214,7 +253,11 @@ func TestOptionalCRDsMayArriveLate(t *testing.T) {
 	h := startOn(t, bare)
 	h.serve()
 	h.Apply(base, spec("scaling: {maxReplicas: 2, wva: {hpa: {}}}"))
-	h.awaitReady("False", "ScalingCRDNotFound", "VariantAutoscaling")
+	hpa := harness.Await[autoscalingv2.HorizontalPodAutoscaler](h, "m-kserve-hpa")
+	assert.Subset(t, hpa.Annotations, map[string]string{"llm-d.ai/managed": "true", "llm-d.ai/model-id": "m"})
+	assert.Equal(t, hpa.Name, hpa.Spec.Metrics[0].External.Metric.Selector.MatchLabels["variant_name"])
+	h.Apply(base, spec("scaling: {maxReplicas: 2, wva: {keda: {}}}"))
+	h.awaitReady("False", "ScalingCRDNotFound", "ScaledObject")
 
 	h.Apply(base, spec(scheduled+", prefill: {"+groupsOfTwo+"}"))
 	h.awaitCondition(v1alpha2.PrefillWorkerWorkloadReady, "False", "CRDNotInstalled", "LeaderWorkerSet")
@@ -230,5 +273,5 @@ func TestOptionalCRDsMayArriveLate(t *testing.T) {
 	decode := h.RollOut(harness.Await[appsv1.Deployment](h, "m-kserve"))
 	h.awaitReady("True", "")
 	assert.Contains(t, decode.Spec.Template.Spec.InitContainers[0].Command, "--pool-group=inference.networking.k8s.io")
-	assert.Equal(t, []string{"inference.networking.k8s.io"}, harness.Await[rbacv1.Role](h, "m-kserve-role").Rules[1].APIGroups)
+	assert.Contains(t, harness.Await[rbacv1.Role](h, "m-kserve-role").Rules[1].APIGroups, "inference.networking.k8s.io")
 }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
@@ -28,6 +29,12 @@ func TestScaling(t *testing.T) {
 	assert.Equal(t, "1", hpa.Spec.Metrics[0].External.Target.AverageValue.String())
 	assert.Equal(t, "m", harness.Await[thirdparty.VariantAutoscaling](h, "m-kserve-va").Spec.ModelID)
 
+	h.awaitCondition(v1alpha2.ScalingReady, "False", "HPAProgressing")
+	h.Report(hpa, `{desiredReplicas: 3, conditions: [{type: ScalingActive, status: "False", reason: FailedGetExternalMetric}]}`)
+	h.awaitCondition(v1alpha2.ScalingReady, "False", "FailedGetExternalMetric")
+	h.RollOut(harness.Await[appsv1.Deployment](h, "m-kserve"))
+	h.awaitReady("True", "") // Pods serve without their metrics.
+
 	h.Apply(base, spec(`scaling: {minReplicas: 2, maxReplicas: 6, wva: {keda: {
   pollingInterval: 5, idleReplicaCount: 1, fallback: {failureThreshold: 3, replicas: 2}, advanced: {restoreToOriginalReplicaCount: true}}}}`))
 	h.awaitReady("False", "ReconcileScalingError", "autoscaling-wva-controller-config.prometheus.url")
@@ -36,11 +43,17 @@ func TestScaling(t *testing.T) {
 	h.Configure("autoscaling-wva-controller-config",
 		`{"prometheus": {"url": "http://prometheus", "authModes": "bearer", "triggerAuthName": "token", "triggerAuthKind": "ClusterTriggerAuthentication"}}`)
 	scaled := harness.Await[kedav1.ScaledObject](h, "m-kserve-keda")
-	assert.Equal(t, `wva_desired_replicas{variant_name="m-kserve-va",exported_namespace="`+h.Namespace+`"}`, scaled.Spec.Triggers[0].Metadata["query"])
+	assert.Equal(t, `max(wva_desired_replicas{variant_name=~"m-kserve-va|m-kserve-keda",exported_namespace="`+h.Namespace+`"})`, scaled.Spec.Triggers[0].Metadata["query"])
 	assert.Equal(t, "ClusterTriggerAuthentication", scaled.Spec.Triggers[0].AuthenticationRef.Kind)
 	harness.AwaitGone[autoscalingv2.HorizontalPodAutoscaler](h, "m-kserve-hpa")
 	h.Report(scaled, `conditions: [{type: Ready, status: "False", reason: TriggerError, message: unreachable}]`)
 	h.awaitCondition(v1beta1.AutoscalerReady, "False", "TriggerError", "unreachable")
+
+	h.Apply(base, spec("scaling: {maxReplicas: 6, keda: {triggers: [{type: cron, metadata: {timezone: UTC}}]}}"))
+	harness.Await(h, "m-kserve-keda", func(c *assert.CollectT, s *kedav1.ScaledObject) {
+		assert.Equal(c, []kedav1.ScaleTriggers{{Type: "cron", Metadata: map[string]string{"timezone": "UTC"}}}, s.Spec.Triggers)
+		assert.NotContains(c, s.Annotations, "llm-d.ai/managed")
+	})
 
 	h.Apply(base)
 	harness.AwaitGone[kedav1.ScaledObject](h, "m-kserve-keda")

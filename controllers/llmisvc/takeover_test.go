@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
@@ -36,6 +37,7 @@ func TestATakeoverChangesNoTemplateUntilTheOwnerEdits(t *testing.T) {
 	h.AwaitAdopted(deployment, service)
 	h.RollOut(harness.Await[appsv1.Deployment](h, "m-kserve"))
 	h.awaitReady("True", "")
+	assert.Equal(t, "https", harness.Await[corev1.Service](h, service.GetName()).Spec.Ports[0].Name)
 	svc := h.awaitCondition(v1beta1.TemplatePending, "True", revision.ReasonInherited)
 	assert.Empty(t, harness.Writes(h.During(h.Restart)))
 

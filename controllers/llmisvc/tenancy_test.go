@@ -3,6 +3,7 @@ package llmisvc_test
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -30,19 +32,30 @@ import (
 // stored has an object skip admission, as one that an earlier version admitted did.
 var stored = "metadata: {labels: {" + testenv.SkipAdmission + ": 'true'}}"
 
-// reached returns the paths of the model server that a route leads to.
-func reached(route *gatewayv1.HTTPRoute) (paths []string) {
-	for _, rule := range route.Spec.Rules {
-		paths = append(paths, *rule.Filters[0].URLRewrite.Path.ReplacePrefixMatch)
+// reached returns the paths of the model server that the service's routes lead to, in any way.
+func (h *fixture) reached(c require.TestingT) []string {
+	var routes gatewayv1.HTTPRouteList
+	require.NoError(c, h.Admin.List(h.Ctx, &routes, client.InNamespace(h.Namespace)))
+	paths := sets.New[string]()
+	for _, route := range routes.Items {
+		for _, rule := range route.Spec.Rules {
+			for _, match := range rule.Matches {
+				if len(rule.Filters) > 0 {
+					match.Path.Value = rule.Filters[0].URLRewrite.Path.ReplacePrefixMatch
+				}
+				paths.Insert(path.Clean(*match.Path.Value))
+			}
+		}
 	}
-	return paths
+	return sets.List(paths)
 }
 
 func TestRoutesPublishOnlyInferenceUnlessTheOwnerOpensMore(t *testing.T) {
 	h := start(t)
 	h.addGateway("example.com/gw")
 	h.Apply(base, spec("router: {route: {}, ingress: {}}"))
-	published := reached(harness.Await[gatewayv1.HTTPRoute](h, "m-kserve-route"))
+	harness.Await[gatewayv1.HTTPRoute](h, "m-kserve-route")
+	published := h.reached(t)
 	assert.Subset(t, published, []string{"/v1/chat/completions", "/v1/embeddings", "/v1/models", "/health"})
 	for _, closed := range []string{"/pause", "/invocations", "/metrics", "/v1/load_lora_adapter"} {
 		assert.False(t, slices.ContainsFunc(published, func(p string) bool { return strings.HasPrefix(closed, p) }), closed)
@@ -55,12 +68,10 @@ func TestRoutesPublishOnlyInferenceUnlessTheOwnerOpensMore(t *testing.T) {
 	h.awaitURL("http://203.0.113.1/" + h.Namespace + "/m")
 
 	h.Apply(base, spec("router: {route: {}, extraPaths: [/tokenize/, /health]}"))
-	more := harness.Await[gatewayv1.HTTPRoute](h, "m-kserve-route-2")
-	assert.Equal(t, []string{"/tokenize"}, reached(more))
-	assert.Equal(t, "/"+h.Namespace+"/m/tokenize", *more.Spec.Rules[0].Matches[0].Path.Value)
+	testenv.Eventually(t, func(c *assert.CollectT) { assert.ElementsMatch(c, append(published, "/tokenize"), h.reached(c)) })
 
 	h.Apply(base, spec("router: {route: {}, extraPaths: [/]}"))
-	harness.Await(h, "m-kserve-route", func(c *assert.CollectT, route *gatewayv1.HTTPRoute) { assert.Contains(c, reached(route), "/") })
+	testenv.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, h.reached(c), "/") })
 	harness.AwaitGone[gatewayv1.HTTPRoute](h, "m-kserve-route-2")
 	assert.ErrorContains(t, h.Admin.Create(h.Ctx, h.Parse(base, "metadata: {name: bad}", spec("router: {extraPaths: [/v1/../pause]}"))), "extraPaths[0]")
 }
@@ -146,7 +157,8 @@ func TestAPickerGetsOnlyTheRightsThatItNeeds(t *testing.T) {
 func TestTheSchedulerFollowsTheEnginesDownloadSettings(t *testing.T) {
 	h := start(t)
 	mirror := func(url string) {
-		h.Apply(base, spec("router: {scheduler: {}}, template: {containers: [], initContainers: [{name: storage-initializer, env: [{name: HF_ENDPOINT, value: "+url+"}]}]}"))
+		h.Apply(base, spec("router: {scheduler: {config: {inline: {plugins: [{type: precise-prefix-cache-scorer}]}}}}"),
+			spec("template: {containers: [], initContainers: [{name: storage-initializer, env: [{name: HF_ENDPOINT, value: "+url+"}]}]}"))
 		harness.Await(h, "m-kserve-router-scheduler", func(c *assert.CollectT, d *appsv1.Deployment) {
 			assert.Contains(c, d.Spec.Template.Spec.InitContainers[0].Env, corev1.EnvVar{Name: "HF_ENDPOINT", Value: url})
 		})
@@ -162,7 +174,7 @@ func TestTheSchedulerFollowsTheEnginesDownloadSettings(t *testing.T) {
 	h.Patch(before.DeepCopy(), annotate("berth.serving.kserve.io/owner-hash", "1:0123456789"))
 	h.StartManager()
 	after := harness.Await(h, before.Name, func(c *assert.CollectT, d *appsv1.Deployment) {
-		assert.Regexp(c, "^2:", d.Annotations["berth.serving.kserve.io/owner-hash"])
+		assert.Regexp(c, "^3:", d.Annotations["berth.serving.kserve.io/owner-hash"])
 	})
 	assert.Equal(t, before.Spec.Template, after.Spec.Template)
 }

@@ -2,6 +2,7 @@ package llmisvc_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,6 +10,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
@@ -16,6 +19,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 	"github.com/berth-serving/berth/internal/testing/harness"
@@ -44,7 +48,7 @@ func TestASettledServiceCostsNothing(t *testing.T) {
 
 	h.Patch(d, "spec: {template: {spec: {terminationGracePeriodSeconds: 10}}}")
 	harness.Await(h, "m-kserve", func(c *assert.CollectT, d *appsv1.Deployment) {
-		assert.EqualValues(c, 30, *d.Spec.Template.Spec.TerminationGracePeriodSeconds)
+		assert.EqualValues(c, 60, *d.Spec.Template.Spec.TerminationGracePeriodSeconds)
 	})
 }
 
@@ -76,11 +80,13 @@ func TestConfigs(t *testing.T) {
 	h.Apply(config, spec("template: {containers: [{name: main, image: one}]}"))
 	h.RollOut(harness.Await(h, "m-kserve", image("one")))
 	h.awaitReady("True", "")
-	team := h.Apply(config, spec("template: {containers: [{name: main, image: two}]}"))
+	h.Apply(config, spec("template: {containers: [{name: main, image: two}]}"))
 	h.RollOut(harness.Await(h, "m-kserve", image("two")))
 
-	require.NoError(t, h.Admin.Delete(h.Ctx, team))
-	assert.Equal(t, kstatus.FailedStatus, h.Verdict(h.awaitReady("False", "ConfigNotFound")))
+	h.Apply(base, spec("baseRefs: [{name: absent}]"))
+	svc := h.awaitReady("False", "ConfigNotFound")
+	assert.Equal(t, kstatus.FailedStatus, h.Verdict(svc))
+	assert.Empty(t, svc.Status.AppliedConfigs)
 	h.Settle()
 	harness.Await(h, "m-kserve", image("two"))
 }
@@ -171,7 +177,9 @@ func TestAdaptersAndParallelismReachTheEngine(t *testing.T) {
 	h := start(t)
 	pod := h.serve(spec(`parallelism: {tensor: 2, pipeline: 2}, model: {lora: {adapters: [{name: sql, uri: "hf://acme/sql"}, {name: chat, uri: "s3://b/chat"}]}}`)).Spec.Template.Spec
 	assert.Equal(t, []string{
-		"--tensor-parallel-size", "2", "--pipeline-parallel-size", "2", "--lora-modules", "sql=/mnt/lora/0", "chat=/mnt/lora/1", "--enable-lora",
+		"--tensor-parallel-size", "2", "--pipeline-parallel-size", "2", "--lora-modules",
+		"sql=/mnt/lora/0", "publishers/" + h.Namespace + "/models/sql=/mnt/lora/0",
+		"chat=/mnt/lora/1", "publishers/" + h.Namespace + "/models/chat=/mnt/lora/1", "--enable-lora",
 	}, pod.Containers[0].Args)
 	require.Len(t, pod.InitContainers, 3)
 	for i, want := range [][]string{{"hf://acme/tiny", "/mnt/models"}, {"hf://acme/sql", "/mnt/lora/0"}, {"s3://b/chat", "/mnt/lora/1"}} {
@@ -196,7 +204,7 @@ func TestAStorageContainerAndTheOwnersSettingsMakeOneContainer(t *testing.T) {
 func TestCredentials(t *testing.T) {
 	h := start(t)
 	h.Apply(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: models}, secrets: [{name: hub}]}`)
-	h.Apply(base, spec("template: {serviceAccountName: models}, router: {scheduler: {}}"))
+	h.Apply(base, spec("template: {serviceAccountName: models}, router: {scheduler: {config: {inline: {plugins: [{type: precise-prefix-cache-scorer}]}}}}"))
 	h.awaitReady("False", "SecretNotFound", "hub")
 
 	h.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: hub}, stringData: {HF_TOKEN: hunter2}}`)
@@ -226,4 +234,55 @@ func TestReplicasMountAModelCache(t *testing.T) {
 		use, _ := modelcache.UseBy(svc, &svc.Status.Status)
 		assert.Equal(c, "tiny", use.Cache)
 	})
+}
+
+func TestManagedDevices(t *testing.T) {
+	h := start(t)
+	class := annotate(rules.DevicePrefix+"device-class", " gpu.example.com ")
+	claims := func(count int64) func(*assert.CollectT, *resourcev1.ResourceClaimTemplate) {
+		return func(c *assert.CollectT, template *resourcev1.ResourceClaimTemplate) {
+			request := template.Spec.Spec.Devices.Requests[0].Exactly
+			assert.Equal(c, []any{"gpu.example.com", count}, []any{request.DeviceClassName, request.Count})
+		}
+	}
+	before := h.serve(class).Spec.Template
+	harness.Await(h, "m-managed-dra", claims(1))
+	assert.Equal(t, "m-managed-dra", *before.Spec.ResourceClaims[0].ResourceClaimTemplateName)
+	assert.Equal(t, before.Spec.ResourceClaims[0].Name, before.Spec.Containers[0].Resources.Claims[0].Name)
+	assert.Empty(t, harness.Writes(h.During(h.Restart)))
+
+	h.Apply(base, class, annotate(rules.DevicePrefix+"device-count", "2"))
+	harness.Await(h, "m-managed-dra", claims(2))
+	harness.Await(h, "m-kserve", func(c *assert.CollectT, d *appsv1.Deployment) { assert.NotEqual(c, before, d.Spec.Template) })
+
+	h.Apply(base, class, annotate(rules.DevicePrefix+"container-name", "absent"))
+	h.awaitReady("False", "CombineBaseError", `no container "absent"`)
+	h.Apply(base)
+	harness.AwaitGone[resourcev1.ResourceClaimTemplate](h, "m-managed-dra")
+}
+
+func TestARolloutStrategyRestartsNothing(t *testing.T) {
+	h := start(t)
+	before := h.serve()
+	h.Apply(base, spec("rolloutStrategy: {maxSurge: '0', maxUnavailable: 50%}"))
+	after := harness.Await(h, "m-kserve", func(c *assert.CollectT, d *appsv1.Deployment) {
+		assert.Equal(c, &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromString("50%"))}, d.Spec.Strategy.RollingUpdate)
+	})
+	assert.Equal(t, before.Spec.Template, after.Spec.Template)
+}
+
+func TestTheTokenizerIsAWorkloadOfItsOwn(t *testing.T) {
+	h := start(t)
+	h.Apply(base, spec("router: {scheduler: {tokenizer: {}, config: {inline: {plugins: [{type: precise-prefix-cache-scorer}]}}}}"))
+	h.awaitCondition(v1alpha2.TokenizerReady, "Unknown", "Starting")
+	h.RollOut(harness.Await[appsv1.Deployment](h, "m-tokenizer"))
+	h.awaitCondition(v1alpha2.TokenizerReady, "True", "NewReplicaSetAvailable")
+	harness.Await[corev1.Service](h, "m-tokenizer")
+	picker := harness.Await[appsv1.Deployment](h, "m-kserve-router-scheduler").Spec.Template.Spec
+	assert.Len(t, picker.Containers, 1)
+	assert.Empty(t, picker.InitContainers)
+	assert.Contains(t, strings.Join(picker.Containers[0].Args, " "), "url: http://m-tokenizer."+h.Namespace+".svc.cluster.local:8000")
+
+	h.Apply(base, spec("router: {scheduler: {replicas: 1}}"))
+	harness.AwaitGone[appsv1.Deployment](h, "m-tokenizer")
 }

@@ -171,7 +171,7 @@ template:
 	main := result.Spec.Template.Containers[0]
 	assert.Nil(t, main.LivenessProbe)
 	assert.Nil(t, main.ReadinessProbe.HTTPGet)
-	assert.EqualValues(t, 60, main.ReadinessProbe.FailureThreshold)
+	assert.EqualValues(t, 2, main.ReadinessProbe.FailureThreshold)
 	assert.Nil(t, result.Spec.Template.Volumes[0].EmptyDir)
 	assert.Nil(t, podspec.Container(result.Spec.Router.Scheduler.Template.Containers, "tokenizer"))
 }

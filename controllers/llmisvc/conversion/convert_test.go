@@ -2,12 +2,19 @@ package conversion_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+	"sigs.k8s.io/randfill"
 	"sigs.k8s.io/yaml"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
@@ -108,5 +115,38 @@ func TestNewerRoundTrip(t *testing.T) {
 			EndpointPickerRef: v1alpha2.EndpointPickerRef{PickerReference: picker.Draw(t, "picker"), Port: rapid.Ptr(number, true).Draw(t, "picker's port")},
 		}}}}
 		roundTrip(t, config, older, newer, &v1alpha1.LLMInferenceServiceConfig{})
+	})
+}
+
+// TestEveryFieldSurvivesTheOlderVersion fills whole specs at random, so it also covers fields that are added later.
+func TestEveryFieldSurvivesTheOlderVersion(t *testing.T) {
+	property.Check(t, func(t *rapid.T) {
+		svc := v1alpha2.LLMInferenceService{TypeMeta: metav1.TypeMeta{APIVersion: newer}}
+		randfill.NewWithSeed(rapid.Int64().Draw(t, "seed")).NilChance(0.2).NumElements(1, 2).MaxDepth(14).Funcs(
+			func(s *string, c randfill.Continue) { *s = fmt.Sprint("s", c.Int()) },
+			func(q *resource.Quantity, c randfill.Continue) {
+				*q = *resource.NewQuantity(c.Int63n(1<<40), resource.BinarySI)
+			},
+			func(n *intstr.IntOrString, c randfill.Continue) { *n = intstr.FromInt32(c.Int31()) },
+			func(raw *runtime.RawExtension, _ randfill.Continue) {
+				raw.Raw = []byte(`{"kind":"EndpointPickerConfig"}`)
+			},
+			// The schema requires these two.
+			func(s *v1alpha2.PoolSelector, _ randfill.Continue) { s.MatchLabels = map[string]string{"a": "b"} },
+			func(p *[]v1alpha2.Port, c randfill.Continue) {
+				*p = []v1alpha2.Port{{Number: 1}, {Number: 2}}[c.Intn(2):]
+			},
+			// Both versions have these types from other projects.
+			func(pod *corev1.PodSpec, _ randfill.Continue) { pod.Containers = []corev1.Container{{Name: "main"}} },
+			func(*gatewayv1.HTTPRouteSpec, randfill.Continue) {},
+			func(a *[]v1alpha2.LLMModelSpec, c randfill.Continue) {
+				*a = make([]v1alpha2.LLMModelSpec, c.Intn(3))
+				for i := range *a {
+					c.Fill(&(*a)[i].Name)
+					c.Fill(&(*a)[i].Confidential)
+				}
+			},
+		).Fill(&svc.Spec)
+		roundTrip(t, svc, older, newer, &v1alpha1.LLMInferenceService{})
 	})
 }

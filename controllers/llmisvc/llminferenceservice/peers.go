@@ -146,6 +146,8 @@ func (r *reconciler) concernedWith(ctx context.Context, svc *v1alpha2.LLMInferen
 			for i := range peers {
 				requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&peers[i])})
 			}
+		} else { // It may have been rendered before the older one had published the name.
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(svc)})
 		}
 	}
 	return requests

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	monitoringv1 "github.com/prometheus-operator/prometheus-operator/pkg/apis/monitoring/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,9 +16,11 @@ import (
 	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/optionalkinds"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 )
 
@@ -128,4 +131,16 @@ func (p *pass) poolState(parents []inferencev1.ParentStatus) conditions.State {
 		return conditions.Pending("WaitingForGateway", fmt.Sprintf("a Gateway has not accepted InferencePool %s yet; it needs a route to it, and support for pools", name))
 	}
 	return conditions.True("", "")
+}
+
+// checkPoolReaders notes whether the running versions of the picker and the routing sidecar can read the service's pool.
+func (p *pass) checkPoolReaders(w *render.Workload, running *corev1.PodTemplateSpec) {
+	if image, blind := render.BlindSidecar(running); blind {
+		p.inform(v1alpha2.PrefillReachable, conditions.False("SidecarTooOld",
+			image+" finds no pod in a v1 InferencePool, and answers split requests with 403; use version 0.10 or later, as Berth's presets do"))
+	}
+	if res := p.resolved; w == res.Scheduler && res.AlphaPools && !res.Pools && render.NeedsV1Pool(running) {
+		p.observe(v1alpha2.InferencePoolReady, conditions.FromError(failure.Stall(optionalkinds.ReasonMissing,
+			"this version of the picker reads only the InferencePool in %s; install that CRD", inferencev1.GroupName)))
+	}
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/operator/apply"
-	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/engine"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
@@ -45,11 +44,8 @@ func (p *pass) run(ctx context.Context, w *render.Workload) error {
 	if w == p.resolved.Engines[0] {
 		p.main, p.inherited, p.wakeTimeout = found.Revision.Main(), found.Revision.IsInherited(), result.Traffic.WakeTimeout
 		p.inform(serving.Sleeping, found.Sleeping)
-		if image, blind := render.BlindSidecar(p.main); blind {
-			p.inform(v1alpha2.PrefillReachable, conditions.False("SidecarTooOld",
-				image+" finds no pod in a v1 InferencePool, and answers split requests with 403; use version 0.10 or later, as Berth's presets do"))
-		}
 	}
+	p.checkPoolReaders(w, found.Revision.Main())
 	p.inform(v1beta1.AutoscalerReady, found.Autoscaler)
 	p.pending.Add(w.Title(), found.Revision)
 	p.observe(w.Condition, found.State)

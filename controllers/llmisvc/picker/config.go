@@ -51,22 +51,25 @@ func (c config) plugins(pluginType string) []config {
 	return slices.DeleteFunc(c.list("plugins"), func(p config) bool { return p["type"] != pluginType })
 }
 
-// declare returns the first plugin of a type, and adds one if there is none. It goes before the
-// first plugin of any of the types in users, since the picker resolves references in order.
+// declare returns the first plugin of a type, and inserts one if there is none.
 func (c config) declare(pluginType string, users ...string) config {
 	if declared := c.plugins(pluginType); len(declared) > 0 {
 		return declared[0]
 	}
+	return c.insert(config{"type": pluginType}, users...)
+}
+
+// insert puts a plugin before the first of any of the types in users, since the picker resolves references in order.
+func (c config) insert(plugin config, users ...string) config {
 	items, _ := c["plugins"].([]any)
 	at := slices.IndexFunc(items, func(item any) bool {
-		plugin, _ := item.(map[string]any)
-		return slices.Contains(users, fmt.Sprint(plugin["type"]))
+		other, _ := item.(map[string]any)
+		return slices.Contains(users, fmt.Sprint(other["type"]))
 	})
 	if at < 0 {
 		at = len(items)
 	}
-	plugin := map[string]any{"type": pluginType}
-	c["plugins"] = slices.Insert(items, at, any(plugin))
+	c["plugins"] = slices.Insert(items, at, any(map[string]any(plugin)))
 	return plugin
 }
 

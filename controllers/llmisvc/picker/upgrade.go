@@ -42,11 +42,12 @@ func (c config) upgrade(v *version.Version) {
 	for _, plugin := range c.list("plugins") {
 		delete(plugin.get("parameters"), "hashBlockSize")
 	}
-	for _, scorer := range c.plugins(prefixScorer) {
+	scorers := c.plugins(prefixScorer)
+	for _, scorer := range scorers {
 		parameters := scorer.get("parameters")
 		parameters.fill("blockSizeTokens", parameters.take("blockSize"))
 		if v.AtLeast(v09) {
-			c.moveToProducer(scorer)
+			c.moveToProducer(scorer, len(scorers) > 1)
 		}
 	}
 }
@@ -55,6 +56,11 @@ func (c config) upgrade(v *version.Version) {
 func (c config) upgradeHandler(handler config) {
 	parameters := handler.ensure("parameters")
 	name, threshold := parameters.take("deciderPluginName"), parameters.take("threshold")
+	for _, stage := range []string{"prefill", "encode"} {
+		if given := parameters.take(stage + "DeciderPluginName"); given != nil {
+			parameters.ensure("deciders").fill(stage, given)
+		}
+	}
 	if parameters["deciders"] == nil {
 		if name == nil {
 			name = c.deciderFor(threshold, handler["type"] == oldHandler)
@@ -94,13 +100,21 @@ func (c config) deciderFor(threshold any, isOld bool) any {
 	return nil
 }
 
-// moveToProducer gives a prefix scorer's parameters to the plugin that has had them since 0.9.
-func (c config) moveToProducer(scorer config) {
-	parameters := scorer.get("parameters")
+// moveToProducer gives a prefix scorer's parameters to the plugin that has had them since 0.9. One
+// of several scorers gets a producer of its own.
+func (c config) moveToProducer(scorer config, several bool) {
+	const producerType = "approx-prefix-cache-producer"
+	parameters, moved := scorer.get("parameters"), config{}
 	for _, key := range []string{"autoTune", "blockSizeTokens", "maxPrefixBlocksToMatch", "maxPrefixTokensToMatch", "lruCapacityPerServer"} {
-		if value := parameters.take(key); value != nil {
-			c.declare("approx-prefix-cache-producer", prefixScorer).ensure("parameters").fill(key, value)
-		}
+		moved.fill(key, parameters.take(key))
+	}
+	if len(moved) > 0 && several && parameters[producerKey] == nil {
+		parameters[producerKey] = fmt.Sprint(scorer.name(), "-producer")
+		c.insert(config{"type": producerType, "name": parameters[producerKey], "parameters": map[string]any(moved)}, prefixScorer)
+		return
+	}
+	for key, value := range moved {
+		c.declare(producerType, prefixScorer).ensure("parameters").fill(key, value)
 	}
 	if len(parameters) == 0 {
 		delete(scorer, "parameters")

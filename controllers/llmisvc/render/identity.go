@@ -109,12 +109,13 @@ func (w *Workload) electionRules(template *corev1.PodTemplateSpec) []rbacv1.Poli
 	if c := podspec.Container(template.Spec.Containers, mainContainer); c == nil || !picker.HasFlag(c, electionFlag) {
 		return nil
 	}
-	// The Inference Extension names the Lease after the pool.
-	lease := fmt.Sprintf("epp-%s-%s.gateway-api-inference-extension.sigs.k8s.io", w.Resolved.Service.Namespace, w.Resolved.PoolName())
+	// The Lease is named after the pool. Its suffix changed when the picker moved to llm-d.
+	stem := fmt.Sprintf("epp-%s-%s", w.Resolved.Service.Namespace, w.Resolved.PoolName())
+	own := []string{stem + ".gateway-api-inference-extension.sigs.k8s.io", stem + ".llm-d.ai"}
 	groups, leases := []string{"coordination.k8s.io"}, []string{"leases"}
 	return []rbacv1.PolicyRule{
 		{APIGroups: groups, Resources: leases, Verbs: []string{"create"}}, // RBAC cannot limit this to a name.
-		{APIGroups: groups, Resources: leases, ResourceNames: []string{lease}, Verbs: []string{"get", "update"}},
+		{APIGroups: groups, Resources: leases, ResourceNames: own, Verbs: []string{"get", "update"}},
 	}
 }
 

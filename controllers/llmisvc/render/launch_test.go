@@ -1,6 +1,7 @@
 package render_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,13 +16,15 @@ import (
 
 	"github.com/berth-serving/berth/controllers/llmisvc/llmtest"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
+	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // standIns record what vllm is given, and play the cluster's DNS.
 var standIns = map[string]string{
-	"vllm":   `printf '%s\0' "$@"; env >&2`,
-	"getent": `[ "$2" = m-0.m.ns ] && echo "10.0.0.7  $2"`,
+	"vllm":    `printf '%s\0' "$@"; env >&2`,
+	"python3": `echo "${VLLM_VERSION:-}"`,
+	"getent":  `[ "$2" = m-0.m.ns ] && echo "10.0.0.7  $2"`,
 }
 
 var kubeletSyntax = regexp.MustCompile(`\$\$|\$\(HOME\)`)
@@ -59,7 +62,7 @@ func TestEachPresetLaunchesVLLM(t *testing.T) {
 	for shape, want := range map[string][]string{
 		"parallelism: {tensor: 2, pipeline: 2}": {quiet + " --tensor-parallel-size 2 --pipeline-parallel-size 2"},
 		data: {
-			dataFlags + quiet + " --data-parallel-address 10.0.0.7 --data-parallel-start-rank 0 --api-server-count 8",
+			dataFlags + quiet + " --data-parallel-address 10.0.0.7 --api-server-count 8",
 			dataFlags + "--headless " + quiet + " --data-parallel-address 10.0.0.7 --data-parallel-start-rank 6",
 		},
 		pipeline: {
@@ -77,7 +80,7 @@ func TestEachPresetLaunchesVLLM(t *testing.T) {
 			for i, pod := range pods {
 				args, stderr, err := launch(t, pod, "LWS_LEADER_ADDRESS=m-0.m.ns", "LWS_WORKER_INDEX="+[]string{"0", "3"}[i])
 				require.NoError(t, err, stderr)
-				assert.Equal(t, "serve /mnt/models --served-model-name m --port "+role.port+" "+want[i], strings.Join(args, " "), spec)
+				assert.Equal(t, "serve /mnt/models --served-model-name m publishers/ns/models/m --port "+role.port+" "+want[i], strings.Join(args, " "), spec)
 			}
 		}
 	}
@@ -86,7 +89,7 @@ func TestEachPresetLaunchesVLLM(t *testing.T) {
 func TestTLSReachesVLLM(t *testing.T) {
 	args, _, err := launch(t, resolve(t, llmtest.Service(t, "{}"), render.Facts{TLS: true}).Engines[0].Pods[0])
 	require.NoError(t, err)
-	assert.Equal(t, []string{"--enable-ssl-refresh", "--ssl-certfile", "/var/run/kserve/tls/tls.crt", "--ssl-keyfile", "/var/run/kserve/tls/tls.key"}, args[7:])
+	assert.Equal(t, []string{"--enable-ssl-refresh", "--ssl-certfile", "/var/run/kserve/tls/tls.crt", "--ssl-keyfile", "/var/run/kserve/tls/tls.key"}, args[8:])
 }
 
 func TestALeaderThatDoesNotResolveIsUsedByName(t *testing.T) {
@@ -110,9 +113,10 @@ func TestTextStaysText(t *testing.T) {
 	args, stderr, err := launch(t, resolve(t, svc, render.Facts{}).Engines[0].Pods[0], "POD_IP=10.0.0.9")
 	require.NoError(t, err, stderr)
 	assert.Equal(t, []string{
-		"serve", "/mnt/models", "--served-model-name", name, "--port", "8000", "--disable-uvicorn-access-log",
+		"serve", "/mnt/models", "--served-model-name", name, "publishers/ns/models/" + name, "--port", "8000", "--disable-uvicorn-access-log",
 		"--kv", `{"role": "both"}`, "--host", "10.0.0.9", "*",
-		"--lora-modules", "sql=/mnt/lora/0", `{"name":"a=b, $(HOME)","path":"/mnt/lora/1"}`, "--enable-lora",
+		"--lora-modules", "sql=/mnt/lora/0", "publishers/ns/models/sql=/mnt/lora/0",
+		`{"name":"a=b, $(HOME)","path":"/mnt/lora/1"}`, `{"name":"publishers/ns/models/a=b, $(HOME)","path":"/mnt/lora/1"}`, "--enable-lora",
 		"--chat-template", chatTemplate, "", `{"a": 1}`, "--max-model-len", "4096", `{"b": 2}`, "--c=d e",
 	}, args)
 }
@@ -145,7 +149,8 @@ template:
 	require.NoError(t, err, stderr)
 	assert.Equal(t, []string{
 		"serve", "/mnt/models", "--served-model-name", "m", "--tensor-parallel-size", "2",
-		"--lora-modules", `{"name":"it's","path":"/mnt/lora/0"}`, "--enable-lora", "--pipeline_parallel_size", "3", "--chat-template=" + chatTemplate,
+		"--lora-modules", `{"name":"it's","path":"/mnt/lora/0"}`, `{"name":"publishers/ns/models/it's","path":"/mnt/lora/0"}`,
+		"--enable-lora", "--pipeline_parallel_size", "3", "--chat-template=" + chatTemplate,
 	}, args)
 }
 
@@ -173,4 +178,31 @@ func TestRoCE(t *testing.T) {
 		"NCCL_IB_GID_INDEX=5", "NVSHMEM_IB_GID_INDEX=5", "UCX_IB_GID_INDEX=5",
 	})
 	assert.Subset(t, variables("NCCL_IB_GID_INDEX=7", "NCCL_IB_HCA=mine"), []string{"NCCL_IB_HCA=mine", "UCX_IB_GID_INDEX=7"})
+}
+
+func TestTheSpecReachesVLLM(t *testing.T) {
+	const gpu = "{containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]}"
+	for want, spec := range map[string]string{
+		"--enable-lora --max-lora-rank=32 --max-loras=3":                                                                   "model: {uri: '', lora: {maxRank: 32, maxAdapters: 3}}",
+		`--kv-transfer-config {"kv_connector":"OffloadingConnector","kv_connector_extra_config":{"cpu_bytes_to_use":1024,`: "kvCacheOffloading: {cpu: 1Ki}",
+		"--otlp-traces-endpoint http://otel-collector:4317 --collect-detailed-traces all":                                  "tracing: {}",
+		"--shutdown-timeout=100": "template: {terminationGracePeriodSeconds: 120}",
+		// Two tensor ranks, and one GPU in each pod.
+		"--nnodes 2 --master-addr 10.0.0.7 --node-rank 0": "{parallelism: {tensor: 2, data: 1, dataLocal: 1}, template: " + gpu + ", worker: " + gpu + "}",
+	} {
+		w := resolve(t, llmtest.Service(t, spec), render.Facts{}).Engines[0]
+		args, stderr, err := launch(t, w.Pods[0], "VLLM_VERSION=0.22.1", "LWS_LEADER_ADDRESS=m-0.m.ns", fmt.Sprint("LWS_GROUP_SIZE=", rules.GroupSize(w.Spec)))
+		require.NoError(t, err, stderr)
+		assert.Contains(t, strings.Join(args, " "), want)
+	}
+}
+
+func TestAServiceNamedVLLMSetsNoPort(t *testing.T) {
+	beside := render.Facts{HasVLLMService: true}
+	_, environment, err := launch(t, resolve(t, llmtest.Service(t, "{}"), beside).Engines[0].Pods[0], "VLLM_PORT=tcp://10.0.0.1:80")
+	require.NoError(t, err)
+	assert.NotContains(t, environment, "VLLM_PORT")
+
+	own := llmtest.Service(t, "template: {containers: [{name: main, command: [vllm, serve]}]}")
+	assert.Equal(t, new(false), resolve(t, own, beside).Engines[0].Pods[0].Template.Spec.EnableServiceLinks)
 }

@@ -8,16 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/berth-serving/berth/internal/serving/engine/enginetest"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	"sigs.k8s.io/yaml"
 
@@ -25,6 +22,7 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/llmtest"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
+	"github.com/berth-serving/berth/internal/serving/engine/enginetest"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
@@ -45,6 +43,8 @@ func resolve(t *testing.T, svc *v1alpha2.LLMInferenceService, facts render.Facts
 	}
 	return p
 }
+
+const withSidecar = "router: {scheduler: {config: {inline: {plugins: [{type: precise-prefix-cache-scorer}]}}}}"
 
 // TestGolden also pins the hashes of a template's inputs. If one changes here, an upgrade would restart every model.
 func TestGolden(t *testing.T) {
@@ -69,7 +69,7 @@ func TestGolden(t *testing.T) {
 }
 
 func objects(t *testing.T, p *render.Resolved) map[string]any {
-	all := map[string]any{"PodMonitor": p.PodMonitor().Spec, "HTTPRoute": p.HTTPRoute(&gatewayv1.HTTPRoute{}, false)}
+	all := map[string]any{"PodMonitor": p.PodMonitor().Spec, "HTTPRoute": p.HTTPRoute(&gatewayv1.HTTPRoute{}, render.Gateways{})}
 	for _, w := range p.Workloads() {
 		for _, pod := range w.Pods {
 			if c := &pod.Template.Spec.Containers[0]; compose.Script(c) != "" {
@@ -123,7 +123,7 @@ func TestTheTokenizerFindsEachKindOfSource(t *testing.T) {
 		"pvc://c/m": {Name: "kserve-pvc-source", MountPath: "/mnt/models/base", SubPath: "m", ReadOnly: true},
 		"oci://r/m": {Name: "kserve-provision-location", MountPath: "/mnt/models"},
 	} {
-		pod := resolve(t, llmtest.Service(t, "{model: {uri: '"+uri+"'}, router: {scheduler: {}}}"), render.Facts{}).Scheduler.Pods[0].Template.Spec
+		pod := resolve(t, llmtest.Service(t, "{model: {uri: '"+uri+"'}, "+withSidecar+"}"), render.Facts{}).Scheduler.Pods[0].Template.Spec
 		assert.Contains(t, podspec.Container(pod.Containers, "tokenizer").VolumeMounts, want, uri)
 		if modelcar := podspec.Container(pod.Containers, "modelcar"); modelcar != nil {
 			assert.Contains(t, modelcar.Args, "/mnt/models/base")
@@ -145,7 +145,7 @@ func TestFlagsFollowASubcommand(t *testing.T) {
 }
 
 func TestEveryDownloadUsesTheMirror(t *testing.T) {
-	const spec = "{router: {scheduler: {}}, template: {initContainers: [{name: storage-initializer, env: [{name: HF_ENDPOINT, value: 'https://mirror'}]}]}}"
+	const spec = "{" + withSidecar + ", template: {initContainers: [{name: storage-initializer, env: [{name: HF_ENDPOINT, value: 'https://mirror'}]}]}}"
 	workloads := resolve(t, llmtest.Service(t, spec), render.Facts{Pools: true}).Workloads()
 	require.Len(t, workloads, 2)
 	for _, w := range workloads {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
@@ -66,6 +67,12 @@ func (w *Workload) completePicker(pod *corev1.PodTemplateSpec, s *v1alpha2.Sched
 	addFlag(res.Spec.Tracing != nil, "tracing", "=true")
 	w.trace(podspec.Container(pod.Spec.Containers, mainContainer))
 	return err
+}
+
+// NeedsV1Pool reports whether a scheduler's picker is too new to read the older InferencePool.
+func NeedsV1Pool(pod *corev1.PodTemplateSpec) bool {
+	v := picker.ImageVersion(ptr.Deref(podspec.Container(pod.Spec.Containers, mainContainer), corev1.Container{}).Image)
+	return v != nil && v.AtLeast(version.MajorMinor(0, 9))
 }
 
 // inheritDownloadEnv has the tokenizer's files come from where the model does, such as a mirror.

@@ -1,6 +1,7 @@
 package placeholder_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"text/template"
@@ -103,7 +104,9 @@ func TestExpandFullAgreesWithTheStandardLibrary(t *testing.T) {
 		source := strings.Join(forms.Draw(t, "template"), " ") + "."
 		var want strings.Builder
 		require.NoError(t, template.Must(template.New("").Funcs(template.FuncMap{"Join": join}).Parse(source)).Execute(&want, data))
-		got, err := new(placeholder.Budget).ExpandFull(source, data, placeholder.Functions{"Join": join})
+		got, err := new(placeholder.Budget).ExpandFull(source, data, placeholder.Functions{"Join": {Args: 2, Call: func(args []any) (string, error) {
+			return join(args[0].(string), args[1].(string)), nil
+		}}})
 		require.NoError(t, err)
 		require.Equal(t, want.String(), got)
 	})
@@ -154,7 +157,7 @@ func FuzzExpand(f *testing.F) {
 		f.Add(seed)
 	}
 	data := sample{Values: values, Count: new(int32(0)), Items: []string{"a", "b"}, Next: &sample{Count: new(int32(7))}}
-	functions := placeholder.Functions{"Join": func(a, b string) string { return a + b }}
+	functions := placeholder.Functions{"Join": {Args: 2, Call: func(args []any) (string, error) { return fmt.Sprint(args...), nil }}}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, expand := range []func() (string, error){
 			func() (string, error) { return new(placeholder.Budget).Expand(text, values) },

@@ -181,7 +181,7 @@ func TestACanaryGetsItsExactShare(t *testing.T) {
 	stable, canary := pods(listen(t, named("stable"))), pods(listen(t, named("canary")))
 	count := func(percent int64, canary []discoveryv1.EndpointSlice) (n int64) {
 		r := newRig(t)
-		r.update(activation.ServiceConfig{Canary: activation.Canary{Percent: percent}}, stable, canary)
+		r.update(activation.ServiceConfig{Canary: activation.Canary{Percent: percent}}, stable, [][]discoveryv1.EndpointSlice{canary})
 		for range 100 {
 			if got := <-r.post(""); got == ok("canary") {
 				n++

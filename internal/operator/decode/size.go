@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/berth-serving/berth/apis/serving"
 )
 
 // Kubernetes' strategic merge takes time that grows with the square of a list's length.
@@ -37,7 +39,7 @@ func (s *Size) add(v reflect.Value, at *field.Path) (fault *field.Error) {
 		return s.addList(v, at)
 	case reflect.Struct:
 		for i := 0; fault == nil && i < v.NumField(); i++ {
-			if member := v.Field(i); member.Kind() != reflect.String && !member.IsZero() && v.Type().Field(i).Tag.Get("json") != "-" {
+			if member := v.Field(i); member.Kind() != reflect.String && !member.IsZero() && member.Type() != reflect.TypeFor[serving.Zeros]() {
 				fault = s.add(member, FieldPath(at, v.Type().Field(i)))
 			}
 		}

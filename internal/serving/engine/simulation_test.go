@@ -70,7 +70,7 @@ func (r resource) spec() *engine.Spec {
 		Owner: engine.Owner{Kind: "Model", ObjectKey: client.ObjectKey{Namespace: r.namespace, Name: name}, UID: r.uid},
 		Name:  name, Title: "model", Service: name, Renderer: r, Stopped: r.stopped, Noted: r.noted,
 		Scaling: engine.Scaling{By: engine.Fixed, Min: 2},
-		Canary:  engine.Canary{Possible: true, Percent: r.percent, Deadline: deadline, HasServed: r.hasServed, BothRevisions: labels.Set{"model": name}},
+		Canary:  engine.Canary{Possible: true, Percent: r.percent, Deadline: deadline, HasServed: r.hasServed, Entry: true, AllPods: labels.Set{"model": name}},
 	}
 	for _, slot := range slotNames {
 		spec.Slots = append(spec.Slots, engine.Slot{Workload: &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: slot}}, Pods: labels.Set{"app": slot}.AsSelector()})

@@ -77,12 +77,13 @@ func TestTheOwnersInitializerIsMergedIn(t *testing.T) {
 
 func TestBadSourcesAreNamed(t *testing.T) {
 	for want, r := range map[string]modelmount.Request{
-		"nothing can download ftp://": {URI: "ftp://host/m"},
-		`with no ".."`:                {URI: "pvc://claim/../other"},
-		"must be pvc://<claim>":       {URI: "pvc:///m"},
-		"must be oci://<image>":       {URI: "oci://"},
-		"give it as storageUri":       {Many: []v1beta1.StorageURI{{URI: "oci://a"}}},
-		"takes one source":            {Many: []v1beta1.StorageURI{{URI: "s3://a", MountPath: "/m/a"}, {URI: "s3://b", MountPath: "/m/b"}}},
+		"nothing can download ftp://":  {URI: "ftp://host/m"},
+		`with no ".."`:                 {URI: "pvc://claim/../other"},
+		"must be pvc://<claim>":        {URI: "pvc:///m"},
+		"must be oci://<image>":        {URI: "oci://"},
+		"must be oci+native://<image>": {Many: []v1beta1.StorageURI{{URI: "oci+native://"}}},
+		`"absent" does not exist`:      {URI: "s3://a", Container: "absent"},
+		"takes one source":             {Many: []v1beta1.StorageURI{{URI: "s3://a", MountPath: "/m/a"}, {URI: "s3://b", MountPath: "/m/b"}}},
 	} {
 		assert.ErrorContains(t, inject(server(), r, containers(t)), want)
 	}
@@ -97,4 +98,14 @@ func TestAVolumeOfTheOwnersAtTheModelsPath(t *testing.T) {
 	require.NoError(t, inject(pod, modelmount.Request{URI: "s3://b/m"}, nil))
 	assert.Equal(t, []corev1.VolumeMount{{Name: "fast", MountPath: "/mnt/models", SubPath: "m"}}, pod.Spec.InitContainers[0].VolumeMounts)
 	assert.Equal(t, []corev1.VolumeMount{own}, pod.Spec.Containers[0].VolumeMounts)
+}
+
+func TestANativeImageNeedsNoContainer(t *testing.T) {
+	pod := server()
+	require.NoError(t, inject(pod, modelmount.Request{URI: "oci+native://r/m:1"}, nil))
+	assert.Equal(t, []corev1.Volume{{Name: "mnt-models", VolumeSource: corev1.VolumeSource{
+		Image: &corev1.ImageVolumeSource{Reference: "r/m:1", PullPolicy: corev1.PullIfNotPresent},
+	}}}, pod.Spec.Volumes)
+	assert.Equal(t, []corev1.VolumeMount{{Name: "mnt-models", MountPath: "/mnt/models", SubPath: "models", ReadOnly: true}}, pod.Spec.Containers[0].VolumeMounts)
+	assert.Empty(t, pod.Spec.InitContainers)
 }

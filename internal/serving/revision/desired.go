@@ -24,8 +24,7 @@ const (
 type Inputs struct {
 	// Owner is what the resource's owner controls. A change always rolls out.
 	Owner any
-	// StampedOwner, if set, is Owner with the labels and annotations of deploy tools. The hashes
-	// that Berth 0.2 stored include those.
+	// StampedOwner, if set, is Owner as Berth 0.2 hashed it, with the labels and annotations of deploy tools.
 	StampedOwner any
 	// Runtime is the other objects that shape the pod, without those that Berth's charts ship.
 	Runtime any

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
@@ -110,7 +111,7 @@ func (h *Harness) Warnings(act func(user client.Client) error) []string {
 	return got
 }
 
-// AwaitCached waits until the manager sees obj as it is. The manager's cache must hold that kind.
+// AwaitCached waits until the manager sees obj as it is, or a later version. The manager's cache must hold that kind.
 func (h *Harness) AwaitCached(obj client.Object) {
 	h.T.Helper()
 	gvk, err := h.Admin.GroupVersionKindFor(obj)
@@ -119,6 +120,8 @@ func (h *Harness) AwaitCached(obj client.Object) {
 		cached, err := h.Admin.Scheme().New(gvk)
 		require.NoError(c, err)
 		require.NoError(c, h.Manager.GetCache().Get(h.Ctx, client.ObjectKeyFromObject(obj), cached.(client.Object)))
-		assert.Equal(c, obj.GetResourceVersion(), cached.(client.Object).GetResourceVersion())
+		order, err := resourceversion.CompareResourceVersion(cached.(client.Object).GetResourceVersion(), obj.GetResourceVersion())
+		require.NoError(c, err)
+		assert.GreaterOrEqual(c, order, 0)
 	})
 }

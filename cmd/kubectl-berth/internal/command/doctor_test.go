@@ -43,13 +43,19 @@ func TestDoctorForetellsATakeover(t *testing.T) {
 	h := start(t)
 	h.Configure("agent", `{"image": "kserve/agent:v0.18.0"}`)
 	h.Stop()
-	left := h.LeftByKServe(h.LeftByKServe(nil, service), deployment)
+	owner := h.LeftByKServe(nil, service)
+	left := h.LeftByKServe(owner, deployment)
 	lease := h.Apply(fmt.Sprintf(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kserve-controller-manager-leader-lock},
 		spec: {holderIdentity: kserve-controller-manager-1, leaseDurationSeconds: 3600, renewTime: %q}}`, time.Now().UTC().Format(metav1.RFC3339Micro)))
 	out := h.berth(0, "doctor")
 	contains(t, out, "KServe's manager holds the lease "+h.Namespace, "A takeover needs the chart isvc-manager", "agent.image",
 		"A takeover adds a child of kind Service", "A takeover keeps the pods of these\n           InferenceService "+h.Namespace+"/m")
 	assert.NotContains(t, out, "of the Deployment")
+
+	const warning = "the canaries of these begin to get traffic"
+	assert.NotContains(t, out, warning)
+	h.Patch(owner, "spec: {canary: [{trafficPercent: 10, predictor: {name: next, model: {modelFormat: {name: sklearn}}}}]}")
+	contains(t, h.berth(0, "doctor"), warning+"\n           InferenceService "+h.Namespace+"/m")
 
 	require.NoError(t, h.Admin.Delete(h.Ctx, lease))
 	h.install("isvc-manager", "v0.2.0", 1)

@@ -88,5 +88,5 @@ func (e *checker) checkTakeover(ctx context.Context, id dryrun.ID, outcome dryru
 		}
 	}
 	e.add(takeover, level, verdict, "", id.String())
-	return nil
+	return e.checkBehaviour(ctx, id, outcome)
 }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -27,7 +28,10 @@ var knativeFields = map[reflect.Type]string{
 }
 
 // FitKnative removes the fields of a pod that Knative's CRD lacks, and returns their paths.
-func FitKnative(pod *corev1.PodSpec) []string { return fitKnative(reflect.ValueOf(pod), nil) }
+func FitKnative(pod *corev1.PodSpec) []string {
+	pod.ServiceAccountName, pod.DeprecatedServiceAccount = cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount), ""
+	return fitKnative(reflect.ValueOf(pod), nil)
+}
 
 func fitKnative(v reflect.Value, at *field.Path) (removed []string) {
 	if v = reflect.Indirect(v); v.Kind() == reflect.Slice {

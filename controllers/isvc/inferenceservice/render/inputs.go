@@ -30,7 +30,8 @@ type ownerInputs struct {
 	Release     string                    `json:"release,omitempty"`
 	Logger      *v1beta1.LoggerSpec       `json:"logger,omitempty"`
 	Batcher     *v1beta1.Batcher          `json:"batcher,omitempty"`
-	Cleared     serving.Zeros             `json:"cleared,omitempty"`
+	// Cleared is nil only in the inputs that Berth 0.2 hashed, so that a first zero counts as an edit and an upgrade does not.
+	Cleared serving.Zeros `json:"cleared,omitzero"`
 }
 
 // runtimeInputs are the other objects that shape a pod. Those that Berth's charts ship count by
@@ -65,13 +66,15 @@ func (c *Component) withoutInert(m map[string]string) map[string]string {
 func (c *Component) desired(pods ...corev1.PodTemplateSpec) (*revision.Desired, error) {
 	svc, stamped := c.Resolved.Service, c.ownerInputs()
 	owner := stamped
+	owner.Cleared = append(serving.Zeros{}, c.cleared...)
 	owner.Labels, owner.Annotations = c.withoutInert(stamped.Labels), c.withoutInert(stamped.Annotations)
 	in := revision.Inputs{
-		Owner:       owner,
-		Runtime:     c.runtimeInputs(),
-		Credentials: append(credentials.Outlines(c.inputs.Credentials, c.Mounted.Access), c.SidecarAccess.Outlines...),
-		Generation:  svc.Generation,
-		Facts:       c.Facts,
+		Owner:        owner,
+		StampedOwner: stamped,
+		Runtime:      c.runtimeInputs(),
+		Credentials:  append(credentials.Outlines(c.inputs.Credentials, c.Mounted.Access), c.SidecarAccess.Outlines...),
+		Generation:   svc.Generation,
+		Facts:        c.Facts,
 		Policy: revision.Policy{
 			Pinned:     manifest.Enabled(svc, v1beta1.DisableAutoUpdateAnnotation),
 			Automatic:  bool(c.Resolved.Settings.Rollout.Automatic),
@@ -80,9 +83,6 @@ func (c *Component) desired(pods ...corev1.PodTemplateSpec) (*revision.Desired, 
 			Replace:    c.CutOver,
 			Inert:      c.isInert,
 		},
-	}
-	if len(owner.Labels)+len(owner.Annotations) < len(stamped.Labels)+len(stamped.Annotations) {
-		in.StampedOwner = stamped
 	}
 	return revision.New(pods, in)
 }
@@ -93,7 +93,6 @@ func (c *Component) ownerInputs() ownerInputs {
 		Logger:      sidecar.Logger,
 		Batcher:     sidecar.Batcher,
 		Pod:         c.Pod,
-		Cleared:     c.cleared,
 		Files:       c.Files(),
 		Labels:      without(merged(svc.Labels, c.Labels), controlKeys),
 		Annotations: without(merged(svc.Annotations, c.Annotations), withheldAnnotations, controlKeys),

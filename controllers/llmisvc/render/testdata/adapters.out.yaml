@@ -1,10 +1,10 @@
 Deployment m-kserve:
   metadata:
     annotations:
-      berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
-      berth.serving.kserve.io/owner-hash: 1:e486012a522eb942
-      berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
-      berth.serving.kserve.io/template-ids: 2a6fe8f35245e454
+      berth.serving.kserve.io/credentials-hash: 3:e10808d43975dc40
+      berth.serving.kserve.io/owner-hash: 3:e486012a522eb942
+      berth.serving.kserve.io/runtime-hash: 3:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: 59aceae90a992260
       berth.serving.kserve.io/template-namespace: ns
     labels:
       app.kubernetes.io/component: llminferenceservice-workload
@@ -29,7 +29,7 @@ Deployment m-kserve:
           app.kubernetes.io/name: m
           app.kubernetes.io/part-of: llminferenceservice
           berth.serving.kserve.io/llminferenceservice: m
-          berth.serving.kserve.io/template: 2a6fe8f35245e454
+          berth.serving.kserve.io/template: 59aceae90a992260
           inference.optimization/acceleratorName: H100
           kserve.io/component: workload
           llm-d.ai/role: both
@@ -40,7 +40,9 @@ Deployment m-kserve:
           - "2"
           - --lora-modules
           - sql=/mnt/lora/0
+          - publishers/ns/models/sql=/mnt/lora/0
           - chat=/mnt/lora/1
+          - publishers/ns/models/chat=/mnt/lora/1
           - --enable-lora
           command:
           - /bin/bash
@@ -49,9 +51,11 @@ Deployment m-kserve:
           - --
           - --served-model-name
           - acme/tiny
+          - publishers/ns/models/acme/tiny
           - --port
           - "8000"
           - --disable-uvicorn-access-log
+          - --shutdown-timeout=40
           - ""
           - ""
           - ""
@@ -65,39 +69,41 @@ Deployment m-kserve:
             value: INFO
           - name: HF_HUB_CACHE
             value: /models
-          image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+          image: ghcr.io/llm-d/llm-d-cuda:v0.8.0
           imagePullPolicy: IfNotPresent
           lifecycle:
             preStop:
-              sleep:
-                seconds: 5
+              exec:
+                command:
+                - /bin/sleep
+                - "15"
           livenessProbe:
-            failureThreshold: 3
+            failureThreshold: 10
             httpGet:
               path: /health
               port: 8000
               scheme: HTTP
             periodSeconds: 10
-            timeoutSeconds: 10
+            timeoutSeconds: 1
           name: main
           ports:
           - containerPort: 8000
             protocol: TCP
           readinessProbe:
-            failureThreshold: 60
+            failureThreshold: 2
             httpGet:
               path: /health
               port: 8000
               scheme: HTTP
-            periodSeconds: 10
-            timeoutSeconds: 5
+            periodSeconds: 1
+            timeoutSeconds: 1
           resources: {}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
               drop:
               - ALL
-            readOnlyRootFilesystem: true
+            readOnlyRootFilesystem: false
             runAsNonRoot: true
             seccompProfile:
               type: RuntimeDefault
@@ -187,7 +193,7 @@ Deployment m-kserve:
           volumeMounts:
           - mountPath: /mnt/lora/0
             name: mnt-lora-0
-        terminationGracePeriodSeconds: 30
+        terminationGracePeriodSeconds: 60
         volumes:
         - emptyDir: {}
           name: home
@@ -242,6 +248,7 @@ HTTPRoute:
       - path:
           type: PathPrefix
           value: /ns/m/v1/completions
+      name: v1-completions-path
       timeouts:
         backendRequest: 0s
         request: 0s
@@ -261,6 +268,7 @@ HTTPRoute:
       - path:
           type: PathPrefix
           value: /ns/m/v1/chat/completions
+      name: v1-chat-completions-path
       timeouts:
         backendRequest: 0s
         request: 0s
@@ -280,6 +288,7 @@ HTTPRoute:
       - path:
           type: PathPrefix
           value: /ns/m/v1/responses
+      name: v1-responses-path
       timeouts:
         backendRequest: 0s
         request: 0s
@@ -293,12 +302,341 @@ HTTPRoute:
       - type: URLRewrite
         urlRewrite:
           path:
+            replacePrefixMatch: /v1/messages
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m/v1/messages
+      name: v1-messages-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      matches:
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/acme/tiny
+        path:
+          type: Exact
+          value: /v1/completions
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/acme/tiny
+        path:
+          type: Exact
+          value: /v1/completions/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/acme/tiny
+        path:
+          type: Exact
+          value: /v1/chat/completions
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/acme/tiny
+        path:
+          type: Exact
+          value: /v1/chat/completions/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/acme/tiny
+        path:
+          type: Exact
+          value: /v1/responses
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/acme/tiny
+        path:
+          type: Exact
+          value: /v1/responses/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/acme/tiny
+        path:
+          type: Exact
+          value: /v1/messages
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/acme/tiny
+        path:
+          type: Exact
+          value: /v1/messages/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/chat
+        path:
+          type: Exact
+          value: /v1/completions
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/sql
+        path:
+          type: Exact
+          value: /v1/completions
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/chat
+        path:
+          type: Exact
+          value: /v1/completions/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/sql
+        path:
+          type: Exact
+          value: /v1/completions/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/chat
+        path:
+          type: Exact
+          value: /v1/chat/completions
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/sql
+        path:
+          type: Exact
+          value: /v1/chat/completions
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/chat
+        path:
+          type: Exact
+          value: /v1/chat/completions/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/sql
+        path:
+          type: Exact
+          value: /v1/chat/completions/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/chat
+        path:
+          type: Exact
+          value: /v1/responses
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/sql
+        path:
+          type: Exact
+          value: /v1/responses
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/chat
+        path:
+          type: Exact
+          value: /v1/responses/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/sql
+        path:
+          type: Exact
+          value: /v1/responses/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/chat
+        path:
+          type: Exact
+          value: /v1/messages
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/sql
+        path:
+          type: Exact
+          value: /v1/messages
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/chat
+        path:
+          type: Exact
+          value: /v1/messages/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/sql
+        path:
+          type: Exact
+          value: /v1/messages/
+      name: v1-model-routing
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/completions
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/acme/tiny/v1/completions
+      name: v1-completions-publisher-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/chat/completions
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/acme/tiny/v1/chat/completions
+      name: v1-chat-completions-publisher-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/responses
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/acme/tiny/v1/responses
+      name: v1-responses-publisher-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: ""
+        kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/messages
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/acme/tiny/v1/messages
+      name: v1-messages-publisher-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
             replacePrefixMatch: /
             type: ReplacePrefixMatch
       matches:
       - path:
           type: PathPrefix
           value: /ns/m
+      name: v1-catch-all-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/acme/tiny
+      name: v1-publisher-path-catch-all
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      matches:
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/acme/tiny
+        path:
+          type: PathPrefix
+          value: /
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/chat
+        path:
+          type: PathPrefix
+          value: /
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/sql
+        path:
+          type: PathPrefix
+          value: /
+      name: v1-catch-all-model-routing
       timeouts:
         backendRequest: 0s
         request: 0s
@@ -306,10 +644,14 @@ HTTPRoute:
     parents: null
 HorizontalPodAutoscaler m-kserve-hpa:
   metadata:
+    annotations:
+      llm-d.ai/managed: "true"
+      llm-d.ai/model-id: acme/tiny
     labels:
       app.kubernetes.io/component: llminferenceservice-workload
       app.kubernetes.io/name: m
       app.kubernetes.io/part-of: llminferenceservice
+      inference.optimization/acceleratorName: H100
     name: m-kserve-hpa
     namespace: ns
   spec:
@@ -321,7 +663,7 @@ HorizontalPodAutoscaler m-kserve-hpa:
           selector:
             matchLabels:
               exported_namespace: ns
-              variant_name: m-kserve-va
+              variant_name: m-kserve-hpa
         target:
           averageValue: "1"
           type: AverageValue
@@ -365,13 +707,13 @@ Service m-kserve-workload-svc:
     namespace: ns
   spec:
     ports:
-    - appProtocol: https
-      name: https
+    - appProtocol: http
+      name: http
       port: 8000
       protocol: TCP
       targetPort: 8000
     - appProtocol: http
-      name: http
+      name: http-plain
       port: 80
       protocol: TCP
       targetPort: 8000
@@ -381,20 +723,3 @@ Service m-kserve-workload-svc:
       kserve.io/component: workload
   status:
     loadBalancer: {}
-VariantAutoscaling m-kserve-va:
-  metadata:
-    labels:
-      app.kubernetes.io/component: llminferenceservice-workload
-      app.kubernetes.io/name: m
-      app.kubernetes.io/part-of: llminferenceservice
-      inference.optimization/acceleratorName: H100
-    name: m-kserve-va
-    namespace: ns
-  spec:
-    maxReplicas: 4
-    minReplicas: 1
-    modelID: acme/tiny
-    scaleTargetRef:
-      apiVersion: apps/v1
-      kind: Deployment
-      name: m-kserve

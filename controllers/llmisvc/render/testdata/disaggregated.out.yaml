@@ -1,11 +1,11 @@
 Deployment m-kserve:
   metadata:
     annotations:
-      berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
+      berth.serving.kserve.io/credentials-hash: 3:e10808d43975dc40
       berth.serving.kserve.io/fixed-replicas: "true"
-      berth.serving.kserve.io/owner-hash: 1:42c942c226c7c0ac
-      berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
-      berth.serving.kserve.io/template-ids: 9692eec2c8e596a7
+      berth.serving.kserve.io/owner-hash: 3:42c942c226c7c0ac
+      berth.serving.kserve.io/runtime-hash: 3:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: a7796e56cb5b50e2
       berth.serving.kserve.io/template-namespace: ns
     labels:
       app.kubernetes.io/component: llminferenceservice-workload
@@ -30,7 +30,7 @@ Deployment m-kserve:
           app.kubernetes.io/name: m
           app.kubernetes.io/part-of: llminferenceservice
           berth.serving.kserve.io/llminferenceservice: m
-          berth.serving.kserve.io/template: 9692eec2c8e596a7
+          berth.serving.kserve.io/template: a7796e56cb5b50e2
           kserve.io/component: workload
           llm-d.ai/role: decode
       spec:
@@ -42,9 +42,11 @@ Deployment m-kserve:
           - --
           - --served-model-name
           - m
+          - publishers/ns/models/m
           - --port
           - "8001"
           - --disable-uvicorn-access-log
+          - --shutdown-timeout=40
           - ""
           - ""
           - ""
@@ -58,39 +60,46 @@ Deployment m-kserve:
             value: INFO
           - name: HF_HUB_CACHE
             value: /models
-          image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+          - name: VLLM_NIXL_SIDE_CHANNEL_HOST
+            valueFrom:
+              fieldRef:
+                apiVersion: v1
+                fieldPath: status.podIP
+          image: ghcr.io/llm-d/llm-d-cuda:v0.8.0
           imagePullPolicy: IfNotPresent
           lifecycle:
             preStop:
-              sleep:
-                seconds: 5
+              exec:
+                command:
+                - /bin/sleep
+                - "15"
           livenessProbe:
-            failureThreshold: 3
+            failureThreshold: 10
             httpGet:
               path: /health
               port: 8001
               scheme: HTTP
             periodSeconds: 10
-            timeoutSeconds: 10
+            timeoutSeconds: 1
           name: main
           ports:
           - containerPort: 8001
             protocol: TCP
           readinessProbe:
-            failureThreshold: 60
+            failureThreshold: 2
             httpGet:
               path: /health
               port: 8001
               scheme: HTTP
-            periodSeconds: 10
-            timeoutSeconds: 5
+            periodSeconds: 1
+            timeoutSeconds: 1
           resources: {}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
               drop:
               - ALL
-            readOnlyRootFilesystem: true
+            readOnlyRootFilesystem: false
             runAsNonRoot: true
             seccompProfile:
               type: RuntimeDefault
@@ -126,9 +135,9 @@ Deployment m-kserve:
           - --kv-connector=nixlv2
           - --enable-ssrf-protection=true
           - --pool-group=inference.networking.x-k8s.io
+          - --inference-pool=ns/m-inference-pool
           - --secure-proxy=false
-          - --decoder-use-tls=false
-          - --prefiller-use-tls=false
+          - ""
           - --cert-path=/var/run/kserve/tls
           env:
           - name: INFERENCE_POOL_NAMESPACE
@@ -139,7 +148,7 @@ Deployment m-kserve:
             value: /var/run/kserve/tls:/var/run/secrets/kubernetes.io/serviceaccount:/etc/pki/tls/certs
           - name: INFERENCE_POOL_NAME
             value: m-inference-pool
-          image: ghcr.io/llm-d/llm-d-routing-sidecar:v0.7.1
+          image: ghcr.io/llm-d/llm-d-router-disagg-sidecar:v0.10.0
           imagePullPolicy: IfNotPresent
           livenessProbe:
             failureThreshold: 3
@@ -205,7 +214,7 @@ Deployment m-kserve:
           - mountPath: /mnt/models
             name: kserve-provision-location
         serviceAccountName: m-kserve
-        terminationGracePeriodSeconds: 30
+        terminationGracePeriodSeconds: 60
         volumes:
         - emptyDir: {}
           name: home
@@ -226,11 +235,11 @@ Deployment m-kserve:
 Deployment m-kserve-router-scheduler:
   metadata:
     annotations:
-      berth.serving.kserve.io/credentials-hash: 2:e10808d43975dc40
+      berth.serving.kserve.io/credentials-hash: 3:e10808d43975dc40
       berth.serving.kserve.io/fixed-replicas: "true"
-      berth.serving.kserve.io/owner-hash: 2:2cdc59a8f5624f41
-      berth.serving.kserve.io/runtime-hash: 2:44136fa355b3678a
-      berth.serving.kserve.io/template-ids: 2efaaab25923d603
+      berth.serving.kserve.io/owner-hash: 3:2cdc59a8f5624f41
+      berth.serving.kserve.io/runtime-hash: 3:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: f8ee4625c6e8e07b
       berth.serving.kserve.io/template-namespace: ns
     labels:
       app.kubernetes.io/component: llminferenceservice-router-scheduler
@@ -250,13 +259,13 @@ Deployment m-kserve-router-scheduler:
     template:
       metadata:
         annotations:
-          app.kubernetes.io/version: 0.7.0
+          app.kubernetes.io/version: 0.9.0
         labels:
           app.kubernetes.io/component: llminferenceservice-router-scheduler
           app.kubernetes.io/name: m
           app.kubernetes.io/part-of: llminferenceservice
           berth.serving.kserve.io/llminferenceservice: m
-          berth.serving.kserve.io/template: 2efaaab25923d603
+          berth.serving.kserve.io/template: f8ee4625c6e8e07b
       spec:
         containers:
         - args:
@@ -270,6 +279,8 @@ Deployment m-kserve-router-scheduler:
             - type: prefill-filter
             - type: decode-filter
             - type: queue-scorer
+            - type: kv-cache-utilization-scorer
+            - type: active-request-scorer
             - type: prefix-cache-scorer
             - type: max-score-picker
             - type: always-disagg-pd-decider
@@ -281,15 +292,17 @@ Deployment m-kserve-router-scheduler:
             - name: prefill
               plugins:
               - pluginRef: prefill-filter
-              - pluginRef: queue-scorer
-                weight: 2
               - pluginRef: prefix-cache-scorer
                 weight: 3
+              - pluginRef: queue-scorer
+                weight: 2
+              - pluginRef: kv-cache-utilization-scorer
+                weight: 2
               - pluginRef: max-score-picker
             - name: decode
               plugins:
               - pluginRef: decode-filter
-              - pluginRef: queue-scorer
+              - pluginRef: active-request-scorer
                 weight: 2
               - pluginRef: prefix-cache-scorer
                 weight: 3
@@ -307,8 +320,14 @@ Deployment m-kserve-router-scheduler:
           env:
           - name: SSL_CERT_DIR
             value: /var/run/kserve/tls:/var/run/secrets/kubernetes.io/serviceaccount:/etc/pki/tls/certs
-          image: ghcr.io/llm-d/llm-d-inference-scheduler:v0.7.1
+          image: ghcr.io/llm-d/llm-d-router-endpoint-picker:v0.9.0
           imagePullPolicy: IfNotPresent
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                - /bin/sleep
+                - "15"
           livenessProbe:
             failureThreshold: 3
             grpc:
@@ -340,9 +359,12 @@ Deployment m-kserve-router-scheduler:
             periodSeconds: 10
             timeoutSeconds: 1
           resources:
+            limits:
+              cpu: "6"
+              memory: 16Gi
             requests:
-              cpu: 256m
-              memory: 500Mi
+              cpu: "1"
+              memory: 2Gi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -357,108 +379,12 @@ Deployment m-kserve-router-scheduler:
           - mountPath: /var/run/kserve/tls
             name: tls-certs
             readOnly: true
-          - mountPath: /tmp/tokenizer
-            name: tokenizer-uds
-        - env:
-          - name: TOKENIZERS_DIR
-            value: /mnt/models
-          image: ghcr.io/llm-d/llm-d-uds-tokenizer:v0.7.1
-          imagePullPolicy: IfNotPresent
-          livenessProbe:
-            failureThreshold: 3
-            httpGet:
-              path: /healthz
-              port: 8082
-            periodSeconds: 15
-            timeoutSeconds: 5
-          name: tokenizer
-          ports:
-          - containerPort: 8082
-            name: health
-            protocol: TCP
-          readinessProbe:
-            failureThreshold: 3
-            httpGet:
-              path: /healthz
-              port: 8082
-            periodSeconds: 10
-            timeoutSeconds: 5
-          resources:
-            requests:
-              cpu: 256m
-              memory: 500Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop:
-              - ALL
-            readOnlyRootFilesystem: true
-            runAsNonRoot: true
-            seccompProfile:
-              type: RuntimeDefault
-          startupProbe:
-            failureThreshold: 60
-            httpGet:
-              path: /healthz
-              port: 8082
-            initialDelaySeconds: 5
-            periodSeconds: 10
-            timeoutSeconds: 5
-          terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-          - mountPath: /tmp
-            name: tokenizer-tmp
-          - mountPath: /.cache
-            name: tokenizer-cache
-          - mountPath: /tmp/tokenizer
-            name: tokenizer-uds
-          - mountPath: /mnt/models/base
-            name: kserve-provision-location
-            readOnly: true
-          workingDir: /mnt/models
-        initContainers:
-        - args:
-          - hf://acme/tiny
-          - /mnt/models
-          env:
-          - name: STORAGE_ALLOW_PATTERNS
-            value: '["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
-              "vocab.json", "merges.txt", "config.json", "generation_config.json"]'
-          image: initializer:1
-          name: storage-initializer
-          resources:
-            limits:
-              cpu: "1"
-              memory: 1Gi
-            requests:
-              cpu: 100m
-              memory: 100Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop:
-              - ALL
-            runAsNonRoot: true
-            seccompProfile:
-              type: RuntimeDefault
-          terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-          - mountPath: /mnt/models
-            name: kserve-provision-location
         serviceAccountName: m-epp-sa
-        terminationGracePeriodSeconds: 30
+        terminationGracePeriodSeconds: 60
         volumes:
         - name: tls-certs
           secret:
             secretName: m-kserve-self-signed-certs
-        - emptyDir: {}
-          name: tokenizer-uds
-        - emptyDir: {}
-          name: tokenizer-tmp
-        - emptyDir: {}
-          name: tokenizer-cache
-        - emptyDir: {}
-          name: kserve-provision-location
   status: {}
 HTTPRoute:
   metadata:
@@ -491,6 +417,7 @@ HTTPRoute:
       - path:
           type: PathPrefix
           value: /ns/m/v1/completions
+      name: v1-completions-path
       timeouts:
         backendRequest: 0s
         request: 0s
@@ -510,6 +437,7 @@ HTTPRoute:
       - path:
           type: PathPrefix
           value: /ns/m/v1/chat/completions
+      name: v1-chat-completions-path
       timeouts:
         backendRequest: 0s
         request: 0s
@@ -529,12 +457,179 @@ HTTPRoute:
       - path:
           type: PathPrefix
           value: /ns/m/v1/responses
+      name: v1-responses-path
       timeouts:
         backendRequest: 0s
         request: 0s
     - backendRefs:
-      - group: ""
-        kind: Service
+      - group: inference.networking.x-k8s.io
+        kind: InferencePool
+        name: m-inference-pool
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/messages
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /ns/m/v1/messages
+      name: v1-messages-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: inference.networking.x-k8s.io
+        kind: InferencePool
+        name: m-inference-pool
+        port: 8000
+        weight: 1
+      matches:
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/m
+        path:
+          type: Exact
+          value: /v1/completions
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/m
+        path:
+          type: Exact
+          value: /v1/completions/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/m
+        path:
+          type: Exact
+          value: /v1/chat/completions
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/m
+        path:
+          type: Exact
+          value: /v1/chat/completions/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/m
+        path:
+          type: Exact
+          value: /v1/responses
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/m
+        path:
+          type: Exact
+          value: /v1/responses/
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/m
+        path:
+          type: Exact
+          value: /v1/messages
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/m
+        path:
+          type: Exact
+          value: /v1/messages/
+      name: v1-model-routing
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: inference.networking.x-k8s.io
+        kind: InferencePool
+        name: m-inference-pool
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/completions
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/m/v1/completions
+      name: v1-completions-publisher-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: inference.networking.x-k8s.io
+        kind: InferencePool
+        name: m-inference-pool
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/chat/completions
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/m/v1/chat/completions
+      name: v1-chat-completions-publisher-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: inference.networking.x-k8s.io
+        kind: InferencePool
+        name: m-inference-pool
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/responses
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/m/v1/responses
+      name: v1-responses-publisher-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - group: inference.networking.x-k8s.io
+        kind: InferencePool
+        name: m-inference-pool
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /v1/messages
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/m/v1/messages
+      name: v1-messages-publisher-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - kind: Service
         name: m-kserve-workload-svc
         port: 8000
         weight: 1
@@ -548,6 +643,43 @@ HTTPRoute:
       - path:
           type: PathPrefix
           value: /ns/m
+      name: v1-catch-all-path
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      filters:
+      - type: URLRewrite
+        urlRewrite:
+          path:
+            replacePrefixMatch: /
+            type: ReplacePrefixMatch
+      matches:
+      - path:
+          type: PathPrefix
+          value: /publishers/ns/models/m
+      name: v1-publisher-path-catch-all
+      timeouts:
+        backendRequest: 0s
+        request: 0s
+    - backendRefs:
+      - kind: Service
+        name: m-kserve-workload-svc
+        port: 8000
+        weight: 1
+      matches:
+      - headers:
+        - name: X-Gateway-Model-Name
+          type: Exact
+          value: publishers/ns/models/m
+        path:
+          type: PathPrefix
+          value: /
+      name: v1-catch-all-model-routing
       timeouts:
         backendRequest: 0s
         request: 0s
@@ -556,10 +688,10 @@ HTTPRoute:
 LeaderWorkerSet m-kserve-mn-prefill:
   metadata:
     annotations:
-      berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
-      berth.serving.kserve.io/owner-hash: 1:a12f51819f2f8a75
-      berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
-      berth.serving.kserve.io/template-ids: a01529eb731e5b79,cb46e2965579656a
+      berth.serving.kserve.io/credentials-hash: 3:e10808d43975dc40
+      berth.serving.kserve.io/owner-hash: 3:a12f51819f2f8a75
+      berth.serving.kserve.io/runtime-hash: 3:44136fa355b3678a
+      berth.serving.kserve.io/template-ids: f132a79b0ad30859,0efd71c07ad219dd
       berth.serving.kserve.io/template-namespace: ns
     labels:
       app.kubernetes.io/component: llminferenceservice-workload-worker-prefill
@@ -576,7 +708,7 @@ LeaderWorkerSet m-kserve-mn-prefill:
             app.kubernetes.io/name: m
             app.kubernetes.io/part-of: llminferenceservice
             berth.serving.kserve.io/llminferenceservice: m
-            berth.serving.kserve.io/template: a01529eb731e5b79
+            berth.serving.kserve.io/template: f132a79b0ad30859
             kserve.io/component: workload
             llm-d.ai/role: prefill
         spec:
@@ -588,6 +720,7 @@ LeaderWorkerSet m-kserve-mn-prefill:
             - --
             - --served-model-name
             - m
+            - publishers/ns/models/m
             - --port
             - "8000"
             - ""
@@ -600,6 +733,7 @@ LeaderWorkerSet m-kserve-mn-prefill:
             - --data-parallel-rpc-port
             - "5555"
             - --disable-uvicorn-access-log
+            - --shutdown-timeout=40
             - ""
             - ""
             - ""
@@ -613,39 +747,46 @@ LeaderWorkerSet m-kserve-mn-prefill:
               value: INFO
             - name: HF_HUB_CACHE
               value: /models
-            image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+            - name: VLLM_NIXL_SIDE_CHANNEL_HOST
+              valueFrom:
+                fieldRef:
+                  apiVersion: v1
+                  fieldPath: status.podIP
+            image: ghcr.io/llm-d/llm-d-cuda:v0.8.0
             imagePullPolicy: IfNotPresent
             lifecycle:
               preStop:
-                sleep:
-                  seconds: 5
+                exec:
+                  command:
+                  - /bin/sleep
+                  - "15"
             livenessProbe:
-              failureThreshold: 3
+              failureThreshold: 10
               httpGet:
                 path: /health
                 port: 8000
                 scheme: HTTP
               periodSeconds: 10
-              timeoutSeconds: 10
+              timeoutSeconds: 1
             name: main
             ports:
             - containerPort: 8000
               protocol: TCP
             readinessProbe:
-              failureThreshold: 60
+              failureThreshold: 2
               httpGet:
                 path: /health
                 port: 8000
                 scheme: HTTP
-              periodSeconds: 30
-              timeoutSeconds: 5
+              periodSeconds: 1
+              timeoutSeconds: 1
             resources: {}
             securityContext:
               allowPrivilegeEscalation: false
               capabilities:
                 drop:
                 - ALL
-              readOnlyRootFilesystem: true
+              readOnlyRootFilesystem: false
               runAsNonRoot: true
               seccompProfile:
                 type: RuntimeDefault
@@ -699,7 +840,7 @@ LeaderWorkerSet m-kserve-mn-prefill:
             - mountPath: /mnt/models
               name: kserve-provision-location
           serviceAccountName: m-kserve-mn-prefill
-          terminationGracePeriodSeconds: 30
+          terminationGracePeriodSeconds: 60
           volumes:
           - emptyDir: {}
             name: home
@@ -727,7 +868,7 @@ LeaderWorkerSet m-kserve-mn-prefill:
             app.kubernetes.io/name: m
             app.kubernetes.io/part-of: llminferenceservice
             berth.serving.kserve.io/llminferenceservice: m
-            berth.serving.kserve.io/template: cb46e2965579656a
+            berth.serving.kserve.io/template: 0efd71c07ad219dd
         spec:
           containers:
           - command:
@@ -737,6 +878,7 @@ LeaderWorkerSet m-kserve-mn-prefill:
             - --
             - --served-model-name
             - m
+            - publishers/ns/models/m
             - --port
             - "8000"
             - ""
@@ -750,6 +892,7 @@ LeaderWorkerSet m-kserve-mn-prefill:
             - "5555"
             - --headless
             - --disable-uvicorn-access-log
+            - --shutdown-timeout=40
             - ""
             - ""
             - ""
@@ -763,12 +906,19 @@ LeaderWorkerSet m-kserve-mn-prefill:
               value: INFO
             - name: HF_HUB_CACHE
               value: /models
-            image: ghcr.io/llm-d/llm-d-cuda:v0.6.0
+            - name: VLLM_NIXL_SIDE_CHANNEL_HOST
+              valueFrom:
+                fieldRef:
+                  apiVersion: v1
+                  fieldPath: status.podIP
+            image: ghcr.io/llm-d/llm-d-cuda:v0.8.0
             imagePullPolicy: IfNotPresent
             lifecycle:
               preStop:
-                sleep:
-                  seconds: 5
+                exec:
+                  command:
+                  - /bin/sleep
+                  - "15"
             name: main
             ports:
             - containerPort: 8000
@@ -779,7 +929,7 @@ LeaderWorkerSet m-kserve-mn-prefill:
               capabilities:
                 drop:
                 - ALL
-              readOnlyRootFilesystem: true
+              readOnlyRootFilesystem: false
               runAsNonRoot: true
               seccompProfile:
                 type: RuntimeDefault
@@ -826,7 +976,7 @@ LeaderWorkerSet m-kserve-mn-prefill:
             - mountPath: /mnt/models
               name: kserve-provision-location
           serviceAccountName: m-kserve-mn-prefill
-          terminationGracePeriodSeconds: 30
+          terminationGracePeriodSeconds: 60
           volumes:
           - emptyDir: {}
             name: home
@@ -905,6 +1055,15 @@ Role m-epp-role:
     - list
     - watch
   - apiGroups:
+    - llm-d.ai
+    resources:
+    - inferenceobjectives
+    - inferencemodelrewrites
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - discovery.k8s.io
     resources:
     - endpointslices
@@ -922,6 +1081,7 @@ Role m-epp-role:
     - coordination.k8s.io
     resourceNames:
     - epp-ns-m-inference-pool.gateway-api-inference-extension.sigs.k8s.io
+    - epp-ns-m-inference-pool.llm-d.ai
     resources:
     - leases
     verbs:
@@ -946,6 +1106,7 @@ Role m-kserve-role:
     - watch
   - apiGroups:
     - inference.networking.x-k8s.io
+    - inference.networking.k8s.io
     resources:
     - inferencepools
     verbs:
@@ -1026,13 +1187,13 @@ Service m-kserve-workload-svc:
     namespace: ns
   spec:
     ports:
-    - appProtocol: https
-      name: https
+    - appProtocol: http
+      name: http
       port: 8000
       protocol: TCP
       targetPort: 8000
     - appProtocol: http
-      name: http
+      name: http-plain
       port: 80
       protocol: TCP
       targetPort: 8000

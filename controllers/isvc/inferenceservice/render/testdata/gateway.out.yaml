@@ -2,9 +2,9 @@ Deployment m-explainer:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
-      berth.serving.kserve.io/owner-hash: 1:414a361eeeb91ace
+      berth.serving.kserve.io/owner-hash: 1:0aaad7def9dc2c46
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
-      berth.serving.kserve.io/template-ids: 6412c03d04d003f2
+      berth.serving.kserve.io/template-ids: 9db874597368cfaa
       berth.serving.kserve.io/template-namespace: ns
       serving.kserve.io/deploymentMode: Standard
     labels:
@@ -30,7 +30,7 @@ Deployment m-explainer:
           serving.kserve.io/enable-prometheus-scraping: "false"
         labels:
           app: isvc.m-explainer
-          berth.serving.kserve.io/template: 6412c03d04d003f2
+          berth.serving.kserve.io/template: 9db874597368cfaa
           component: explainer
           serving.kserve.io/inferenceservice: m
         namespace: ns
@@ -48,7 +48,7 @@ Deployment m-explainer:
           - --nb_classes
           - "10"
           - --verbose
-          image: kserve/art-explainer:latest
+          image: kserve/art-explainer:v0.20.0
           imagePullPolicy: IfNotPresent
           lifecycle:
             preStop:
@@ -82,7 +82,7 @@ Deployment m-predictor:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
-      berth.serving.kserve.io/owner-hash: 1:291da7a73d1432bf
+      berth.serving.kserve.io/owner-hash: 1:45fef9c96f1c660f
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
       berth.serving.kserve.io/template-ids: 5c6054392c11fbc9
       berth.serving.kserve.io/template-namespace: ns
@@ -162,7 +162,7 @@ Deployment m-transformer:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
-      berth.serving.kserve.io/owner-hash: 1:e9d6f8660c7fcb00
+      berth.serving.kserve.io/owner-hash: 1:4192f22ca37b0a4b
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
       berth.serving.kserve.io/template-ids: 7d8c565c8f9adbac
       berth.serving.kserve.io/template-namespace: ns

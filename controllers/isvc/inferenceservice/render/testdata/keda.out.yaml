@@ -2,7 +2,7 @@ Deployment m-predictor:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
-      berth.serving.kserve.io/owner-hash: 1:da8a2d313ddc337d
+      berth.serving.kserve.io/owner-hash: 1:07e3e7f686ecad48
       berth.serving.kserve.io/runtime-hash: 1:4c1f94d67c77038e
       berth.serving.kserve.io/template-ids: e0f711df110b04f7
       berth.serving.kserve.io/template-namespace: ns

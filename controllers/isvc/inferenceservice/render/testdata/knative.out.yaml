@@ -2,7 +2,7 @@ KnativeService my-predictor-v2-explainer:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
-      berth.serving.kserve.io/owner-hash: 1:85729eedcf80369b
+      berth.serving.kserve.io/owner-hash: 1:9ce34fd858720b89
       berth.serving.kserve.io/runtime-hash: 1:44136fa355b3678a
       berth.serving.kserve.io/template-ids: 3d40c1a7d5cf3bc7
       berth.serving.kserve.io/template-namespace: ns
@@ -47,7 +47,7 @@ KnativeService my-predictor-v2-predictor:
   metadata:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
-      berth.serving.kserve.io/owner-hash: 1:ac741ea63ad25c1b
+      berth.serving.kserve.io/owner-hash: 1:f9fef081655cb82f
       berth.serving.kserve.io/runtime-hash: 1:ffe13d789338e16d
       berth.serving.kserve.io/template-ids: 1dbbc71d88f7adc8
       berth.serving.kserve.io/template-namespace: ns

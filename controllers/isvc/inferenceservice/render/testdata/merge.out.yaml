@@ -3,7 +3,7 @@ Deployment m-predictor:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/fixed-replicas: "true"
-      berth.serving.kserve.io/owner-hash: 1:9f065372610dfdee
+      berth.serving.kserve.io/owner-hash: 1:99f9d85772041347
       berth.serving.kserve.io/runtime-hash: 1:7ee85e3b8895baa0
       berth.serving.kserve.io/template-ids: a9c54add71219763
       berth.serving.kserve.io/template-namespace: ns

@@ -3,7 +3,7 @@ Deployment m-predictor:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/fixed-replicas: "true"
-      berth.serving.kserve.io/owner-hash: 1:5c2244290577c269
+      berth.serving.kserve.io/owner-hash: 1:b5d6d0d60b8f9602
       berth.serving.kserve.io/runtime-hash: 1:fd9fc5b824866990
       berth.serving.kserve.io/template-ids: f43632282cf8bb18,4ec2a63e9bd044b2
       berth.serving.kserve.io/template-namespace: ns
@@ -148,7 +148,7 @@ Deployment m-predictor-worker:
     annotations:
       berth.serving.kserve.io/credentials-hash: 1:e10808d43975dc40
       berth.serving.kserve.io/fixed-replicas: "true"
-      berth.serving.kserve.io/owner-hash: 1:5c2244290577c269
+      berth.serving.kserve.io/owner-hash: 1:b5d6d0d60b8f9602
       berth.serving.kserve.io/runtime-hash: 1:fd9fc5b824866990
       berth.serving.kserve.io/template-ids: f43632282cf8bb18,4ec2a63e9bd044b2
       berth.serving.kserve.io/template-namespace: ns
