@@ -101,7 +101,10 @@ spec:
                 flags+=("$arg")
               fi
             done
-            exec vllm serve /mnt/models "${flags[@]}"
+            # vLLM takes a GGUF file only by its own path.
+            model=/mnt/models
+            [[ -e $model/config.json ]] || model=$(compgen -G "$model/*.gguf" | sort | grep -m1 -v mmproj || echo "$model")
+            exec vllm serve "$model" "${flags[@]}"
           - --
           - --served-model-name
           - "{{ .Spec.Model.Name }}"
@@ -268,7 +271,10 @@ spec:
                 flags+=("$arg")
               fi
             done
-            exec vllm serve /mnt/models "${flags[@]}"
+            # vLLM takes a GGUF file only by its own path.
+            model=/mnt/models
+            [[ -e $model/config.json ]] || model=$(compgen -G "$model/*.gguf" | sort | grep -m1 -v mmproj || echo "$model")
+            exec vllm serve "$model" "${flags[@]}"
           - --
           - --served-model-name
           - "{{ .Spec.Model.Name }}"

@@ -135,3 +135,17 @@ func TestATakeoverKeepsANamedPredictorAndItsCanary(t *testing.T) {
 	h.awaitReady("True", "")
 	h.awaitNamedShares("next=50")
 }
+
+func TestThePredictorKeepsItsPodsUntilACanaryServes(t *testing.T) {
+	h := start(t)
+	h.Apply(base, class("none"), predictor(`minReplicas: 5, serviceAccountName: ""`),
+		"spec: {canary: [{trafficPercent: 80, predictor: {name: next, serviceAccountName: reader, model: {modelFormat: {name: sklearn}}}}]}")
+	harness.Await(h, "m-predictor", replicas(5))
+	canary := harness.Await(h, "m-next-predictor", replicas(4))
+	assert.Equal(t, "reader", canary.Spec.Template.Spec.ServiceAccountName, "the predictor's empty value does not erase it")
+
+	h.RollOut(canary)
+	harness.Await(h, "m-predictor", replicas(1))
+	h.Report(canary, "{availableReplicas: 0, readyReplicas: 0}")
+	harness.Await(h, "m-predictor", replicas(5))
+}

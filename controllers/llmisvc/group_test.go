@@ -68,6 +68,14 @@ func TestAGroupSharesItsModelBetweenThoseThatServe(t *testing.T) {
 	h.awaitCondition(v1alpha2.GroupDegraded, "True", "MemberDivergence", "new")
 	h.awaitShares("m=9", "m")
 
+	h.member("m", 0)
+	harness.Await(h, "m-kserve-route", func(c *assert.CollectT, route *gatewayv1.HTTPRoute) {
+		for _, rule := range route.Spec.Rules {
+			assert.Contains(c, *rule.Matches[0].Path.Value, "/"+h.Namespace+"/m/", "with no weight, it leaves the model's name to the other member")
+		}
+	})
+	h.member("m", 9)
+
 	h.member("new", 5, annotate(serving.StopAnnotation, "true"))
 	harness.Await(h, "m", func(c *assert.CollectT, svc *v1alpha2.LLMInferenceService) {
 		assert.Contains(c, svc.Status.Router.Group.Members, v1alpha2.GroupMember{Name: "new", Weight: 5, Stopped: true})

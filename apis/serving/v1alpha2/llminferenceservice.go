@@ -151,6 +151,6 @@ const WithoutContainersAnnotation = "berth.serving.kserve.io/without-containers"
 // RoutingGroupLabel has router.route.group, on a service and on its routes.
 const RoutingGroupLabel = "serving.kserve.io/routing-group"
 
-// ModelRoutingAnnotation, when "true" in spec.annotations, lets callers choose the service by a
-// header with its model's name. When "false" on a Gateway, it turns that off there.
+// ModelRoutingAnnotation lets callers choose a service by a header with its model's name, when it is
+// "true" in spec.annotations. When "false" on a Gateway, it turns that off there.
 const ModelRoutingAnnotation = "serving.kserve.io/model-based-routing-enabled"

@@ -71,11 +71,12 @@ func (h handover) record(status *serving.Status, notes *restore.Notes) {
 // It keeps the revisions that it has.
 func (r resolver) former(h handover, svc *v1beta1.InferenceService) *render.Component {
 	old := svc.Spec.Predictor
-	if old.Name != h.Serving {
+	switch {
+	case old.Name != h.Serving:
 		old.Name = h.Serving
-	} else if h.Former != nil && *h.Former != old.Name {
+	case h.Former != nil && *h.Former != old.Name:
 		old.Name = *h.Former
-	} else {
+	default:
 		return nil
 	}
 	resolved := render.Incomplete(manifest.Alone(svc, old), servingruntime.Runtime{}, r.settings)

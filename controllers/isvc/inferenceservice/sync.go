@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving"
@@ -45,6 +46,9 @@ func (y *Syncer) Sync(ctx context.Context, scope *loop.Scope, svc *v1beta1.Infer
 	found := &outcome{stopped: manifest.Enabled(svc, serving.StopAnnotation), handover: handoverOf(svc, runner.Notes)}
 	err = y.sync(ctx, backend.Scope{Scope: scope, Engine: runner}, svc, found)
 	status := found.status(svc, metav1.NewTime(scope.Now))
+	if after := (&v1beta1.InferenceService{Spec: svc.Spec, Status: status}); !ptr.Equal(manifest.StableReplicas(svc), manifest.StableReplicas(after)) {
+		scope.RecheckAt(scope.Now) // A canary has begun or ceased to take requests.
+	}
 	found.handover.record(&status.Status, &runner.Notes)
 	if found.runtime.Spec != nil || !servingruntime.IsAutomatic(svc) {
 		servingruntime.Note(&runner.Notes, svc, found.runtime, found.stopped)

@@ -53,7 +53,7 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 		return verdict, err
 	}
 	verdict.Errors = slices.Concat(rules.Name(svc.Name), rules.Annotations(svc.Annotations), rules.Service(&svc.Spec, len(svc.Spec.BaseRefs) > 0),
-		rules.IngressRefs(&svc.Spec, svc.Namespace))
+		rules.IngressRefs(&svc.Spec, svc.Namespace), rules.ExtraPaths(&svc.Spec, svc.Namespace))
 	if len(verdict.Errors) > 0 {
 		return verdict, nil
 	}

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -30,6 +31,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/decode"
 	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/manager"
 )
 
@@ -59,7 +61,7 @@ type reconciler struct {
 func Setup(mgr *manager.Manager) error {
 	r := &reconciler{client: mgr.GetClient(), events: mgr.GetEventRecorder(mgr.Name), system: mgr.Settings.Namespace()}
 	return builder.ControllerManagedBy(mgr).WithOptions(mgr.ControllerOptions()).
-		For(&v1alpha2.LLMInferenceServiceConfig{}).
+		For(&v1alpha2.LLMInferenceServiceConfig{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: loop.IsEdit})).
 		Watches(&v1alpha2.LLMInferenceService{}, r.onService()).
 		Complete(reconcile.AsReconciler(r.client, r))
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/berth-serving/berth/internal/operator/conditions"
 )
 
+const reasonDivergence = "MemberDivergence"
+
 // A candidate is a service that names the group.
 type candidate struct {
 	svc *v1alpha2.LLMInferenceService
@@ -47,6 +49,10 @@ func (p *pass) shareRoute(ctx context.Context, route *gatewayv1.HTTPRoute, gatew
 		}
 		p.group.Members = append(p.group.Members, entry)
 	}
+	// A Gateway follows the oldest route that matches, so one that could answer nothing gives way to a divergent member's.
+	if degraded.Reason == reasonDivergence && !slices.ContainsFunc(listed, func(c candidate) bool { return c.serving && c.member.Weight > 0 }) {
+		members = nil
+	}
 	p.resolved.Share(route, name, members, gateways)
 	p.inform(v1alpha2.GroupReady, conditions.True("", ""))
 	p.inform(v1alpha2.GroupDegraded, degraded)
@@ -76,7 +82,7 @@ func chooseMembers(self candidate, peers []v1alpha2.LLMInferenceService) (listed
 		degraded = conditions.True("TooManyMembers", fmt.Sprintf("only the %d oldest members get requests; take some out of the group", render.MaxMembers))
 	}
 	if slices.Sort(divergent); len(divergent) > 0 {
-		degraded = conditions.True("MemberDivergence", fmt.Sprintf("left out, for serving other names: %s; give every member the same model name and adapters", strings.Join(divergent, ", ")))
+		degraded = conditions.True(reasonDivergence, fmt.Sprintf("left out, for serving other names: %s; give every member the same model name and adapters", strings.Join(divergent, ", ")))
 	}
 	listed = append(listed, active...)
 	slices.SortFunc(listed, func(a, b candidate) int { return cmp.Compare(a.svc.Name, b.svc.Name) })

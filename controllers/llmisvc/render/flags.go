@@ -3,6 +3,7 @@ package render
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,21 +17,23 @@ import (
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
+var flagName = regexp.MustCompile(`--[a-z][a-z-]*`)
+
 // A flagList collects those flags that a command line lacks.
 type flagList struct {
-	line string
-	args []string
+	given []string
+	args  []string
 }
 
 func (f *flagList) add(wanted bool, flag string, values ...string) {
-	if name, _, _ := strings.Cut(flag, "="); wanted && !strings.Contains(f.line, name) {
+	if name, _, _ := strings.Cut(flag, "="); wanted && !slices.Contains(f.given, name) {
 		f.args = append(append(f.args, flag), values...)
 	}
 }
 
 // addFlags gives vLLM the flags that follow from the spec. The owner's own come later, and so win.
 func (w *Workload) addFlags(c *corev1.Container) {
-	first := flagList{line: rules.VLLMLine(c)}
+	first := flagList{given: flagName.FindAllString(rules.VLLMLine(c), -1)}
 	last := first
 	w.parallelismFlags(&first)
 	w.Resolved.adapterFlags(&first)

@@ -23,24 +23,30 @@ type Member struct {
 }
 
 // Share divides between members what the route would send to the service, apart from requests for the service's own path.
+// With no members, it leaves those requests to other routes.
 func (res *Resolved) Share(route *gatewayv1.HTTPRoute, group string, members []Member, gateways Gateways) {
 	route.Labels[v1alpha2.RoutingGroupLabel] = group
-	for i := range route.Spec.Rules {
-		rule := &route.Spec.Rules[i]
+	all := route.Spec.Rules
+	route.Spec.Rules = nil
+	for _, rule := range all {
 		own := slices.IndexFunc(rule.BackendRefs, func(b gatewayv1.HTTPBackendRef) bool {
 			return string(b.Name) == res.ServiceName() || (isPool(&b.BackendObjectReference) && string(b.Name) == res.PoolName())
 		})
 		if own < 0 || slices.ContainsFunc(rule.Matches, func(m gatewayv1.HTTPRouteMatch) bool { return strings.HasPrefix(pathOf(m)+"/", res.OwnPath()+"/") }) {
+			route.Spec.Rules = append(route.Spec.Rules, rule)
 			continue
 		}
 		// Without a pool of its own, the service cannot tell completions by their backend.
 		template := rule.BackendRefs[own]
-		completions := isPool(&template.BackendObjectReference) || (compose.Scheduler(res.Spec) == nil && !reachesAll(*rule))
+		completions := isPool(&template.BackendObjectReference) || (compose.Scheduler(res.Spec) == nil && !reachesAll(rule))
 		rule.BackendRefs = nil
 		for _, m := range members {
 			ref := *template.DeepCopy()
 			ref.BackendObjectReference, ref.Weight = m.backend(completions, gateways), &m.Weight
 			rule.BackendRefs = append(rule.BackendRefs, ref)
+		}
+		if len(members) > 0 {
+			route.Spec.Rules = append(route.Spec.Rules, rule)
 		}
 	}
 }

@@ -186,6 +186,7 @@ func TestTheSpecReachesVLLM(t *testing.T) {
 		"--enable-lora --max-lora-rank=32 --max-loras=3":                                                                   "model: {uri: '', lora: {maxRank: 32, maxAdapters: 3}}",
 		`--kv-transfer-config {"kv_connector":"OffloadingConnector","kv_connector_extra_config":{"cpu_bytes_to_use":1024,`: "kvCacheOffloading: {cpu: 1Ki}",
 		"--otlp-traces-endpoint http://otel-collector:4317 --collect-detailed-traces all":                                  "tracing: {}",
+		"--data-parallel-size 2 --data-parallel-size-local=2":                                                              "{parallelism: {data: 2, dataLocal: 2}, template: {containers: [{name: main, args: [--data-parallel-size-local=2]}]}}",
 		"--shutdown-timeout=100": "template: {terminationGracePeriodSeconds: 120}",
 		// Two tensor ranks, and one GPU in each pod.
 		"--nnodes 2 --master-addr 10.0.0.7 --node-rank 0": "{parallelism: {tensor: 2, data: 1, dataLocal: 1}, template: " + gpu + ", worker: " + gpu + "}",

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/picker"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
@@ -22,7 +21,6 @@ const adapterPrefix = "lora-"
 type adapter struct {
 	name string
 	v1beta1.StorageURI
-	confidential *serving.ConfidentialSpec
 }
 
 func (res *Resolved) adapters() (all []adapter) {
@@ -30,11 +28,7 @@ func (res *Resolved) adapters() (all []adapter) {
 		return nil
 	}
 	for i, a := range rules.Adapters(res.Spec) {
-		all = append(all, adapter{
-			name:         strings.TrimSpace(ptr.Deref(a.Name, "")),
-			StorageURI:   v1beta1.StorageURI{URI: a.URI, MountPath: fmt.Sprintf("/mnt/lora/%d", i)},
-			confidential: modelmount.Decryption(cmp.Or(a.Confidential, res.Spec.Model.Confidential)),
-		})
+		all = append(all, adapter{strings.TrimSpace(ptr.Deref(a.Name, "")), v1beta1.StorageURI{URI: a.URI, MountPath: fmt.Sprintf("/mnt/lora/%d", i)}})
 	}
 	return all
 }
@@ -126,7 +120,7 @@ func (pod *Pod) mountAdapter(name string, a adapter, own []corev1.Container) err
 	for _, c := range own {
 		spec.InitContainers = append(spec.InitContainers, *c.DeepCopy())
 	}
-	request, in := modelmount.Request{Many: []v1beta1.StorageURI{a.StorageURI}, Confidential: a.confidential, Targets: []string{mainContainer}}, pod.inputs
+	request, in := modelmount.Request{Many: []v1beta1.StorageURI{a.StorageURI}, Confidential: pod.Model().Confidential, Targets: []string{mainContainer}}, pod.inputs
 	in.Cache = nil
 	result, err := modelmount.Inject(&pod.Template, p.Service.Namespace, request, in, p.Settings)
 	if err != nil {

@@ -74,7 +74,7 @@ func New(svc *v1alpha2.LLMInferenceService, composed *compose.Result, cfg *setti
 	devices, errs := rules.DevicesOf(svc.Annotations)
 	res := &Resolved{Service: svc, Result: composed, Facts: facts, Settings: cfg, Devices: devices}
 	res.attachRoute()
-	if errs = slices.Concat(errs, rules.Name(svc.Name), rules.Service(res.Spec, false)); len(errs) > 0 {
+	if errs = slices.Concat(errs, rules.Name(svc.Name), rules.Service(res.Spec, false), rules.ExtraPaths(res.Spec, svc.Namespace)); len(errs) > 0 {
 		return nil, failure.Stall(compose.ReasonInvalid, "the service is invalid with its configs: %v", errs.ToAggregate())
 	}
 	if res.Spec.Prefill == nil {

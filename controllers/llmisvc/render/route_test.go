@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/sets"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -93,4 +94,13 @@ func TestOnlyCompletionsGoToAMembersPool(t *testing.T) {
 			"v1-catch-all-model-routing": "service", "v1-catch-all-path": "m-kserve-workload-svc",
 		}, spec)
 	}
+}
+
+func TestTheNamespacePublishersCannotSpellAnothersPath(t *testing.T) {
+	svc := llmtest.Service(t, "router: {route: {}, extraPaths: [/models/chat/v1/completions]}")
+	svc.Namespace = "publishers"
+	composed, err := llmtest.Composer(t).Compose(t.Context(), svc, false)
+	require.NoError(t, err)
+	_, err = render.New(svc, composed, llmtest.Settings, render.Facts{})
+	assert.ErrorContains(t, err, "spec.router.extraPaths")
 }

@@ -56,9 +56,13 @@ func (res *Resolved) tokenizerURL() string {
 // narrowToTokenizer has the pod fetch only what a tokenizer needs of a model.
 func (pod *Pod) narrowToTokenizer() {
 	w, spec, files := pod.workload, &pod.Template.Spec, tokenizerFiles
+	confidential := w.Resolved.Spec.Model.Confidential.IsEnabled()
+	if engine := w.Resolved.Spec.Template; confidential && engine != nil {
+		spec.RuntimeClassName = cmp.Or(spec.RuntimeClassName, engine.RuntimeClassName) // The key is given out only in that runtime.
+	}
 	if w.role == scheduler {
 		moveToSidecarPath(spec)
-		if !w.Resolved.Spec.Model.Confidential.IsEnabled() {
+		if !confidential {
 			files = sidecarFiles
 		}
 	}

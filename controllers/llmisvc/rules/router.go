@@ -151,3 +151,11 @@ func IngressRefs(spec *compose.Spec, namespace string) (errs field.ErrorList) {
 	}
 	return errs
 }
+
+// ExtraPaths refuses them in the namespace "publishers", where a service's own path starts as those of other namespaces' models do.
+func ExtraPaths(spec *compose.Spec, namespace string) field.ErrorList {
+	if namespace != "publishers" || spec.Router == nil || spec.Router.Route == nil || len(spec.Router.ExtraPaths) == 0 {
+		return nil
+	}
+	return field.ErrorList{field.Forbidden(root.Child("router", "extraPaths"), "could take other namespaces' requests in a namespace of this name; use another")}
+}

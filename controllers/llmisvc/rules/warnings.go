@@ -40,10 +40,15 @@ func Warnings(spec *compose.Spec) (warnings []string) {
 		warn(p.DataRPCPort != nil && (w.Worker == nil || p.Data == nil), at.Child("dataRPCPort"), "without worker and data")
 		warnOfCommand(spec, w, at, warn)
 	})
-	router := ptr.Deref(spec.Router, v1alpha2.RouterSpec{})
-	if spec.Prefill != nil && router.Scheduler == nil {
+	if spec.Prefill != nil && compose.Scheduler(spec) == nil {
 		warnings = append(warnings, "spec.prefill gets no requests without spec.router.scheduler, which chooses a prefill pod for each")
 	}
+	warnOfRouter(spec, warn)
+	return warnings
+}
+
+func warnOfRouter(spec *compose.Spec, warn func(bool, *field.Path, string)) {
+	router := ptr.Deref(spec.Router, v1alpha2.RouterSpec{})
 	warn(router.Gateway != nil && router.Route == nil, root.Child("router", "gateway"), "without spec.router.route")
 	warn(router.Ingress != nil && router.Scheduler != nil, schedulerPath, "on requests that come through the Ingress")
 	warn(NamesParentsTwice(spec), RoutePath.Child("spec", "parentRefs"), "beside spec.router.gateway.refs")
@@ -52,7 +57,6 @@ func Warnings(spec *compose.Spec) (warnings []string) {
 		own := s.Template != nil || s.Tokenizer != nil || s.Config != nil || s.Replicas != nil || len(s.Labels)+len(s.Annotations) > 0 || (s.Pool != nil && s.Pool.Spec != nil)
 		warn(own && compose.PoolRef(spec) != "", schedulerPath, "apart from pool.ref, since that pool has its own picker")
 	}
-	return warnings
 }
 
 func loraWarnings(spec *compose.Spec) (warnings []string) {

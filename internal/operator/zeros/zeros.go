@@ -128,12 +128,18 @@ func Below(all serving.Zeros, prefix ...string) (below serving.Zeros) {
 // Clear empties those fields of merged that the paths name, and returns the paths at which that changed something.
 func Clear[T any](merged *T, paths serving.Zeros) (cleared serving.Zeros) {
 	for _, path := range paths {
-		if v := follow(reflect.ValueOf(merged), path); v.IsValid() && !v.IsZero() && (v.Kind() != reflect.Slice || v.Len() > 0) {
-			v.SetZero()
+		if HasValue(merged, path) {
+			follow(reflect.ValueOf(merged), path).SetZero()
 			cleared = append(cleared, path)
 		}
 	}
 	return cleared
+}
+
+// HasValue reports whether spec has anything but a zero at a path.
+func HasValue[T any](spec *T, path []string) bool {
+	v := follow(reflect.ValueOf(spec), path)
+	return v.IsValid() && !v.IsZero() && (v.Kind() != reflect.Slice || v.Len() > 0)
 }
 
 // follow returns the zero Value for a path that leads nowhere.

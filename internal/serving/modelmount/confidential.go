@@ -18,7 +18,7 @@ const ReasonNoKey = "NoDecryptionKey"
 
 const resourceIDVariable = "CONFIDENTIAL_RESOURCE_ID"
 
-var resourceID = regexp.MustCompile(`^kbs:///[\w.-]+/[\w.-]+/[\w.-]+$`)
+var resourceID = regexp.MustCompile(`^kbs://(/[\w.-]*[\w-][\w.-]*){3}$`)
 
 // Decryption returns a model's confidential as a Request has it, which is nil unless it is enabled.
 func Decryption(given *serving.ConfidentialSpec) *serving.ConfidentialSpec {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -46,7 +47,12 @@ func CanaryService(svc *v1beta1.InferenceService, index int) (*v1beta1.Inference
 	for _, path := range ownZeros {
 		canary.Spec.Zeros = append(canary.Spec.Zeros, append([]string{"predictor"}, path...))
 	}
-	canary.Spec.Predictor, canary.Spec.Zeros = *merged, append(canary.Spec.Zeros, svc.Spec.Zeros...)
+	canary.Spec.Predictor = *merged
+	for _, path := range svc.Spec.Zeros {
+		if !zeros.HasValue(&canary.Spec, path) { // Otherwise the canary has set what the predictor left empty.
+			canary.Spec.Zeros = append(canary.Spec.Zeros, path)
+		}
+	}
 	addSchemaDefaults(&canary.Spec.Predictor)
 	fixReplicas(canary, canaryReplicas(svc, index))
 	return canary, nil
@@ -108,14 +114,19 @@ func canaryReplicas(svc *v1beta1.InferenceService, index int) int32 {
 }
 
 // StableReplicas returns what the canaries leave of the predictor's minReplicas, which may be unset.
+// Only those count that take requests, since the predictor answers for the others. In a new service they start together.
 func StableReplicas(svc *v1beta1.InferenceService) *int32 {
 	least := svc.Spec.Predictor.MinReplicas
 	if least == nil || len(svc.Spec.Canary) == 0 {
 		return least
 	}
 	left := int64(*least)
-	for i := range svc.Spec.Canary {
-		left -= int64(canaryReplicas(svc, i))
+	for i, canary := range svc.Spec.Canary {
+		if svc.Status.ObservedGeneration == 0 || slices.ContainsFunc(svc.Status.CanaryStatuses, func(s v1beta1.CanaryStatus) bool {
+			return s.Name == strings.TrimSpace(canary.Predictor.Name) && s.Ready && canary.TrafficPercent > 0
+		}) {
+			left -= int64(canaryReplicas(svc, i))
+		}
 	}
 	return new(int32(max(left, 1)))
 }

@@ -16,11 +16,13 @@ import (
 
 func (c *checker) checkPredictorName() {
 	name, at := c.svc.Spec.Predictor.Name, field.NewPath("spec", "predictor", "name")
-	if name != "" && len(validation.IsDNS1035Label(name)) > 0 {
+	switch {
+	case name == "":
+	case len(validation.IsDNS1035Label(name)) > 0:
 		c.refuse(field.Invalid(at, name, "must be lower-case letters, digits and hyphens, start with a letter, and not end with a hyphen"))
-	} else if len(name) > maxPredictorName {
+	case len(name) > maxPredictorName:
 		c.refuse(field.TooLong(at, name, maxPredictorName))
-	} else if name != "" && c.mode == v1beta1.ModelMesh {
+	case c.mode == v1beta1.ModelMesh:
 		c.warn(at, "has no effect: ModelMesh runs the predictor")
 	}
 }
