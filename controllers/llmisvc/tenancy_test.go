@@ -145,7 +145,7 @@ func TestAPickerGetsOnlyTheRightsThatItNeeds(t *testing.T) {
 	harness.AwaitGone[corev1.Secret](h, "m-epp-metrics")
 
 	h.Apply(base, spec("router: {scheduler: {replicas: 2, template: {serviceAccountName: ours, containers: []}}}"))
-	leaseRules("[create] []", "[get update] [epp-"+h.Namespace+"-m-inference-pool.gateway-api-inference-extension.sigs.k8s.io]")
+	leaseRules("[create] []", "[get update] [epp-"+h.Namespace+"-m-inference-pool.gateway-api-inference-extension.sigs.k8s.io epp-"+h.Namespace+"-m-inference-pool.llm-d.ai]")
 	h.awaitBindings(0)
 
 	h.Apply(base, spec("router: {scheduler: {replicas: 1}}"))
