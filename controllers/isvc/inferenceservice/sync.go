@@ -19,6 +19,7 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
+	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/serving/engine"
@@ -144,6 +145,13 @@ func closeAccess(ctx context.Context, s backend.Scope, svc *v1beta1.InferenceSer
 // runComponents runs each component. One's failure does not hold up the others.
 func runComponents(ctx context.Context, s backend.Scope, b backend.Backend, found *outcome) (err error) {
 	found.components, found.failed = backend.Components{}, map[v1beta1.ComponentType]error{}
+	found.resolved.Entry().Offer = found.resolved.Offer()
+	if serving.IsGatewayOnly(found.resolved.Service.Labels) {
+		if err = apply.All(ctx, s.Writer, found.resolved.GatewayOnly()); err != nil {
+			found.failed[v1beta1.PredictorComponent] = err
+			return err
+		}
+	}
 	for _, c := range found.resolved.Components {
 		c.Facts, c.Frozen = endpoint.Facts(found.resolved.Service, c.Type, found.runtime), found.predictorLags()
 		running, failed := runComponent(ctx, s, b, c, found)

@@ -39,7 +39,7 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=apps,resources=controllerrevisions,verbs=list;watch;create;delete
 // +kubebuilder:rbac:groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses;networkpolicies,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingressclasses,verbs=get;list;watch
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=httproutes,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=gateways,verbs=get;list;watch
@@ -69,7 +69,7 @@ func ChildKinds() []client.Object {
 	return []client.Object{
 		&appsv1.Deployment{}, &corev1.Service{}, &autoscalingv2.HorizontalPodAutoscaler{}, &networkingv1.Ingress{},
 		&gatewayv1.HTTPRoute{}, &thirdparty.Route{}, &thirdparty.Rollout{}, &thirdparty.VirtualService{}, &thirdparty.KnativeService{},
-		&kedav1.ScaledObject{}, &thirdparty.Collector{}, &monitoringv1.PodMonitor{},
+		&kedav1.ScaledObject{}, &thirdparty.Collector{}, &monitoringv1.PodMonitor{}, &networkingv1.NetworkPolicy{},
 	}
 }
 

@@ -60,6 +60,7 @@ func (p *pass) applyCertificate(ctx context.Context) error {
 		return err
 	}
 	p.RecheckAt(certificate.RenewAt)
+	p.resolved.AuthorityPEM = string(certificate.Data[servingcert.AuthorityKey])
 	p.exposedAuthority = p.resolved.TLS && authority.Exposed
 	if p.resolved.TLS && !authority.Exposed {
 		p.resolved.TrustPrivateAuthority()

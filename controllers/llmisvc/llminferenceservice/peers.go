@@ -19,6 +19,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/contract/offer"
 	"github.com/berth-serving/berth/internal/operator/loop"
 )
 
@@ -66,7 +67,7 @@ func (s standing) keys() []string {
 
 // publishedModels returns the qualified names by which a Gateway leads to the service.
 func publishedModels(svc *v1alpha2.LLMInferenceService) []string {
-	names, prefix := sets.New[string](), "publishers/"+svc.Namespace+"/models/"
+	names, prefix := sets.New[string](), offer.Qualify(svc.Namespace, "")
 	for _, address := range svc.Status.Addresses {
 		for _, model := range address.Models {
 			if address.Origin != nil && strings.HasPrefix(model.Name, prefix) {

@@ -114,7 +114,7 @@ func (p *pass) sync(ctx context.Context) error {
 	}
 
 	main := p.resolved.Engines[0].Condition
-	p.fail(main, p.applyCertificate(ctx))
+	p.fail(main, failure.Worse(p.applyCertificate(ctx), p.prepareForGateway(ctx)))
 	p.workloads.Service = &v1alpha2.ObservedWorkload{Kind: "Service", Name: p.resolved.ServiceName()}
 	for _, w := range p.resolved.Workloads() {
 		p.fail(w.Condition, p.run(ctx, w))

@@ -46,7 +46,7 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=apps,resources=controllerrevisions,verbs=list;watch;create;delete
 // +kubebuilder:rbac:groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses;networkpolicies,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingressclasses,verbs=get;list;watch
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=httproutes,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=gateways;gatewayclasses,verbs=get;list;watch
@@ -82,6 +82,7 @@ func ChildKinds() []client.Object {
 		&autoscalingv2.HorizontalPodAutoscaler{}, &networkingv1.Ingress{}, &gatewayv1.HTTPRoute{}, &lwsv1.LeaderWorkerSet{},
 		&inferencev1.InferencePool{}, &thirdparty.AlphaInferencePool{}, &thirdparty.VariantAutoscaling{}, &kedav1.ScaledObject{},
 		&monitoringv1.PodMonitor{}, &monitoringv1.ServiceMonitor{}, &resourcev1.ResourceClaimTemplate{}, &thirdparty.DestinationRule{},
+		&networkingv1.NetworkPolicy{},
 	}
 }
 

@@ -10,18 +10,16 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/contract/offer"
 	"github.com/berth-serving/berth/internal/operator/settings"
 )
-
-// publisherRoot starts the paths at which a model is reached by its name.
-const publisherRoot = "/publishers"
 
 // OwnPath starts the paths that reach this service and no other.
 func (res *Resolved) OwnPath() string { return "/" + res.Service.Namespace + "/" + res.Service.Name }
 
 // qualified returns the name of a model or an adapter that no other namespace can have.
 func (res *Resolved) qualified(name string) string {
-	return publisherRoot[1:] + "/" + res.Service.Namespace + "/models/" + name
+	return offer.Qualify(res.Service.Namespace, name)
 }
 
 // Models returns the names of the model and then of its adapters, and the qualified form of each.

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/base/names"
+	"github.com/berth-serving/berth/internal/contract/offer"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
@@ -67,6 +68,10 @@ type Resolved struct {
 	Scheduler, Tokenizer *Workload
 	// Devices is what each model pod claims, or nil.
 	Devices *rules.Devices
+	// These two must be set before the main workload is rendered. AuthorityPEM signs the pods'
+	// certificate, and Picker is that of a pool which the service refers to.
+	AuthorityPEM string
+	Picker       *offer.Pods
 }
 
 // New resolves a service.

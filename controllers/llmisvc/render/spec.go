@@ -41,6 +41,7 @@ func (w *Workload) EngineSpec() *engine.Spec {
 		spec.Service = w.Name
 	case both, decode:
 		spec.Service, spec.Scaling.Activator = p.ServiceName(), new(rules.ActivatorRequest(p.Spec, p.Service.Annotations, p.TLS))
+		spec.Offer = p.offer()
 	}
 	return spec
 }

@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-tools/pkg/crd"
@@ -55,7 +56,7 @@ func (generator) Generate(ctx *genall.GenerationContext) error {
 	shrink(parser.Schemata)
 
 	for _, kind := range crd.FindKubeKinds(parser, crd.FindMetav1(ctx.Roots)) {
-		if kind.Group != "serving.kserve.io" {
+		if !strings.HasSuffix(kind.Group, "serving.kserve.io") {
 			continue // the package of an embedded type has kinds too
 		}
 		parser.NeedCRDFor(kind, nil)

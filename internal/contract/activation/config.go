@@ -163,3 +163,12 @@ func duration(d time.Duration) metav1.Duration { return metav1.Duration{Duration
 
 // PodsName is the name of the Service that always leads straight to a workload's pods.
 func PodsName(workloadName string) string { return names.Label(workloadName, "-pods") }
+
+// Headers that the activator takes from pods of its own namespace, such as the gateway's.
+const (
+	// ServiceHeader has the namespace/name of the Service that a request is meant for. A tenant can
+	// forge an entry, and must not lead such a caller to another's port with it.
+	ServiceHeader = "Berth-Service"
+	// PodHeader has the address of the pod to prefer.
+	PodHeader = "Berth-Pod"
+)

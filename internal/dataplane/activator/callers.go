@@ -35,17 +35,17 @@ func addressOf(hostPort string) netip.Addr {
 
 // admits reports whether NetworkPolicies let a caller reach the stable pods, or those that would be started.
 func (p *proxy) admits(caller *netpolicy.Endpoint) bool {
-	to, found := p.cluster.Pod(p.gate.namespace, p.gate.anyPod(p.port))
+	to, found := p.cluster.Pod(p.gate.service.Namespace, p.gate.anyPod(p.port))
 	if !found {
 		podLabels, port := p.gate.planned(p.port)
-		to = p.cluster.Planned(p.gate.namespace, podLabels, p.own, port)
+		to = p.cluster.Planned(p.gate.service.Namespace, podLabels, p.own, port)
 	}
 	return p.cluster.Allows(caller, &to)
 }
 
 // check says why a request must not go to the pod that it was assigned, or returns nil.
 func (p *proxy) check(gated *request) error {
-	to, found := p.cluster.Pod(p.gate.namespace, gated.server.at)
+	to, found := p.cluster.Pod(p.gate.service.Namespace, gated.server.at)
 	switch {
 	case !found:
 		return errForeignPod
@@ -64,10 +64,10 @@ func (p *proxy) accepts(address netip.Addr) (share string, _ bool) {
 		return "", false
 	}
 	// Another namespace's idle connections must not close a service to its other callers.
-	if share = p.gate.namespace; caller.Namespace != "" && caller.Namespace != share {
+	if share = p.gate.service.Namespace; caller.Namespace != "" && caller.Namespace != share {
 		share += "/" + caller.Namespace
 	}
-	if !p.gate.budgets.connections.take(share, connectionCost) {
+	if !p.gate.budgets.connections.Take(share, connectionCost) {
 		p.refused(refusedFull)
 		return "", false
 	}
@@ -75,10 +75,10 @@ func (p *proxy) accepts(address netip.Addr) (share string, _ bool) {
 }
 
 func (p *proxy) admitsNewPod(address netip.Addr) bool {
-	if !p.gate.budgets.connections.take(unknownCallers, connectionCost) {
+	if !p.gate.budgets.connections.Take(unknownCallers, connectionCost) {
 		return false
 	}
-	defer p.gate.budgets.connections.giveBack(unknownCallers, connectionCost)
+	defer p.gate.budgets.connections.GiveBack(unknownCallers, connectionCost)
 	var caller netpolicy.Endpoint
 	err := wait.PollUntilContextTimeout(context.Background(), 100*time.Millisecond, newPodTime, false, func(context.Context) (known bool, _ error) {
 		caller, known = p.cluster.Caller(address)
@@ -123,7 +123,7 @@ func (c *checkedConn) Read(p []byte) (int, error) {
 func (c *checkedConn) Close() error {
 	c.closed.Do(func() {
 		if c.checked.Do(func() {}); c.accepted {
-			c.proxy.gate.budgets.connections.giveBack(c.share, connectionCost)
+			c.proxy.gate.budgets.connections.GiveBack(c.share, connectionCost)
 		}
 	})
 	return c.Conn.Close()

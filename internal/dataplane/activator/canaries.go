@@ -1,11 +1,13 @@
 package activator
 
 import (
+	"net/netip"
 	"slices"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
 )
 
 // maxCanaries bounds the work for each request. A tenant can write any config on a Service.
@@ -15,8 +17,7 @@ const maxCanaries = 16
 type canary struct {
 	activation.Canary
 	pool pool
-	// credit grows by the percentage with each request, and a request costs 100.
-	credit int64
+	turn reverseproxy.Turn
 }
 
 // canaries are those of one Service.
@@ -27,7 +28,7 @@ func canariesOf(config activation.ServiceConfig) []activation.Canary {
 	return all[:min(len(all), maxCanaries)]
 }
 
-// next keeps the credit and the connections of the canaries that stay. Pods has the EndpointSlices of each.
+// next keeps the turns and the connections of the canaries that stay. Pods has the EndpointSlices of each.
 func (all canaries) next(config activation.ServiceConfig, pods [][]discoveryv1.EndpointSlice, opts *Options) (next canaries) {
 	for i, wanted := range canariesOf(config) {
 		c := &canary{}
@@ -41,16 +42,28 @@ func (all canaries) next(config activation.ServiceConfig, pods [][]discoveryv1.E
 }
 
 // choose returns the canary whose turn it is, or nil if the request is for a stable pod.
-func (all canaries) choose() (chosen *canary) {
+func (all canaries) choose(stable *reverseproxy.Turn) *canary {
+	stable.Weight = 100
 	for _, c := range all {
-		if c.Percent <= 0 {
-			c.credit = 0
-		} else if c.credit += min(c.Percent, 100); c.credit >= 100 && (chosen == nil || c.credit > chosen.credit) {
-			chosen = c
+		c.turn.Weight = min(max(c.Percent, 0), stable.Weight)
+		stable.Weight -= c.turn.Weight
+	}
+	i := reverseproxy.Next(len(all)+1, func(i int) *reverseproxy.Turn {
+		if i == 0 {
+			return stable
 		}
+		return &all[i-1].turn
+	})
+	if i <= 0 {
+		return nil
 	}
-	if chosen != nil {
-		chosen.credit -= 100
+	return all[i-1]
+}
+
+// with returns the canary that has a share and the pod at an address, or nil.
+func (all canaries) with(port string, pod netip.Addr) *canary {
+	if i := slices.IndexFunc(all, func(c *canary) bool { return c.Percent > 0 && c.pool.find(port, pod) != nil }); i >= 0 {
+		return all[i]
 	}
-	return chosen
+	return nil
 }

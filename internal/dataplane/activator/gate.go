@@ -10,9 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/dataplane/netpolicy"
+	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
 )
 
 const (
@@ -27,9 +29,9 @@ const (
 
 // A gate admits the requests of one Service to its pods, and holds them while there is none.
 type gate struct {
-	opts      *Options
-	namespace string
-	budgets   budgets
+	opts    *Options
+	service client.ObjectKey
+	budgets budgets
 	// wake makes sure that the target has a replica.
 	wake func(activation.Scale) error
 
@@ -37,7 +39,9 @@ type gate struct {
 	config   activation.ServiceConfig
 	stable   pool
 	canaries canaries
-	meter    meter
+	// stableTurn is the part of the stable pods in the rotation with the canaries.
+	stableTurn reverseproxy.Turn
+	meter      meter
 	// ports are the Service's, by number. The pools know them by name.
 	ports map[int32]corev1.ServicePort
 	held  int
@@ -51,8 +55,8 @@ type gate struct {
 	lastError error
 }
 
-func newGate(opts *Options, namespace string, shared budgets, wake func(activation.Scale) error) *gate {
-	return &gate{opts: opts, namespace: namespace, budgets: shared, wake: wake, meter: newMeter(time.Now()), ports: map[int32]corev1.ServicePort{}, changed: make(chan struct{})}
+func newGate(opts *Options, service client.ObjectKey, shared budgets, wake func(activation.Scale) error) *gate {
+	return &gate{opts: opts, service: service, budgets: shared, wake: wake, meter: newMeter(time.Now()), ports: map[int32]corev1.ServicePort{}, changed: make(chan struct{})}
 }
 
 func (g *gate) notifyWaiters() {
@@ -124,6 +128,8 @@ type request struct {
 	caller netpolicy.Endpoint
 	// canary is nil for a request that goes to a stable pod.
 	canary *canary
+	// preferred is the pod that the gateway has chosen, if it has.
+	preferred netip.Addr
 	// server is where the request is in flight.
 	server *server
 	// deadline is set when the request is first held.
@@ -131,11 +137,17 @@ type request struct {
 }
 
 // enter counts a request as activity until leave.
-func (g *gate) enter(port int32, caller netpolicy.Endpoint) *request {
+func (g *gate) enter(port int32, caller netpolicy.Endpoint, preferred netip.Addr) *request {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.meter.add(1, time.Now())
-	return &request{port: port, caller: caller, canary: g.canaries.choose()}
+	r := &request{port: port, caller: caller, preferred: preferred}
+	if preferred.IsValid() { // The gateway keeps the shares itself.
+		r.canary = g.canaries.with(g.ports[port].Name, preferred)
+	} else {
+		r.canary = g.canaries.choose(&g.stableTurn)
+	}
+	return r
 }
 
 func (g *gate) leave(r *request) {
@@ -194,12 +206,12 @@ func (g *gate) assign(ctx context.Context, r *request) error {
 	}
 	// A request that is refused still starts the model for its next try.
 	g.startWaking()
-	if g.held >= g.opts.MaxHeld || !g.budgets.held.take(g.namespace, 1) {
+	if g.held >= g.opts.MaxHeld || !g.budgets.held.Take(g.service.Namespace, 1) {
 		return &refusal{refusedFull, "too many requests are waiting for the model to start"}
 	}
 	g.held++
 	defer func() {
-		g.budgets.held.giveBack(g.namespace, 1)
+		g.budgets.held.GiveBack(g.service.Namespace, 1)
 		g.held--
 	}()
 	return g.hold(ctx, r)
@@ -250,10 +262,10 @@ func (g *gate) timedOut() error {
 // canary gets at most its share.
 func (g *gate) take(r *request) bool {
 	if r.canary != nil {
-		r.server = r.canary.pool.pick(g.ports[r.port].Name)
+		r.server = r.canary.pool.pick(g.ports[r.port].Name, r.preferred)
 	}
 	if r.server == nil && g.sleepHold == nil {
-		r.server = g.stable.pick(g.ports[r.port].Name)
+		r.server = g.stable.pick(g.ports[r.port].Name, r.preferred)
 	}
 	if r.server != nil {
 		r.server.inFlight++

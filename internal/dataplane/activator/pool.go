@@ -3,6 +3,7 @@ package activator
 import (
 	"net/http"
 	"net/netip"
+	"slices"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
@@ -36,20 +37,20 @@ type pool struct {
 }
 
 // next returns the pool that the slices describe. Servers that stay keep their connections.
-func (p pool) next(slices []discoveryv1.EndpointSlice, dial reverseproxy.Dialer) pool {
+func (p pool) next(all []discoveryv1.EndpointSlice, dial reverseproxy.Dialer) pool {
 	known := map[netip.AddrPort]*server{}
 	for _, servers := range p.servers {
 		for _, s := range servers {
 			known[s.at] = s
 		}
 	}
-	next := pool{servers: map[string][]*server{}, pods: len(activation.AddressesOf(slices...).Ready()), turn: p.turn}
-	for _, slice := range slices {
+	next := pool{servers: map[string][]*server{}, pods: len(activation.AddressesOf(all...).Ready()), turn: p.turn}
+	for _, slice := range all {
 		for _, ip := range activation.AddressesOf(slice).Ready() {
 			for _, port := range slice.Ports {
 				name, at := ptr.Deref(port.Name, ""), podAddress(ip, ptr.Deref(port.Port, 0))
 				if known[at] == nil {
-					known[at] = &server{at: at, address: at.String(), transport: reverseproxy.NewTransport(dial)}
+					known[at] = &server{at: at, address: at.String(), transport: reverseproxy.NewTransport(dial, nil)}
 				}
 				next.servers[name] = append(next.servers[name], known[at])
 			}
@@ -58,8 +59,19 @@ func (p pool) next(slices []discoveryv1.EndpointSlice, dial reverseproxy.Dialer)
 	return next
 }
 
-// pick returns the server with the fewest requests in flight, or nil. Equals take turns.
-func (p *pool) pick(port string) (best *server) {
+// find returns the server of the pod at an address, or nil.
+func (p *pool) find(port string, pod netip.Addr) *server {
+	if i := slices.IndexFunc(p.servers[port], func(s *server) bool { return s.at.Addr() == pod }); i >= 0 {
+		return p.servers[port][i]
+	}
+	return nil
+}
+
+// pick returns the preferred pod's server, else the one with the fewest requests in flight, or nil. Equals take turns.
+func (p *pool) pick(port string, preferred netip.Addr) (best *server) {
+	if s := p.find(port, preferred); s != nil && !s.unreachable {
+		return s
+	}
 	servers := p.servers[port]
 	p.turn++
 	for i := range servers {

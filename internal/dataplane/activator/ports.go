@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/dataplane/fairshare"
 )
 
 // portReserve is how long a closed port is kept from other Services. A proxy that has missed the
@@ -33,7 +34,7 @@ type portUser struct {
 // A portTable records which Service each of this replica's ports belongs to.
 type portTable struct {
 	opts   *Options
-	shares *budget
+	shares *fairshare.Budget
 
 	mu     sync.Mutex
 	leases map[int32]*lease
@@ -46,7 +47,7 @@ type lease struct {
 }
 
 func newPortTable(opts *Options) *portTable {
-	return &portTable{opts: opts, shares: newBudget(int64(opts.portCount())), leases: map[int32]*lease{}}
+	return &portTable{opts: opts, shares: fairshare.New(int64(opts.portCount())), leases: map[int32]*lease{}}
 }
 
 // candidates yields the preferred ports, and then the whole range from a place that is the same for all replicas.
@@ -77,7 +78,7 @@ func (t *portTable) open(user portUser, candidates iter.Seq[int32], published fu
 		if port < t.opts.FirstPort || port > t.opts.LastPort || (last != nil && (last.user != user || last.expiry == nil)) {
 			continue
 		}
-		if last == nil && !t.shares.take(user.namespace, 1) {
+		if last == nil && !t.shares.Take(user.namespace, 1) {
 			return nil, 0, fmt.Errorf("namespace %s has its share of the ports from %d to %d; widen --first-port and --last-port", user.namespace, t.opts.FirstPort, t.opts.LastPort)
 		}
 		taken, err := published()
@@ -88,7 +89,7 @@ func (t *portTable) open(user portUser, candidates iter.Seq[int32], published fu
 			}
 		}
 		if last == nil {
-			t.shares.giveBack(user.namespace, 1)
+			t.shares.GiveBack(user.namespace, 1)
 		}
 		if err != nil {
 			return nil, 0, err
@@ -108,7 +109,7 @@ func (t *portTable) closed(port int32) {
 		defer t.mu.Unlock()
 		if t.leases[port] == l {
 			delete(t.leases, port)
-			t.shares.giveBack(l.user.namespace, 1)
+			t.shares.GiveBack(l.user.namespace, 1)
 		}
 	})
 }

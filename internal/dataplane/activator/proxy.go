@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/dataplane/httpbody"
 	"github.com/berth-serving/berth/internal/dataplane/netpolicy"
 	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
@@ -47,7 +47,7 @@ type refusal struct{ reason, message string }
 
 func (r *refusal) Error() string { return r.message }
 
-// A proxy serves one port of one Service. No host, path or header of a request affects which pods get it.
+// A proxy serves one port of one Service. No host, path or header of a request leads to another Service's pods.
 type proxy struct {
 	gate    *gate
 	cluster *netpolicy.Index
@@ -75,7 +75,7 @@ func newProxy(g *gate, cluster *netpolicy.Index, port int32, log logr.Logger, re
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Each request is checked, since a policy may have changed while its connection was open.
 	caller, _ := p.cluster.Caller(addressOf(r.RemoteAddr))
-	if !p.admits(&caller) {
+	if meant := r.Header.Get(activation.ServiceHeader); !p.admits(&caller) || (meant != "" && meant != p.gate.service.String()) {
 		p.fail(w, r, errForbidden)
 		return
 	}
@@ -84,8 +84,12 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.fail(w, r, &refusal{refusedFull, "too many requests of this namespace are under way"})
 		return
 	}
-	defer p.gate.budgets.requests.giveBack(p.gate.namespace, cost)
-	gated := p.gate.enter(p.port, caller)
+	defer p.gate.budgets.requests.GiveBack(p.gate.service.Namespace, cost)
+	var preferred netip.Addr
+	if caller.Namespace == p.gate.opts.Namespace {
+		preferred, _ = netip.ParseAddr(r.Header.Get(activation.PodHeader)) // Most requests have none.
+	}
+	gated := p.gate.enter(p.port, caller, preferred)
 	defer p.gate.leave(gated)
 	r = r.WithContext(context.WithValue(r.Context(), requestKey{}, gated))
 	if r.ContentLength > 0 && r.ContentLength <= smallBody && !reverseproxy.IsGRPC(r) {
@@ -115,17 +119,17 @@ func costOf(r *http.Request) int64 {
 
 // reserve takes a request's memory from its namespace's budget. One that has to wait for it counts as held.
 func (p *proxy) reserve(ctx context.Context, cost int64) bool {
-	shared, namespace := p.gate.budgets, p.gate.namespace
-	if shared.requests.take(namespace, cost) {
+	shared, namespace := p.gate.budgets, p.gate.service.Namespace
+	if shared.requests.Take(namespace, cost) {
 		return true
 	}
-	if !shared.held.take(namespace, 1) {
+	if !shared.held.Take(namespace, 1) {
 		return false
 	}
-	defer shared.held.giveBack(namespace, 1)
+	defer shared.held.GiveBack(namespace, 1)
 	ctx, cancel := context.WithTimeout(ctx, memoryWait)
 	defer cancel()
-	return shared.requests.await(ctx, namespace, cost)
+	return shared.requests.Await(ctx, namespace, cost)
 }
 
 // RoundTrip tries another pod only if no connection was made, when the request cannot have been seen.
@@ -149,7 +153,7 @@ func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 			attempt.Body, _ = req.GetBody() // it is in memory
 		}
 		resp, err := gated.server.transport.RoundTrip(&attempt)
-		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" || ctx.Err() != nil || (stream != nil && stream.begun.Load()) {
+		if !reverseproxy.NeverConnected(err) || ctx.Err() != nil || (stream != nil && stream.begun.Load()) {
 			return resp, err
 		}
 		p.gate.markUnreachable(gated, err)

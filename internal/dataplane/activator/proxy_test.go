@@ -23,6 +23,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/dataplane/netpolicy"
@@ -56,7 +57,7 @@ func (r *rig) neighbour(namespace string) *rig {
 func (r *rig) open(opts *Options, namespace string, shared budgets) *rig {
 	cluster := netpolicy.NewIndex()
 	cluster.Replace(nil, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Status: corev1.PodStatus{PodIPs: []corev1.PodIP{{IP: "127.0.0.1"}}}})
-	r.gate = newGate(opts, namespace, shared, func(activation.Scale) error {
+	r.gate = newGate(opts, client.ObjectKey{Namespace: namespace, Name: "m"}, shared, func(activation.Scale) error {
 		r.woken.Add(1)
 		return nil
 	})
@@ -139,7 +140,7 @@ func TestHeldRequestsKeepTheirBodies(t *testing.T) {
 	for body, got := range replies {
 		assert.True(t, ok("a"+body) == <-got, "a body of %d bytes", len(body))
 	}
-	assert.Empty(t, r.budgets.held.taken)
+	assert.True(t, r.budgets.held.Take("other", int64(r.opts.MaxHeldTotal)), "nothing is held any more")
 }
 
 func TestRefusals(t *testing.T) {

@@ -205,7 +205,7 @@ func (a *activator) ensureService(key client.ObjectKey, uid types.UID) *proxiedS
 	defer a.mu.Unlock()
 	if a.services[key] == nil {
 		wake := func(scale activation.Scale) error { return a.wake(key, scale) }
-		a.services[key] = &proxiedService{uid: uid, gate: newGate(&a.Options, key.Namespace, a.budgets, wake), listeners: map[int32]serviceListener{}}
+		a.services[key] = &proxiedService{uid: uid, gate: newGate(&a.Options, key, a.budgets, wake), listeners: map[int32]serviceListener{}}
 	}
 	return a.services[key]
 }

@@ -3,6 +3,8 @@ package reverseproxy
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -28,9 +30,11 @@ type transport struct{ http1, h2c http.RoundTripper }
 
 // NewTransport returns a transport to model servers. It closes its connections once they are idle,
 // so it can be dropped with its server. It never repeats a POST that the server may have read.
-func NewTransport(dial Dialer) http.RoundTripper {
+// Secure is for servers that speak HTTPS, and may be nil.
+func NewTransport(dial Dialer, secure *tls.Config) http.RoundTripper {
 	http1 := &http.Transport{
 		DialContext:            dial,
+		TLSClientConfig:        secure,
 		MaxIdleConnsPerHost:    1024,
 		IdleConnTimeout:        httpbody.IdleTime,
 		DisableCompression:     true,
@@ -49,6 +53,12 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return t.h2c.RoundTrip(req)
 	}
 	return t.http1.RoundTrip(req)
+}
+
+// NeverConnected reports whether a request failed before any server could have seen it. Only then may it be sent elsewhere.
+func NeverConnected(err error) bool {
+	failed, isNetwork := errors.AsType[*net.OpError](err)
+	return isNetwork && failed.Op == "dial"
 }
 
 // IsGRPC reports whether a request is a gRPC call.

@@ -13,7 +13,7 @@ import (
 )
 
 func newTransport() http.RoundTripper {
-	return reverseproxy.NewTransport((&net.Dialer{Timeout: 10 * time.Second}).DialContext)
+	return reverseproxy.NewTransport((&net.Dialer{Timeout: 10 * time.Second}).DialContext, nil)
 }
 
 func newProxy(server string, transport http.RoundTripper, log *zap.Logger) http.Handler {

@@ -5,6 +5,7 @@ package scheme
 import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -18,6 +19,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	berthv1alpha1 "github.com/berth-serving/berth/apis/berth/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
@@ -28,6 +30,7 @@ var groups = runtime.NewSchemeBuilder(
 	admissionv1.AddToScheme,
 	apiextensionsv1.AddToScheme,
 	appsv1.AddToScheme,
+	authenticationv1.AddToScheme,
 	autoscalingv2.AddToScheme,
 	batchv1.AddToScheme,
 	coordinationv1.AddToScheme,
@@ -40,6 +43,7 @@ var groups = runtime.NewSchemeBuilder(
 	gatewayv1.Install,
 	thirdparty.AddToScheme,
 
+	berthv1alpha1.AddToScheme,
 	v1alpha1.AddToScheme,
 	v1alpha2.AddToScheme,
 	v1beta1.AddToScheme,

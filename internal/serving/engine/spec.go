@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/contract/offer"
 	"github.com/berth-serving/berth/internal/serving/restore"
 	"github.com/berth-serving/berth/internal/serving/revision"
 )
@@ -34,6 +35,10 @@ type Spec struct {
 	Service  string
 	Headless bool
 	Renderer Renderer
+	// Offer, if set, tells the gateway of a language model. The engine adds where its pods are.
+	// KeepsOffer leaves the stored one in its place, while the resource cannot be resolved.
+	Offer      *offer.Offer
+	KeepsOffer bool
 
 	Stopped bool
 	// Frozen keeps the revisions that the workload has, whatever the spec says. A new workload still starts.

@@ -30,7 +30,7 @@ func (p *planner) planTraffic() {
 	if (offered || len(p.spec.Canary.Named) > 0) && (!p.canary.runs() || p.observed.Refusal != nil) {
 		p.Traffic.Steps = slices.Insert(p.Traffic.Steps, 0, steps(Apply, stable.DeepCopy())...)
 	}
-	if offered {
+	if p.planOffer(service, stable); offered {
 		p.activator.offer(service, stable.Name, p.split.branches)
 	}
 	p.Traffic.Steps = slices.Concat(p.Traffic.Steps, steps(Apply, service), steps(Delete, p.activator.staleEntries()...))

@@ -20,7 +20,7 @@ const berthPrefix = "berth.serving.kserve.io/"
 // withheldAnnotations stay on the service. On a pod they would mislead, or restart it for nothing.
 var withheldAnnotations = []string{
 	corev1.LastAppliedConfigAnnotation, modelpod.SourceAnnotation, manifest.FormatAnnotation,
-	serving.StopAnnotation, v1beta1.DisableAutoUpdateAnnotation,
+	serving.StopAnnotation, v1beta1.DisableAutoUpdateAnnotation, serving.OpenAIPathAnnotation,
 	"autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/max-scale",
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
 	"github.com/berth-serving/berth/controllers/isvc/servingruntime"
 	"github.com/berth-serving/berth/internal/base/placeholder"
+	"github.com/berth-serving/berth/internal/contract/offer"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/engine"
@@ -75,6 +76,9 @@ type Component struct {
 	// Facts are stored with the component's revision. Frozen is as in engine.Spec.
 	Facts  map[string]string
 	Frozen bool
+
+	// Offer is set on the component that takes the requests for a language model.
+	Offer *offer.Offer
 
 	// Traffic is set once the component has run, for its routes.
 	Traffic engine.Traffic

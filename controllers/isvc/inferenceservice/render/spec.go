@@ -24,6 +24,7 @@ func (c *Component) Spec() *engine.Spec {
 	spec := c.commonSpec(standard{c})
 	spec.Service, spec.Headless = c.Meta.Name, bool(c.Resolved.Settings.Service.Headless)
 	spec.Slots, spec.Scaling = []engine.Slot{c.engineSlot()}, c.scaling()
+	spec.Offer, spec.KeepsOffer = c.Offer, c.Resolved.Incomplete
 	spec.Remedy = "set " + c.Path().String() + ".deploymentStrategy.type to Recreate"
 	if !c.IsStandalone() {
 		spec.Slots = append(spec.Slots, c.in(1).engineSlot())

@@ -1,0 +1,174 @@
+package catalog
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/contract/offer"
+	"github.com/berth-serving/berth/internal/dataplane/gateway/balance"
+	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
+)
+
+// Bounds on one offer, which a tenant may have written. The managers stay within them.
+const maxNames, maxRevisions, maxNameLength = 65, 17, 512
+
+// A Backend is one service, as it was at the last Refresh.
+type Backend struct {
+	Key client.ObjectKey
+	// Path comes before /v1 in its servers' paths.
+	Path string
+	Pods *balance.Service
+	// Pickers are the ready pods of its endpoint picker.
+	Pickers []netip.AddrPort
+	// Activators is where its requests must go, if there are any.
+	Activators []netip.AddrPort
+
+	offer   *offer.Offer
+	created time.Time
+	serves  bool
+}
+
+// A Model is one name in a namespace, with the services that answer to it.
+type Model struct {
+	Namespace, Name string
+	// Qualified is its name for other namespaces.
+	Qualified string
+	Created   time.Time
+
+	mu       sync.Mutex
+	backends []*Backend
+	turns    []reverseproxy.Turn
+}
+
+// Backend returns the service for the next request: one of the group that serves, by weight, or else any that could.
+func (m *Model) Backend() *Backend {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	i := reverseproxy.Next(len(m.backends), func(i int) *reverseproxy.Turn {
+		if !m.backends[i].serves {
+			return nil
+		}
+		return &m.turns[i]
+	})
+	if i < 0 {
+		i = slices.IndexFunc(m.turns, func(t reverseproxy.Turn) bool { return t.Weight > 0 })
+	}
+	if i < 0 {
+		return nil
+	}
+	return m.backends[i]
+}
+
+// add takes the services in order of age. The oldest has the name, and shares it only with its group.
+func (m *Model) add(b *Backend) {
+	switch weight := int64(b.offer.Weight); {
+	case len(m.backends) == 0 && b.offer.Group == "":
+		m.backends, m.turns = []*Backend{b}, []reverseproxy.Turn{{Weight: 1}}
+	case len(m.backends) == 0 || (b.offer.Group != "" && b.offer.Group == m.backends[0].offer.Group):
+		m.backends, m.turns = append(m.backends, b), append(m.turns, reverseproxy.Turn{Weight: weight})
+	}
+}
+
+// A namespace has the models of one. It does not change once it is built.
+type namespace struct {
+	models   map[string]*Model
+	backends map[string]*Backend
+}
+
+// A view is the objects from which a namespace is built.
+type view struct {
+	before   *namespace
+	services []*corev1.Service
+	pods     []*corev1.Pod
+	entries  []*discoveryv1.EndpointSlice
+	// systemPods has the addresses of the pods in the gateway's own namespace.
+	systemPods sets.Set[string]
+}
+
+func (v view) build(opts balance.Options) *namespace {
+	n := &namespace{models: map[string]*Model{}, backends: map[string]*Backend{}}
+	slices.SortFunc(v.services, func(a, b *corev1.Service) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	ready := indexReady(v.pods)
+	for _, s := range v.services {
+		o := offer.Of(s)
+		if o == nil || len(o.Models) > maxNames || len(o.Revisions) > maxRevisions {
+			continue
+		}
+		b := v.backend(s, o, ready, opts)
+		n.backends[s.Name] = b
+		for _, name := range o.Models {
+			// A name of the qualified form could pass for another namespace's model.
+			if _, _, qualified := offer.Unqualify(name); qualified || len(name) > maxNameLength {
+				continue
+			}
+			if n.models[name] == nil {
+				n.models[name] = &Model{Namespace: s.Namespace, Name: name, Qualified: offer.Qualify(s.Namespace, name), Created: b.created}
+			}
+			n.models[name].add(b)
+		}
+	}
+	return n
+}
+
+func (v view) backend(s *corev1.Service, o *offer.Offer, ready podIndex, opts balance.Options) *Backend {
+	b := &Backend{Key: client.ObjectKeyFromObject(s), Path: (&url.URL{Path: strings.TrimSuffix(path.Clean("/"+o.Path), "/")}).EscapedPath(), offer: o, created: s.CreationTimestamp.Time}
+	if before := v.before.backends[s.Name]; before != nil && ptr.Equal(before.offer.TLS, o.TLS) {
+		b.Pods = before.Pods
+	} else {
+		b.Pods = balance.NewService(opts, tlsConfig(o.TLS))
+	}
+	var revisions []balance.Revision
+	for _, r := range o.Revisions {
+		revisions = append(revisions, balance.Revision{Percent: min(r.Percent, 100), Pods: ready.find(r.Pods)})
+	}
+	if b.Pods.Update(revisions); o.Picker != nil {
+		b.Pickers = ready.find(*o.Picker)
+	}
+	if o.ActivatorPort != nil {
+		b.Activators = v.activators(s.Name, *o.ActivatorPort)
+	}
+	b.serves = len(revisions[0].Pods)+len(b.Activators) > 0
+	return b
+}
+
+func tlsConfig(given *offer.TLS) *tls.Config {
+	if given == nil {
+		return nil
+	}
+	config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: given.ServerName}
+	config.RootCAs.AppendCertsFromPEM([]byte(given.Authority))
+	return config
+}
+
+// activators returns the ready entries of a Service. A tenant can write one, so it counts only if it leads into the gateway's namespace.
+func (v view) activators(service, port string) (all []netip.AddrPort) {
+	for _, entry := range v.entries {
+		i := slices.IndexFunc(entry.Ports, func(p discoveryv1.EndpointPort) bool { return ptr.Deref(p.Name, "") == port && p.Port != nil })
+		if i < 0 || entry.Labels[discoveryv1.LabelServiceName] != service {
+			continue
+		}
+		for _, address := range activation.AddressesOf(*entry).Ready() {
+			if ip, err := netip.ParseAddr(address); err == nil && v.systemPods.Has(address) {
+				all = append(all, netip.AddrPortFrom(ip, uint16(*entry.Ports[i].Port)))
+			}
+		}
+	}
+	return all
+}
