@@ -4,6 +4,7 @@ berth: v0.2.0
 example-server: v0.2.0
 isvc-manager: v0.3.0
 kubectl-berth: v0.2.0
+llm-gateway: v0.1.0
 llmisvc-manager: v0.3.0
 localmodel-agent: v0.3.0
 localmodel-manager: v0.3.0

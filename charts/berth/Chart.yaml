@@ -13,3 +13,4 @@ dependencies:
   - {name: localmodel-manager, version: ">=0.0.0-0", condition: localmodel-manager.enabled}
   - {name: localmodel-agent, version: ">=0.0.0-0", condition: localmodel-agent.enabled}
   - {name: activator, version: ">=0.0.0-0", condition: activator.enabled}
+  - {name: llm-gateway, version: ">=0.0.0-0", condition: llm-gateway.enabled}

@@ -17,6 +17,8 @@ localmodel-agent:
   enabled: false
 activator:
   enabled: false
+llm-gateway:
+  enabled: false
 
 # The keys of the ConfigMap inferenceservice-config. With none, the chart leaves that ConfigMap alone.
 #

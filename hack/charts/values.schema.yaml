@@ -25,7 +25,7 @@ storageInitializer: &defaultImage
 sidecar: *defaultImage
 router: *defaultImage
 
-replicas: {type: [integer, string], minimum: 0, pattern: '^[0-9]+$'}
+replicas: &count {type: [integer, string], minimum: 0, pattern: '^[0-9]+$'}
 watchNamespaces: &namespaces
   type: array
   items: {type: [string, integer], pattern: '^\s*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\s*$'}
@@ -67,6 +67,35 @@ scaleDownDelay: {type: [integer, string], minimum: 0, pattern: '^\s*([0-9]+|([0-
 maxHeld: &positive {type: [integer, string], minimum: 1, pattern: '^[1-9][0-9]*$'}
 maxHeldTotal: *positive
 terminationGracePeriodSeconds: *positive
+
+service:
+  type: object
+  additionalProperties: false
+  properties:
+    type: {enum: [ClusterIP, NodePort, LoadBalancer]}
+    annotations: *strings
+tls:
+  type: object
+  additionalProperties: false
+  properties:
+    secretName: &optionalSecret {type: string, pattern: '^([a-z0-9][a-z0-9.-]*)?$'}
+store:
+  type: object
+  additionalProperties: false
+  required: [key, strict]
+  properties:
+    secretName: *optionalSecret
+    key: *name
+    strict: {type: boolean}
+reportInterval: &shortTime {type: [integer, string], minimum: 1, pattern: '^\s*([1-9][0-9]*(ms)?|(0[hms])*[1-9][0-9]*[hms]([0-9]+[ms])*)\s*$'}
+queueTimeout: *shortTime
+reportDays: {type: [integer, string], minimum: 32, pattern: '^(3[2-9]|[4-9][0-9]|[1-9][0-9]{2,})$'}
+audience: {type: string, pattern: '^\S*$'}
+saltSecret: {type: string, pattern: '^[a-z0-9][a-z0-9.-]*$'}
+allowMediaURLs: {type: boolean}
+maxBody: *positive
+maxPerPod: *positive
+maxQueued: *count
 
 presets:
   type: object

@@ -1,9 +1,3 @@
-{{- /* A time as a flag takes it. */}}
-{{- define "activator.time" -}}
-{{- $text := kindIs "string" . | ternary . (int64 .) | toString | trim }}
-{{- $text }}{{ if regexMatch "^[0-9]+$" $text }}s{{ end }}
-{{- end }}
-
 {{- /* What the replicas' container and the uninstall hook's have in common. */}}
 {{- define "activator.container" -}}
 name: activator

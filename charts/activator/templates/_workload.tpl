@@ -45,6 +45,12 @@ spec:
 {{- end }}
 {{- end }}
 
+{{- /* A time as a flag takes it. */}}
+{{- define "berth.time" -}}
+{{- $text := kindIs "string" . | ternary . (int64 .) | toString | trim }}
+{{- $text }}{{ if regexMatch "^[0-9]+$" $text }}s{{ end }}
+{{- end }}
+
 {{- /* The flags that every component has, and then the user's. It is a YAML list, and may be empty. */}}
 {{- define "berth.args" -}}
 {{- if include "berth.authenticates" . }}

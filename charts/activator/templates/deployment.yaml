@@ -21,9 +21,9 @@ spec:
       containers:
         - {{ include "activator.container" . | indent 10 | trim }}
           args:
-            - --idle-timeout={{ include "activator.time" .Values.idleTimeout }}
-            - --wake-timeout={{ include "activator.time" .Values.wakeTimeout }}
-            - --scale-down-delay={{ include "activator.time" .Values.scaleDownDelay }}
+            - --idle-timeout={{ include "berth.time" .Values.idleTimeout }}
+            - --wake-timeout={{ include "berth.time" .Values.wakeTimeout }}
+            - --scale-down-delay={{ include "berth.time" .Values.scaleDownDelay }}
             - --max-held={{ int .Values.maxHeld }}
             - --max-held-total={{ int .Values.maxHeldTotal }}
             - --memory-limit=$(MEMORY_LIMIT)
@@ -52,7 +52,7 @@ metadata:
   labels:
     berth.serving.kserve.io/activator: replicas
     # The managers add this to the timeout of a route to a model that sleeps.
-    berth.serving.kserve.io/wake-timeout: {{ include "activator.time" .Values.wakeTimeout | quote }}
+    berth.serving.kserve.io/wake-timeout: {{ include "berth.time" .Values.wakeTimeout | quote }}
     {{- include "berth.labels" . | nindent 4 }}
 spec:
   clusterIP: None

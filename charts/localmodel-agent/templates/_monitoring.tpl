@@ -7,7 +7,8 @@
 
 {{- /*
 The optional ServiceMonitor, alert rules and dashboard. Takes a dict of root; manager, if it is one;
-kinds, whose resources it counts; and further alerts and panels. JOB in a query selects its series.
+noControllers, if it has none; kinds, whose resources it counts;
+and further alerts and panels. JOB in a query selects its series.
 */}}
 {{- define "berth.monitoring" -}}
 {{- $root := .root }}
@@ -98,11 +99,13 @@ alerts:
     for: 5m
     severity: critical
     summary: No replica of {{ $component }} answers.
+  {{- if not .noControllers }}
   - name: BerthReconcileErrors
     query: sum by (controller) (rate(controller_runtime_reconcile_errors_total{JOB}[5m])) > 0
     for: 15m
     severity: warning
     summary: Requests of {{ $component }} to the API server keep failing. Its log has the error.
+  {{- end }}
   {{- if .manager }}
   - name: BerthNoLeader
     query: max(leader_election_master_status{JOB}) == 0
@@ -141,11 +144,13 @@ panels:
     query: histogram_quantile(0.99, sum by (webhook, le) (rate(controller_runtime_webhook_latency_seconds_bucket{JOB}[5m])))
     unit: s
   {{- end }}
+  {{- if not .noControllers }}
   - title: Reconciles by result
     query: sum by (controller, result) (rate(controller_runtime_reconcile_total{JOB}[5m]))
     unit: ops
   - title: Queue depth
     query: sum by (controller) (workqueue_depth{JOB})
+  {{- end }}
   - title: API requests by method
     query: sum by (method) (rate(rest_client_requests_total{JOB}[5m]))
     unit: reqps

@@ -30,9 +30,9 @@ metadata:
 {{- end }}
 {{- end }}
 
-{{- /* Parts rules for a component that is limited to namespaces. It may read what those share, and change nothing else. */}}
+{{- /* Parts rules for a component that is limited to namespaces. It may read what those share and review tokens, and change nothing else. */}}
 {{- define "berth.splitRules" -}}
-{{- $shared := list "clusterservingruntimes" "clusterstoragecontainers" "localmodelcaches" "gateways" "gatewayclasses" "ingressclasses" }}
+{{- $shared := list "clusterservingruntimes" "clusterstoragecontainers" "localmodelcaches" "gateways" "gatewayclasses" "ingressclasses" "clusterusagelimits" "tokenreviews" }}
 {{- $withheld := list "clusterroles" "clusterrolebindings" "customresourcedefinitions" "customresourcedefinitions/status" }}
 {{- $split := dict "shared" list "namespaced" list }}
 {{- range $rule := . }}

@@ -1,0 +1,12 @@
+{{- define "llm-gateway.rules" -}}
+own:
+  # RBAC cannot limit a plain create to a name, so an admission policy does.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ quote .Values.saltSecret }}]
+    verbs: [get]
+{{- end }}
+{{- include "berth.account" (set (include "llm-gateway.rules" . | fromYaml) "root" .) }}

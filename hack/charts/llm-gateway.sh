@@ -1,0 +1,5 @@
+# What hack/generate.sh puts in the chart.
+role llm-gateway ./internal/dataplane/gateway/...
+ship charts/llm-gateway/crds config/crd/*.berth.serving.kserve.io.yaml
+ship charts/llm-gateway/generated config/rbac/llm-gateway/role.yaml
+share llm-gateway
