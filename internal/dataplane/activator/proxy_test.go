@@ -376,3 +376,20 @@ func TestASleepHoldKeepsRequestsFromPodsThatAreAboutToStop(t *testing.T) {
 	r.update(sleeper, pods(listen(t, named("new"))), nil)
 	assert.Equal(t, ok("new"), <-held)
 }
+
+func TestOnlyTheGatewayMayChooseThePod(t *testing.T) {
+	stable := pods(listen(t, named("stable")))
+	answer := func(system string, header http.Header) reply {
+		r := newRig(t, func(o *Options) { o.Namespace = system })
+		r.update(activation.ServiceConfig{Canary: activation.Canary{Percent: 100}}, stable, [][]discoveryv1.EndpointSlice{pods(listen(t, named("canary")))})
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url, nil)
+		require.NoError(t, err)
+		req.Header = header
+		return send(http.DefaultClient, req)
+	}
+	// The caller is a pod of the namespace a. It prefers a pod that is not the canary's.
+	preferring := http.Header{activation.PodHeader: {"192.0.2.1"}, activation.ServiceHeader: {"a/m"}}
+	assert.Equal(t, ok("stable"), answer("a", preferring))
+	assert.Equal(t, ok("canary"), answer("system", preferring))
+	assert.Equal(t, http.StatusForbidden, answer("a", http.Header{activation.ServiceHeader: {"other/m"}}).status)
+}

@@ -27,6 +27,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
+	"github.com/berth-serving/berth/internal/testing/testnet"
 )
 
 var cluster *harness.Cluster
@@ -43,7 +44,7 @@ const leader, follower, pod, caller = "192.0.2.1", "192.0.2.2", "192.0.2.10", "1
 // The test plays the manager and Kubernetes' controllers.
 type site struct {
 	*harness.Harness
-	network *network
+	network *testnet.Network
 	caller  *http.Client
 	stop    map[string]func()
 	adjust  []func(*Options)
@@ -55,7 +56,7 @@ type site struct {
 
 func newSite(t *testing.T, scale activation.Scale, adjust ...func(*Options)) *site {
 	t.Parallel()
-	s := &site{Harness: &harness.Harness{Cluster: cluster, T: t, Ctx: t.Context()}, network: newNetwork(), stop: map[string]func(){}, adjust: adjust}
+	s := &site{Harness: &harness.Harness{Cluster: cluster, T: t, Ctx: t.Context()}, network: testnet.New(), stop: map[string]func(){}, adjust: adjust}
 	s.Namespace = s.NewNamespace("test-" + rand.String(8))
 	s.caller = s.callFrom(caller)
 	s.tenant = &site{Harness: &harness.Harness{Cluster: cluster, T: t, Ctx: t.Context()}, network: s.network, caller: s.caller}
@@ -73,7 +74,7 @@ func newSite(t *testing.T, scale activation.Scale, adjust ...func(*Options)) *si
 }
 
 func (s *site) callFrom(address string) *http.Client {
-	return &http.Client{Transport: &http.Transport{DialContext: s.network.dialFrom(address), DisableKeepAlives: true}}
+	return &http.Client{Transport: &http.Transport{DialContext: s.network.DialFrom(address), DisableKeepAlives: true}}
 }
 
 // addPod adds a pod whose label app is its name.
@@ -94,7 +95,7 @@ func (s *site) startReplica(address string) {
 	opts := DefaultOptions()
 	opts.Namespace, opts.Address, opts.WatchNamespaces, opts.Metrics.Addr, opts.ProbeAddr = s.Namespace, address, []string{s.Namespace, s.tenant.Namespace}, "0", ""
 	opts.Tick, opts.ScaleDownDelay, opts.DrainPeriod = 20*time.Millisecond, 200*time.Millisecond, 0
-	opts.Listen, opts.Dial = s.network.listen, s.network.dialFrom(address)
+	opts.Listen, opts.Dial = s.network.Listen, s.network.DialFrom(address)
 	for _, change := range s.adjust {
 		change(&opts)
 	}
@@ -109,7 +110,7 @@ func (s *site) startReplica(address string) {
 }
 
 func (s *site) startPod() {
-	l, err := s.network.listen("tcp", pod+":8080")
+	l, err := s.network.Listen("tcp", pod+":8080")
 	require.NoError(s.T, err)
 	released := make(chan struct{})
 	s.release = sync.OnceFunc(func() { close(released) })
@@ -208,7 +209,7 @@ func TestTheOtherReplicaTakesOver(t *testing.T) {
 	s.stop[leader]()
 	s.startReplica(leader)
 	testenv.Eventually(t, func(c *assert.CollectT) {
-		conn, err := s.network.dialFrom(caller)(s.Ctx, "tcp", before[leader][len("http://"):])
+		conn, err := s.network.DialFrom(caller)(s.Ctx, "tcp", before[leader][len("http://"):])
 		require.NoError(c, err, "a restarted container opens the port that it had")
 		conn.Close()
 	})
@@ -299,7 +300,7 @@ func TestAServiceThatSelectsItsPodsDoesNotSleep(t *testing.T) {
 	s.offer("later", s.Namespace, activation.Scale{})
 	s.awaitURLs("later", leader, follower)
 	// With a pod and no request for the idle time, only the missing config is a reason to refuse.
-	peer := &http.Client{Transport: &http.Transport{DialContext: s.network.dialFrom(leader), DisableKeepAlives: true}}
+	peer := &http.Client{Transport: &http.Transport{DialContext: s.network.DialFrom(leader), DisableKeepAlives: true}}
 	require.Equal(t, ok(""), <-s.post(s.awaitURLs("m", leader, follower)[follower]))
 	for range 20 {
 		hold, err := http.NewRequestWithContext(s.Ctx, http.MethodPut, "http://"+follower+":8082/v1/seals/"+s.Namespace+"/m", nil)
@@ -310,7 +311,7 @@ func TestAServiceThatSelectsItsPodsDoesNotSleep(t *testing.T) {
 
 func TestAHeldCallSendsLittleOfItsBody(t *testing.T) {
 	s := newSite(t, activation.Scale{})
-	conn, err := s.network.dialFrom(caller)(s.Ctx, "tcp", s.awaitURLs("m", leader, follower)[leader][len("http://"):])
+	conn, err := s.network.DialFrom(caller)(s.Ctx, "tcp", s.awaitURLs("m", leader, follower)[leader][len("http://"):])
 	require.NoError(t, err)
 	defer conn.Close()
 	_, err = io.WriteString(conn, http2.ClientPreface)

@@ -22,6 +22,7 @@ import (
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
+	"github.com/berth-serving/berth/internal/testing/testnet"
 )
 
 const (
@@ -82,7 +83,7 @@ func TestAChangeOfPolicyReachesOpenConnections(t *testing.T) {
 	s.Endpoints("m-pods", activation.RolePods, pod)
 	calling := s.addPod("stranger", stranger)
 	target := s.awaitURLs("m", leader, follower)[leader]
-	pooled := &http.Client{Transport: &http.Transport{DialContext: s.network.dialFrom(stranger)}}
+	pooled := &http.Client{Transport: &http.Transport{DialContext: s.network.DialFrom(stranger)}}
 	defer pooled.CloseIdleConnections()
 	s.awaitStatus(pooled, target, http.StatusOK)
 
@@ -111,7 +112,7 @@ func TestACanaryHasPoliciesOfItsOwn(t *testing.T) {
 	s.addPod("friend", friend)
 	s.addPod("stranger", stranger)
 	s.addPod("canary", canaryPod)
-	l, err := s.network.listen("tcp", canaryPod+":8080")
+	l, err := s.network.Listen("tcp", canaryPod+":8080")
 	require.NoError(t, err)
 	server := &http.Server{Handler: named("canary")}
 	go func() { _ = server.Serve(l) }()
@@ -207,7 +208,7 @@ func TestAForgedSliceGetsNoPortOfAnotherService(t *testing.T) {
 
 func TestAClosedPortGoesToNoOtherService(t *testing.T) {
 	opts := DefaultOptions()
-	opts.Address, opts.Listen = leader, newNetwork().listen
+	opts.Address, opts.Listen = leader, testnet.New().Listen
 	table, none := newPortTable(&opts), func() (sets.Set[int32], error) { return nil, nil }
 	open := func(user portUser) error {
 		l, port, err := table.open(user, slices.Values([]int32{opts.FirstPort}), none)
@@ -239,7 +240,7 @@ func TestOneNamespaceCannotTakeAllConnections(t *testing.T) {
 	s.tenant.offer("m", s.Namespace, activation.Scale{})
 	own, crowded := s.awaitURLs("m", leader, follower)[leader], s.tenant.awaitURLs("m", leader, follower)[leader]
 	for range fit {
-		conn, err := s.network.dialFrom(caller)(s.Ctx, "tcp", strings.TrimPrefix(crowded, "http://"))
+		conn, err := s.network.DialFrom(caller)(s.Ctx, "tcp", strings.TrimPrefix(crowded, "http://"))
 		require.NoError(t, err)
 		defer conn.Close()
 	}

@@ -1,4 +1,5 @@
-package activator
+// Package testnet gives the pods of a test addresses of their own.
+package testnet
 
 import (
 	"context"
@@ -8,18 +9,20 @@ import (
 	"sync"
 )
 
-// A network maps made-up addresses to loopback ports, since an EndpointSlice cannot have a loopback address.
-type network struct {
+// A Network maps made-up addresses to loopback ports, since an EndpointSlice cannot have a loopback address.
+type Network struct {
 	mu sync.Mutex
 	// listeners has the real address of each made-up one, and callers the made-up host of each real connection.
 	listeners, callers map[string]string
 }
 
-func newNetwork() *network {
-	return &network{listeners: map[string]string{}, callers: map[string]string{}}
+// New returns one on which nothing listens.
+func New() *Network {
+	return &Network{listeners: map[string]string{}, callers: map[string]string{}}
 }
 
-func (n *network) listen(_, address string) (net.Listener, error) {
+// Listen is net.Listen for a made-up address.
+func (n *Network) Listen(_, address string) (net.Listener, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.listeners[address] != "" {
@@ -33,7 +36,8 @@ func (n *network) listen(_, address string) (net.Listener, error) {
 	return listener{l, n, address}, nil
 }
 
-func (n *network) dialFrom(host string) func(context.Context, string, string) (net.Conn, error) {
+// DialFrom returns a dialer whose connections come from a made-up host.
+func (n *Network) DialFrom(host string) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, _, address string) (net.Conn, error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
@@ -50,7 +54,7 @@ func (n *network) dialFrom(host string) func(context.Context, string, string) (n
 
 type listener struct {
 	net.Listener
-	network *network
+	network *Network
 	address string
 }
 
