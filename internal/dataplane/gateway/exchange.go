@@ -52,17 +52,7 @@ func (x *exchange) run() {
 	var usage berthv1alpha1.Usage
 	ticket, fault := x.admit()
 	if fault == nil {
-		var whole []byte
-		whole, fault = x.forward()
-		if x.sent {
-			usage = x.meter.Usage(x.request)
-			x.ledger.Add(x.caller.Namespace, x.caller.Name, x.model.Qualified, usage, time.Now())
-		}
-		// A caller who has its reply must find it charged.
-		if x.limiter.End(x.r.Context(), ticket, usage.Tokens()); whole != nil {
-			x.w.Header().Set("Content-Length", strconv.Itoa(len(whole)))
-			_ = x.write(whole) // The work is done, whether or not the caller reads it.
-		}
+		usage, fault = x.answer(ticket)
 	}
 	if fault != nil && x.r.Context().Err() != nil {
 		fault = &llmapi.Error{Status: statusGone, Code: "caller_left"}
@@ -79,6 +69,23 @@ func (x *exchange) run() {
 	}
 }
 
+// answer has an engine answer, and charges for that before the caller has the end of the reply.
+func (x *exchange) answer(ticket limits.Ticket) (usage berthv1alpha1.Usage, _ *llmapi.Error) {
+	whole, fault := x.forward()
+	if x.sent {
+		usage = x.meter.Usage(x.request)
+	}
+	// The limiter comes first, or it could take the tokens from a report and then add them again.
+	if x.limiter.End(x.r.Context(), ticket, usage.Tokens()); x.sent {
+		x.ledger.Add(x.caller.Namespace, x.caller.Name, x.model.Qualified, usage, time.Now())
+	}
+	if whole != nil {
+		x.w.Header().Set("Content-Length", strconv.Itoa(len(whole)))
+		_ = x.write(whole) // The work is done, whether or not the caller reads it.
+	}
+	return usage, fault
+}
+
 // admit reads the request, finds its model, and counts it towards the limits.
 func (x *exchange) admit() (ticket limits.Ticket, fault *llmapi.Error) {
 	body, fault := x.readBody()
@@ -91,12 +98,12 @@ func (x *exchange) admit() (ticket limits.Ticket, fault *llmapi.Error) {
 	if x.model = x.catalog.Find(x.caller, x.request.Model); x.model == nil {
 		return ticket, unknownModel(x.request.Model)
 	}
-	namespace := x.caller.Namespace
-	subjects := []limits.Subject{x.totals.Subject(limits.Account{Namespace: namespace}, x.catalog.Bounds(namespace), x.start)}
+	namespace, now := x.caller.Namespace, time.Now()
+	subjects := []limits.Subject{x.totals.Subject(limits.Account{Namespace: namespace}, x.catalog.Bounds(namespace), now)}
 	if key := x.caller.Key; key != nil {
-		subjects = append(subjects, x.totals.Subject(limits.Account{Namespace: namespace, Key: x.caller.Name}, limits.None.Lower(key.Limits), x.start))
+		subjects = append(subjects, x.totals.Subject(limits.Account{Namespace: namespace, Key: x.caller.Name}, limits.None.Lower(key.Limits), now))
 	}
-	ticket, verdict, err := x.limiter.Admit(x.r.Context(), subjects)
+	ticket, verdict, err := x.limiter.Admit(x.r.Context(), subjects, now)
 	if err != nil {
 		return ticket, &llmapi.Error{Status: http.StatusServiceUnavailable, Code: "limits_unavailable", Message: err.Error(), RetryAfter: 2 * time.Second}
 	}

@@ -36,9 +36,9 @@ type Ticket struct {
 	stored string
 }
 
-// Admit counts a request, unless the verdict refuses it. Otherwise End must follow.
-func (l *Limiter) Admit(ctx context.Context, subjects []Subject) (Ticket, Verdict, error) {
-	now, ticket := time.Now(), Ticket{subjects: subjects}
+// Admit counts a request, unless the verdict refuses it. Otherwise End must follow. The subjects must be those of now.
+func (l *Limiter) Admit(ctx context.Context, subjects []Subject, now time.Time) (Ticket, Verdict, error) {
+	ticket := Ticket{subjects: subjects}
 	if l.Store == nil || !slices.ContainsFunc(subjects, func(s Subject) bool { return s.Bounds != None }) {
 		return ticket, l.Memory.Admit(subjects, now), nil
 	}

@@ -80,7 +80,9 @@ func (m *Memory) Admit(subjects []Subject, now time.Time) Verdict {
 	used := make([]counts, len(subjects))
 	for i, s := range subjects {
 		a := m.open(s.Account, PeriodOf(now))
-		a.day, a.month = max(a.day, s.Day), max(a.month, s.Month)
+		if a.period.Day == PeriodOf(now).Day { // Otherwise midnight has just passed, and the reports are yesterday's.
+			a.day, a.month = max(a.day, s.Day), max(a.month, s.Month)
+		}
 		used[i] = a.counts
 		for _, p := range m.peers {
 			used[i].inFlight += p.inFlight[s.Account]
