@@ -73,6 +73,9 @@ func everything(t *testing.T, values string) string {
 
 const monitored = "metrics: {serviceMonitor: true, alerts: true, dashboard: true, labels: {release: prometheus}}"
 
+const fullGateway = `{watchNamespaces: [a], tls: {secretName: cert}, store: {secretName: valkey, strict: true}, reportInterval: 500ms,
+  queueTimeout: 30, audience: "", allowMediaURLs: true, service: {type: LoadBalancer, annotations: {a: b}}}`
+
 func TestTheAPIServerAcceptsEachChoiceOfValues(t *testing.T) {
 	cluster := &harness.Cluster{Env: &envtest.Environment{CRDDirectoryPaths: []string{"config/crd"}}}
 	require.NoError(t, testenv.Start(cluster.Env))
@@ -92,6 +95,7 @@ func TestTheAPIServerAcceptsEachChoiceOfValues(t *testing.T) {
 		"cert-manager":      {"isvc-manager", "certManager: {enabled: true}\n" + monitored, "Issuer"},
 		"an issuer":         {"localmodel-manager", "certManager: {enabled: true, issuerRef: {name: ours, kind: ClusterIssuer}}", "Certificate"},
 		"named namespaces":  {"llmisvc-manager", "watchNamespaces: [a, ' b']", "Role"},
+		"a gateway":         {"llm-gateway", fullGateway, "Service"},
 		"careless typing":   {"isvc-manager", "replicas: \"3\"\r\nimage: {tag: 20260101}\r\nglobal: {imageRegistry: 'r.example/team/ '}\r\n", "Deployment"},
 		"placement as text": {"isvc-manager", `{extraArgs: ['--x={{ .Y }}: "z"'], podAnnotations: {a: "b: c"}, tolerations: [{operator: Exists}]}`, "Deployment"},
 	} {
@@ -115,6 +119,25 @@ func podOf(workload *unstructured.Unstructured) *unstructured.Unstructured {
 	pod.SetNamespace(workload.GetNamespace())
 	pod.SetName(workload.GetName())
 	return pod
+}
+
+func TestTheGatewaysValuesReachItsPodsAndService(t *testing.T) {
+	for values, wanted := range map[string][]string{
+		"": {`berth.serving.kserve.io/llm-gateway: "true"`, "port: 80, targetPort: 8000", "--max-body=33554432\n", "kind: PodDisruptionBudget"},
+		fullGateway: {
+			"port: 443, targetPort: 8000", "--cert-dir=/certs", `{name: "valkey", key: "url"}`, "--strict-store",
+			"--report-interval=500ms", "--queue-timeout=30s", `"--audience="`, "--allow-media-urls", "type: LoadBalancer",
+		},
+	} {
+		text, err := template(t, "llm-gateway", values)
+		require.NoError(t, err)
+		for _, want := range wanted {
+			assert.Contains(t, text, want)
+		}
+	}
+	text, err := template(t, "berth", "")
+	require.NoError(t, err)
+	assert.NotContains(t, text, "llm-gateway", "it is off by default")
 }
 
 func TestExtraVariablesAreTextAndYieldToTheCharts(t *testing.T) {
@@ -153,6 +176,9 @@ func TestAMistakeInTheValuesIsNamed(t *testing.T) {
 		"llmisvc-manager: {watchNamespaces: [a b]}":  "watchNamespaces",
 		"isvc_manager: {enabled: false}":             "isvc_manager",
 		"runtimes: {runtimes: {sklearnserver: off}}": "sklearnserver",
+
+		"llm-gateway: {enabled: true, reportDays: 7}":         "reportDays",
+		"llm-gateway: {enabled: true, store: {strict: true}}": "store.secretName",
 	} {
 		_, err := template(t, "berth", values)
 		assert.ErrorContains(t, err, field, values)
@@ -212,7 +238,7 @@ func toJSON(t *testing.T, value any) string {
 
 func TestMetricsNeedATokenUnlessTheValueSaysOtherwise(t *testing.T) {
 	// An upgrade that reuses an earlier release's values has the null.
-	for values, want := range map[string]int{"": 5, "metrics: {authenticate: null}": 5, "metrics: {authenticate: false}": 0} {
+	for values, want := range map[string]int{"": 6, "metrics: {authenticate: null}": 6, "metrics: {authenticate: false}": 0} {
 		text, err := template(t, "berth", everything(t, values))
 		require.NoError(t, err)
 		assert.Equal(t, want, strings.Count(text, "--metrics-authenticate"), values)

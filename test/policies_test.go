@@ -15,8 +15,8 @@ import (
 	"github.com/berth-serving/berth/internal/testing/testenv"
 )
 
-// installRights starts an API server with the roles and admission policies of the default charts.
-func installRights(t *testing.T) *harness.Harness {
+// installRights starts an API server with the roles and admission policies of a chart.
+func installRights(t *testing.T, chart, values string) *harness.Harness {
 	cluster := &harness.Cluster{Env: &envtest.Environment{CRDDirectoryPaths: []string{"config/crd"}}}
 	require.NoError(t, testenv.Start(cluster.Env))
 	t.Cleanup(func() { assert.NoError(t, cluster.Env.Stop()) })
@@ -26,7 +26,7 @@ func installRights(t *testing.T) *harness.Harness {
 	h := &harness.Harness{Cluster: cluster, T: t, Ctx: t.Context()}
 	h.NewNamespace("berth")
 	h.Namespace = h.NewNamespace("team")
-	for _, object := range render(t, "berth", "") {
+	for _, object := range render(t, chart, values) {
 		switch object.GetKind() {
 		case "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding":
 			require.NoError(t, h.Admin.Create(h.Ctx, object))
@@ -48,7 +48,7 @@ func merge(h *harness.Harness, c client.Client, obj *unstructured.Unstructured, 
 }
 
 func TestAdmissionPolicies(t *testing.T) {
-	h := installRights(t)
+	h := installRights(t, "berth", "")
 	t.Run("a manager changes only its own objects", func(t *testing.T) {
 		for manager, c := range map[string]struct{ owner, kind, service string }{
 			"isvc-manager":    {"InferenceService", "ConfigMap", "{apiVersion: serving.kserve.io/v1beta1, kind: InferenceService, spec: {predictor: {minReplicas: 1}}}"},
@@ -68,6 +68,11 @@ func TestAdmissionPolicies(t *testing.T) {
 			assert.ErrorContains(t, merge(h, it, foreign, owned), refusal, "it cannot make an object its own")
 			assert.ErrorContains(t, it.Delete(h.Ctx, foreign), refusal)
 			assert.ErrorContains(t, it.Create(h.Ctx, h.Parse("{apiVersion: v1, kind: Secret, metadata: {name: other, namespace: berth}}")), refusal)
+
+			const policy = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: new}, spec: {podSelector: {}}}"
+			assert.ErrorContains(t, it.Create(h.Ctx, h.Parse(policy)), refusal)
+			assert.ErrorContains(t, it.Delete(h.Ctx, h.Apply(policy, "metadata: {name: foreign}")), refusal)
+			assert.NoError(t, it.Create(h.Ctx, h.Parse(policy, owned)))
 
 			service := h.Apply(c.service, "metadata: {name: m, finalizers: [example.com/old]}")
 			assert.NoError(t, merge(h, it, service, "metadata: {finalizers: null}"))
