@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -80,7 +81,7 @@ func (s *session) root() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(s.status(), s.render(), s.diff(), s.predict(), s.rollout(), s.doctor())
+	root.AddCommand(s.status(), s.render(), s.diff(), s.predict(), s.rollout(), s.key(), s.usage(), s.doctor())
 	s.completeFlags(root)
 	return root
 }
@@ -114,6 +115,15 @@ func (s *session) connect(mayWrite bool) (_ *cluster.Cluster, namespace string, 
 	}
 	c, err := cluster.Connect(config)
 	return c, namespace, err
+}
+
+// connectToGateway is connect for a command that needs one of the gateway's kinds.
+func (s *session) connectToGateway(mayWrite bool, kind schema.GroupVersionKind) (_ *cluster.Cluster, namespace string, _ error) {
+	c, namespace, err := s.connect(mayWrite)
+	if err != nil {
+		return nil, "", err
+	}
+	return c, namespace, c.NeedGateway(kind)
 }
 
 // ref joins kubectl's two ways to name an object: KIND/NAME and KIND NAME.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
@@ -42,6 +43,16 @@ func (s *session) completeNames(among ...kinds.Kind) cobra.CompletionFunc {
 			if prefix != "" || cluster.KindOf(obj).Reports {
 				names = append(names, prefix+obj.GetName())
 			}
+		}
+		return names
+	})
+}
+
+func (s *session) completeKeys() cobra.CompletionFunc {
+	return s.completeFrom(func(ctx context.Context, c *cluster.Cluster, namespace, _ string) (names []string) {
+		all, _ := c.All(ctx, cluster.APIKeys, client.InNamespace(namespace)) // An error leaves nothing to offer.
+		for _, key := range all {
+			names = append(names, key.GetName())
 		}
 		return names
 	})

@@ -7,10 +7,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/serving/revision"
+	"github.com/berth-serving/berth/internal/testing/harness"
 )
 
 func TestDoctorNamesWhatIsMissing(t *testing.T) {
@@ -32,6 +35,24 @@ func TestDoctorNamesWhatIsMissing(t *testing.T) {
 
 	h.Configure("ingress", "{")
 	contains(t, h.berth(1, "doctor -o json"), `"message": "A setting is broken: `)
+}
+
+func TestDoctorChecksAGatewayOnlyService(t *testing.T) {
+	const noGateway, policy = "no gateway in the managers' namespace", "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {podSelector: {}}}"
+	h := start(t)
+	h.install("isvc-manager", "v0.2.0", 1)
+	h.Apply(service, "metadata: {labels: {networking.kserve.io/visibility: gateway-only}}")
+	harness.Await[networkingv1.NetworkPolicy](h, "m-isvc-gateway-only")
+	h.RunPod(harness.Await[appsv1.Deployment](h, "m-predictor").Spec.Template, "{phase: Running}")
+	contains(t, h.berth(0, "doctor"), noGateway)
+
+	h.install("llm-gateway", "v0.1.0", 1)
+	h.Apply(policy, "metadata: {name: deny}")
+	h.Apply(policy, "{metadata: {name: elsewhere}, spec: {podSelector: {matchLabels: {app: other}}, ingress: [{}]}}")
+	assert.NotContains(t, h.berth(0, "doctor"), "gateway-only")
+
+	h.Apply(policy, "{metadata: {name: open}, spec: {ingress: [{}]}}")
+	contains(t, h.berth(0, "doctor"), "NetworkPolicy "+h.Namespace+"/open admits further callers")
 }
 
 func TestDoctorForetellsATakeover(t *testing.T) {

@@ -83,7 +83,7 @@ func Check(ctx context.Context, c *cluster.Cluster, namespace, home string) (*Re
 		run  func(context.Context) error
 	}{
 		{"the CRDs", e.checkCRDs}, {"the webhooks", e.checkWebhooks}, {"the settings", e.checkSettings}, {"the storage containers", e.checkStorageContainers},
-		{"the managers that resources need", e.checkManagers}, {"the resources", e.checkResources},
+		{"the managers that resources need", e.checkManagers}, {"the gateway-only services", e.checkGatewayOnly}, {"the resources", e.checkResources},
 	} {
 		if err := e.warnIfForbidden(check.run(ctx), check.what); err != nil {
 			return nil, err
