@@ -36,6 +36,7 @@ func main() {
 func bind(flags *pflag.FlagSet, o *gateway.Options) {
 	o.Metrics.Bind(flags)
 	flags.StringVar(&o.ProbeAddr, "health-probe-addr", o.ProbeAddr, "Address of /healthz and /readyz.")
+	flags.StringVar(&o.Host, "host", o.Host, "Address on which to take callers (default all).")
 	flags.IntVar(&o.Port, "port", o.Port, "Port for callers.")
 	flags.IntVar(&o.PeerPort, "peer-port", o.PeerPort, "Port on which the replicas share their counts.")
 	flags.StringVar(&o.CertDir, "cert-dir", o.CertDir, "Folder with tls.crt and tls.key. With it, callers must use HTTPS.")

@@ -29,6 +29,8 @@ type Options struct {
 	ProbeAddr string
 	// Port takes the callers' requests, and PeerPort the news of the other replicas.
 	Port, PeerPort int
+	// Host is the address of Port. Empty means all of the pod's.
+	Host string
 	// CertDir, if set, has tls.crt and tls.key for Port.
 	CertDir string
 

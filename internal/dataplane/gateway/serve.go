@@ -75,7 +75,7 @@ func (g *gateway) listen(ctx context.Context, tasks *sync.WaitGroup) (net.Listen
 			return nil, fmt.Errorf("reading --cert-dir: %w", err)
 		}
 	}
-	listener, err := g.Listen("tcp", ":"+strconv.Itoa(g.Port))
+	listener, err := g.Listen("tcp", net.JoinHostPort(g.Host, strconv.Itoa(g.Port)))
 	if err != nil {
 		return nil, fmt.Errorf("opening --port: %w", err)
 	}
