@@ -15,6 +15,8 @@ const (
 	Reconciling ConditionType = "Reconciling"
 	// Stalled is present, and True, while the resource cannot reach its spec unless something changes.
 	Stalled ConditionType = "Stalled"
+	// GatewayReachable is present, and False, while a service is open only to the gateway for language models, which does not serve it.
+	GatewayReachable ConditionType = "GatewayReachable"
 	// OCIImageVolumeCompatible is present, and False, while a model is an image volume and the
 	// cluster's version may not mount that. It has no bearing on Ready.
 	OCIImageVolumeCompatible ConditionType = "OciImageVolumeCompatible"

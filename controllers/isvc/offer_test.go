@@ -34,8 +34,13 @@ func TestOnlyAServerWithOpenAIsAPIIsOfferedToTheGateway(t *testing.T) {
 	before := h.run(h.serve())
 	harness.Await(h, "m-predictor", offers(""))
 
+	const closed = "metadata: {labels: {networking.kserve.io/visibility: gateway-only}}"
+	h.Apply(base, closed)
+	h.awaitCondition(serving.GatewayReachable, "False", "NotOffered")
+	assert.ErrorContains(t, h.Admin.Create(h.Ctx, h.Parse(base, closed, "metadata: {name: other}", annotate(serving.DeploymentModeAnnotation, "Knative"))), "needs Standard mode")
+
 	speaks := annotate(serving.OpenAIPathAnnotation, " openai/ ")
-	h.Apply(base, speaks, "metadata: {labels: {networking.kserve.io/visibility: gateway-only}}")
+	h.Apply(base, speaks, closed)
 	harness.Await(h, "m-predictor", offers("m /openai isvc.m-predictor:8080=100"))
 	harness.Await[networkingv1.NetworkPolicy](h, "m-isvc-gateway-only")
 	harness.AwaitGone[networkingv1.Ingress](h, "m")

@@ -36,7 +36,7 @@ explainer and `workerSpec` also take every field of a pod, and a `model` every f
 {{- if .ValueType }}map of {{ template "link" .ValueType }}
 {{- else if eq (toString .Kind) "5" }}list of {{ template "link" .UnderlyingType }}
 {{- else if and .UnderlyingType (not .Members) (or (eq (toString .Kind) "4") (contains "/apis/serving" .Package)) }}{{ template "link" .UnderlyingType }}
-{{- else if and (contains "/apis/serving/v" .Package) .Members }}[{{ .Name }}](#{{ lower .Name }}-{{ base .Package }})
+{{- else if and (regexMatch "/berth/apis/(serving|berth)/v" .Package) .Members }}[{{ .Name }}](#{{ lower .Name }}-{{ base .Package }})
 {{- else }}{{ .Name }}
 {{- end }}
 {{- end }}
@@ -45,5 +45,5 @@ explainer and `workerSpec` also take every field of a pod, and a `model` every f
 
 {{- define "rules" -}}
 {{- with .Default }} Default: `{{ . }}`.{{ end }}
-{{- range .Validation }}{{ if not (or (hasPrefix "Optional" .) (hasPrefix "Pattern" .) (hasPrefix "Schemaless" .) (hasPrefix "Type" .)) }} `{{ trimSuffix ": {}" . | replace "|" `\|` }}`{{ end }}{{ end }}
+{{- range .Validation }}{{ if not (or (hasPrefix "Optional" .) (contains "Pattern" .) (hasPrefix "Schemaless" .) (hasPrefix "Type" .)) }} `{{ trimSuffix ": {}" . | replace "|" `\|` }}`{{ end }}{{ end }}
 {{- end }}

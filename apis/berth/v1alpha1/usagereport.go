@@ -40,7 +40,7 @@ type UsageRow struct {
 
 // Usage counts requests and their tokens.
 type Usage struct {
-	// requests counts those that an engine got.
+	// requests counts those that an engine worked on, and not those that it refused.
 	Requests int64 `json:"requests"`
 	// inputTokens includes cachedTokens.
 	InputTokens int64 `json:"inputTokens"`

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "1"
+    berth.serving.kserve.io/schema-revision: "2"
   name: usagereports.berth.serving.kserve.io
 spec:
   group: berth.serving.kserve.io
@@ -62,7 +62,8 @@ spec:
                   format: int64
                   type: integer
                 requests:
-                  description: requests counts those that an engine got.
+                  description: requests counts those that an engine worked on, and
+                    not those that it refused.
                   format: int64
                   type: integer
               required:

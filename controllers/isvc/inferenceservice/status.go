@@ -86,6 +86,7 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 		o.describeTemplates(&set)
 		o.describeWebhookUse(&set)
 		o.describeMounts(&set)
+		o.describeGateway(&set)
 		o.describeDetails(&set)
 		o.describeAddresses(&status)
 		if o.mode != v1beta1.ModelMesh {
@@ -306,5 +307,12 @@ func (o *outcome) describeAddresses(status *v1beta1.InferenceServiceStatus) {
 	}
 	if o.routing.Address != "" && (o.components.Serve() || status.Address != nil) {
 		status.URL, status.Address = o.routing.URL, &serving.Address{URL: o.routing.Address}
+	}
+}
+
+func (o *outcome) describeGateway(set *conditions.Set) {
+	if res := o.resolved; res != nil && !res.Incomplete && serving.IsGatewayOnly(res.Service.Labels) && (o.mode != v1beta1.Standard || res.Offer() == nil) {
+		set.Inform(serving.GatewayReachable, conditions.False("NotOffered", "nothing can reach this service, since the gateway serves only those in Standard mode "+
+			"that speak OpenAI's API; set the annotation "+serving.OpenAIPathAnnotation+", or change the label "+serving.VisibilityLabel))
 	}
 }

@@ -59,6 +59,7 @@ func Validate(old, svc *v1beta1.InferenceService, cfg *settings.Settings) admit.
 	c.checkPlaceholders()
 	c.warnOfIdleMetadata()
 	c.checkCanaries()
+	c.checkVisibility()
 	return c.Verdict
 }
 
@@ -162,5 +163,11 @@ func (c *checker) checkAnnotations(p Part) {
 	}
 	if _, err := p.RolloutSteps(); err != nil {
 		check(v1beta1.RolloutStepsAnnotation, err.Error(), func(string) bool { return false })
+	}
+}
+
+func (c *checker) checkVisibility() {
+	if serving.IsGatewayOnly(c.svc.Labels) && c.mode != v1beta1.Standard {
+		c.refuse(field.Invalid(field.NewPath("metadata", "labels").Key(serving.VisibilityLabel), serving.GatewayOnly, "needs Standard mode; use cluster-local"))
 	}
 }

@@ -698,10 +698,13 @@ PodMonitor:
       kserve.io/component: workload
 Service m-kserve-workload-svc:
   metadata:
+    annotations:
+      berth.serving.kserve.io/offer: '{"models":["acme/tiny","sql","chat"],"revisions":[{"selector":{"app.kubernetes.io/name":"m","app.kubernetes.io/part-of":"llminferenceservice","kserve.io/component":"workload"},"port":8000,"percent":100}]}'
     labels:
       app.kubernetes.io/component: llminferenceservice-workload
       app.kubernetes.io/name: m
       app.kubernetes.io/part-of: llminferenceservice
+      berth.serving.kserve.io/language-model: "true"
       inference.optimization/acceleratorName: H100
     name: m-kserve-workload-svc
     namespace: ns

@@ -1179,10 +1179,13 @@ Service m-epp-service:
     loadBalancer: {}
 Service m-kserve-workload-svc:
   metadata:
+    annotations:
+      berth.serving.kserve.io/offer: '{"models":["m"],"picker":{"selector":{"app.kubernetes.io/component":"llminferenceservice-router-scheduler","app.kubernetes.io/name":"m","app.kubernetes.io/part-of":"llminferenceservice"},"port":"grpc"},"revisions":[{"selector":{"app.kubernetes.io/name":"m","app.kubernetes.io/part-of":"llminferenceservice","kserve.io/component":"workload","llm-d.ai/role":"decode"},"port":8000,"percent":100}]}'
     labels:
       app.kubernetes.io/component: llminferenceservice-workload
       app.kubernetes.io/name: m
       app.kubernetes.io/part-of: llminferenceservice
+      berth.serving.kserve.io/language-model: "true"
     name: m-kserve-workload-svc
     namespace: ns
   spec:
