@@ -58,6 +58,8 @@ func (x *exchange) attempt(body []byte, prompt balance.Prompt) (whole []byte, fa
 		return nil, unavailable("model_unavailable", err), false
 	}
 	req.Header = x.engineHeader(to.header)
+	// llama.cpp closes a connection after a stream without saying so, and the next request on it would be lost.
+	req.Close = x.request.Stream
 	resp, err := to.transport.RoundTrip(req)
 	if err != nil {
 		x.log.V(1).Info("A model's server did not answer", "service", x.backend.Key, "cause", err.Error())
