@@ -3,6 +3,7 @@
 package tests
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -24,6 +25,9 @@ func TestEveryExampleApplies(t *testing.T) {
 	t.Parallel()
 	f := newLLMFixture(t)
 	require.NoError(t, env.Ensure(t.Context(), stack.CacheRelease, env.InstallModelCache))
+	require.NoError(t, env.Ensure(t.Context(), stack.LLMGatewayRelease, func(ctx context.Context) error { // for its CRDs and policies
+		return env.InstallComponent(ctx, stack.LLMGatewayRelease, "--set", "replicas=1")
+	}))
 	glob := func(pattern string) []string {
 		files, err := filepath.Glob(env.Cluster.Source.Path(pattern))
 		require.NoError(t, err)

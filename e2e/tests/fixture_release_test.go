@@ -52,7 +52,7 @@ type distribution struct {
 // current is the distribution of this checkout, less what no cluster runs.
 var current = sync.OnceValues(func() (*distribution, error) {
 	return distribute(context.Background(), env.Cluster.Source, filepath.Join(scratch, "dist"),
-		slices.Concat(components, []string{release.Umbrella, stack.RuntimesRelease, stack.ActivatorRelease, "storage-initializer", "router"})...)
+		slices.Concat(components, []string{release.Umbrella, stack.RuntimesRelease, stack.ActivatorRelease, stack.LLMGatewayRelease, "storage-initializer", "router"})...)
 })
 
 func distribute(ctx context.Context, source checkout.Checkout, dir string, names ...string) (*distribution, error) {

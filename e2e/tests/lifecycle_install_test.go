@@ -32,7 +32,7 @@ func TestThePackageInstallsInOnePass(t *testing.T) {
 	f := newEmptyCluster(t)
 	dist, jobs := f.distribution(), newBareFixture(t)
 	values := slices.Concat(registryValue(), stack.AgentValues("localmodel-agent."),
-		[]string{"--set", "localmodel-manager.enabled=true,localmodel-agent.enabled=true,localmodel-manager.jobNamespace=" + jobs.namespace})
+		[]string{"--set", "llm-gateway.enabled=true,localmodel-manager.enabled=true,localmodel-agent.enabled=true,localmodel-manager.jobNamespace=" + jobs.namespace})
 	install := func() {
 		require.NoError(t, env.InstallRelease(t.Context(), release.Umbrella, dist.chart(release.Umbrella), values...))
 	}
@@ -56,7 +56,7 @@ func TestThePackageInstallsInOnePass(t *testing.T) {
 	})
 
 	crds, models, managers, uid := f.crdUIDs(), f.ownPodRuns(), f.podRuns(client.InNamespace(stack.BerthNamespace)), service.UID
-	require.Len(t, crds, 12)
+	require.Len(t, crds, 17)
 	for range 3 {
 		install()
 	}

@@ -28,14 +28,8 @@ import (
 	"github.com/berth-serving/berth/e2e/internal/traffic"
 )
 
-// The two builds differ, because only about one build a day is published as an image.
-var llamaCpp = stack.ThirdParty{
-	Name: "llama.cpp", Public: "ghcr.io/ggml-org/llama.cpp:server-b9115", Conda: []string{"llama.cpp=9222=cpu*", "coreutils"},
-	Omit: []string{"libmkl_[^r]*", "libicu*", "libSPIRV*", "libshaderc*"},
-}
-
 // llamaImage is shared, since packing it is slow.
-var llamaImage = sync.OnceValues(func() (string, error) { return env.LoadThirdParty(context.Background(), llamaCpp) })
+var llamaImage = sync.OnceValues(func() (string, error) { return env.LoadThirdParty(context.Background(), stack.LlamaCpp) })
 
 func newLLMFixture(t *testing.T) *fixture {
 	t.Helper()
@@ -114,7 +108,7 @@ func (f *fixture) llamaService(name string, words ...string) *v1alpha2.LLMInfere
 	f.apply("llama-config.yaml", struct {
 		Namespace, Hub, Image string
 		Public                bool
-	}{f.namespace, hub, server, server == llamaCpp.Public})
+	}{f.namespace, hub, server, server == stack.LlamaCpp.Public})
 
 	service := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta(name)}
 	service.Spec.Model = v1alpha2.LLMModelSpec{URI: "hf://acme/" + name, Name: new("acme/tiny")}

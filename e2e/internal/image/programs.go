@@ -22,6 +22,7 @@ const (
 	TLSProxy           Program = "e2e/internal/tlsproxy"
 	Peer               Program = "e2e/internal/peer"
 	KeyServer          Program = "e2e/internal/keyserver"
+	StandInEngine      Program = "e2e/internal/standin/engine"
 )
 
 // Name is the name of the program and of its image.

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	berthv1alpha1 "github.com/berth-serving/berth/apis/berth/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
@@ -43,7 +44,8 @@ func Connect(kubeconfig string) (*Client, error) {
 	log.SetLogger(logr.Discard()) // Left unset, controller-runtime prints a stack trace.
 
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, gatewayv1.Install, v1alpha1.AddToScheme, v1alpha2.AddToScheme, v1beta1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, gatewayv1.Install,
+		v1alpha1.AddToScheme, v1alpha2.AddToScheme, v1beta1.AddToScheme, berthv1alpha1.AddToScheme)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}

@@ -36,6 +36,14 @@ func (c *Client) HTTPClient(to Endpoint) *http.Client {
 	}
 }
 
+// PodClient sends every request to one pod. It keeps its connections, and sets no time limit.
+func (c *Client) PodClient(pod corev1.Pod, port int) *http.Client {
+	return &http.Client{Transport: &http.Transport{
+		MaxIdleConnsPerHost: 8,
+		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dialPod(ctx, &pod, port) },
+	}}
+}
+
 // tunnel is a connection with a port-forward of its own, so that one failure or a replaced pod
 // breaks no later request.
 type tunnel struct {
@@ -53,16 +61,20 @@ func (c *Client) dial(ctx context.Context, to Endpoint) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.dialPod(ctx, pod, to.PodPort)
+}
+
+func (c *Client) dialPod(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
 	// The forwarder would log each connection that its client closes.
 	lifetime, stop := context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), logr.Discard()))
-	address, err := c.forward(lifetime, pod, to.PodPort)
+	address, err := c.forward(lifetime, pod, port)
 	var conn net.Conn
 	if err == nil {
 		conn, err = (&net.Dialer{}).DialContext(ctx, "tcp", address)
 	}
 	if err != nil {
 		stop()
-		return nil, fmt.Errorf("forwarding to port %d of pod %s: %w", to.PodPort, pod.Name, err)
+		return nil, fmt.Errorf("forwarding to port %d of pod %s: %w", port, pod.Name, err)
 	}
 	return tunnel{Conn: conn, stop: stop}, nil
 }

@@ -57,7 +57,7 @@ func (s *Stack) InstallRelease(ctx context.Context, release, chart string, flags
 	return err
 }
 
-// CRDs returns those of the group serving.kserve.io.
+// CRDs returns those of the group serving.kserve.io, and of Berth's own below it.
 func (s *Stack) CRDs(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
 	var all metav1.PartialObjectMetadataList
 	all.SetGroupVersionKind(schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinitionList"})

@@ -21,7 +21,8 @@ const (
 )
 
 var (
-	traefik = ThirdParty{Name: "traefik", Public: "docker.io/library/traefik:v3.7.1", Conda: []string{"traefik=3.7.1"}}
+	// Traefik is the cluster's Ingress controller and Gateway.
+	Traefik = ThirdParty{Name: "traefik", Public: "docker.io/library/traefik:v3.7.1", Conda: []string{"traefik=3.7.1"}}
 
 	// Gateway is where requests for any service enter the cluster.
 	Gateway = kube.Endpoint{Namespace: SupportNamespace, Service: "traefik", PodPort: 8000}
@@ -38,7 +39,7 @@ func (s *Stack) installTraefik(ctx context.Context) error {
 	if err := s.installGatewayAPI(ctx); err != nil && !errors.Is(err, kube.ErrForeign) {
 		return err
 	}
-	image, err := s.LoadThirdParty(ctx, traefik)
+	image, err := s.LoadThirdParty(ctx, Traefik)
 	if err != nil {
 		return err
 	}

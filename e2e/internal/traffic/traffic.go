@@ -50,6 +50,8 @@ type Order struct {
 	// Path and Header are for Plain and Chat requests.
 	Path   string
 	Header map[string]string
+	// Model is the one that a Chat request names.
+	Model string
 	// Callers and Each, the number of requests of one, are at least 1.
 	Callers, Each int
 	// Hold is how long a Stream is read, and Pause the time between a caller's requests.

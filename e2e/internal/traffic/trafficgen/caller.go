@@ -107,7 +107,7 @@ func (r *run) request(client *http.Client) (outcome string, _ error) {
 	case traffic.Stream:
 		url += streamPath
 	case traffic.Chat:
-		question = `{"messages": [{"role": "user", "content": "Who?"}], "temperature": 0, "max_tokens": 1}`
+		question = fmt.Sprintf(`{"model": %q, "messages": [{"role": "user", "content": "Who?"}], "temperature": 0, "max_tokens": 1}`, r.Model)
 	}
 	req, err := http.NewRequest(http.MethodPost, url, strings.NewReader(question))
 	if err != nil {
