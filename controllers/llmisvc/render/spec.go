@@ -41,7 +41,7 @@ func (w *Workload) EngineSpec() *engine.Spec {
 		spec.Service = w.Name
 	case both, decode:
 		spec.Service, spec.Scaling.Activator = p.ServiceName(), new(rules.ActivatorRequest(p.Spec, p.Service.Annotations, p.TLS))
-		spec.Offer = p.offer()
+		spec.Offer, spec.KeepsOffer = p.offer(), p.TLS && p.AuthorityPEM == "" // The certificate could not be read.
 	}
 	return spec
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -94,7 +95,12 @@ func TestAServiceAccountNeedsTheGatewaysAudience(t *testing.T) {
 	good, unused := token("berth-llm-gateway"), token("berth-llm-gateway")
 	s.await(call{key: good}, http.StatusOK)
 	assert.Equal(t, http.StatusUnauthorized, s.call(call{key: token("other")}).status)
-	assert.Equal(t, http.StatusUnauthorized, s.call(call{key: good[:len(good)-8] + "AAAAAAAA"}).status)
+	forged := call{key: good[:len(good)-8] + "AAAAAAAA"}
+	assert.Equal(t, http.StatusUnauthorized, s.call(forged).status)
+	for range 2 * reviewBurst {
+		s.call(forged)
+	}
+	assert.Equal(t, http.StatusOK, s.call(call{key: token("berth-llm-gateway"), method: http.MethodGet, path: "/v1/models"}).status, "forged tokens hold up no real one")
 
 	s.apiDown.Store(true)
 	s.apiServer.CloseAll()
@@ -108,8 +114,18 @@ func TestOnlyAReplicaMayTellCounts(t *testing.T) {
 	s := newSite(t)
 	req, err := http.NewRequestWithContext(s.Ctx, http.MethodPost, "http://"+first+":8082/v1/counts", strings.NewReader("[]"))
 	require.NoError(t, err)
-	resp, err := s.client.Do(req)
+	_, err = s.client.Do(req) //nolint:bodyclose // There is no reply.
+	assert.Error(t, err)
+}
+
+func TestACallerWithoutAKeyCannotHoldAConnection(t *testing.T) {
+	s := newSite(t)
+	c, err := s.network.DialFrom(outside)(s.Ctx, "tcp", first+":8000")
 	require.NoError(t, err)
-	defer resp.Body.Close()
-	assert.Equal(t, http.StatusForbidden, resp.StatusCode)
+	defer c.Close()
+	fmt.Fprint(c, "POST /v1/completions HTTP/1.1\r\nHost: h\r\nContent-Length: 10\r\n\r\n")
+	require.NoError(t, c.SetReadDeadline(time.Now().Add(time.Minute)))
+	reply, err := io.ReadAll(c)
+	require.NoError(t, err)
+	assert.Contains(t, string(reply), "401 Unauthorized")
 }

@@ -72,6 +72,9 @@ func (x *exchange) run() {
 // answer has an engine answer, and charges for that before the caller has the end of the reply.
 func (x *exchange) answer(ticket limits.Ticket) (usage berthv1alpha1.Usage, _ *llmapi.Error) {
 	whole, fault := x.forward()
+	if x.model.Namespace != x.caller.Namespace {
+		x.meter.Distrust(x.request)
+	}
 	if x.sent {
 		usage = x.meter.Usage(x.request)
 	}

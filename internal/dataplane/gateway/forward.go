@@ -19,7 +19,7 @@ const (
 	// pickerTimeout allows for a picker that holds requests while its pool is full.
 	pickerTimeout = 30 * time.Second
 	// maxAttempts bounds the pods that are tried while none takes a connection.
-	maxAttempts = 20
+	maxAttempts = 6
 )
 
 // requestHeaders are all of a caller's that reach an engine. Others could carry its key, or name a peer for the engine to dial.
@@ -144,7 +144,7 @@ func (x *exchange) askPicker(to *destination) *llmapi.Error {
 	pickers := x.backend.Pickers
 	choice, err := x.pickers.Pick(x.r.Context(), pickers[rand.IntN(len(pickers))], x.r.URL.Path, to.body, pickerTimeout)
 	if err != nil {
-		x.metrics.failedPicks.WithLabelValues(x.model.Qualified).Inc()
+		x.metrics.failedPicks.WithLabelValues(x.model.Label).Inc()
 		x.log.V(1).Info("Going on without the picker", "service", x.backend.Key, "cause", err.Error())
 		return nil
 	}

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -127,8 +128,12 @@ func newGateway(ctx context.Context, mgr ctrlmanager.Manager, opts Options) (*ga
 	if err != nil {
 		return nil, err
 	}
+	issuer, err := discovery.NewDiscoveryClientForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return nil, err
+	}
 	g := &gateway{
-		Options: opts, log: mgr.GetLogger(), catalog: catalog.New(opts.Namespace, opts.Balance), tokens: newTokenReviews(direct, opts.Audience),
+		Options: opts, log: mgr.GetLogger(), catalog: catalog.New(opts.Namespace, opts.Balance), tokens: newTokenReviews(direct, issuer.RESTClient(), opts.Audience),
 		limiter: &limits.Limiter{Memory: limits.NewMemory(), Strict: opts.StrictStore, Log: mgr.GetLogger()}, ledger: ledger.New(direct),
 		memory: fairshare.New(opts.requestMemory()), metrics: newMetrics(), records: newRecorder(opts.Records),
 		pickers: extproc.NewClient(opts.Balance.Dial), activators: reverseproxy.NewTransport(opts.Balance.Dial, nil),

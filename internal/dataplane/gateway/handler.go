@@ -13,10 +13,17 @@ import (
 	"github.com/berth-serving/berth/internal/dataplane/gateway/llmapi"
 )
 
-const modelsPath = "/v1/models"
+const (
+	modelsPath = "/v1/models"
+	// discardTime is how long net/http may wait for the body of a request that is refused unread.
+	discardTime = 2 * time.Second
+)
 
 // ServeHTTP answers a caller. Nothing is told to one without a key, not even which paths there are.
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(discardTime)) // A read reports a closed connection.
+	}
 	dialect := llmapi.DialectOf(r)
 	caller, fault := g.authenticate(r)
 	if fault != nil {

@@ -10,6 +10,7 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	berthv1alpha1 "github.com/berth-serving/berth/apis/berth/v1alpha1"
+	"github.com/berth-serving/berth/internal/dataplane/gateway/catalog"
 )
 
 // Each label's values come from the cluster's objects or from a short list, and never from a request's text.
@@ -47,7 +48,10 @@ func newMetrics() *metrics {
 }
 
 func (m *metrics) observe(x *exchange, usage berthv1alpha1.Usage, status int, took time.Duration) {
-	operation, model, namespace := x.endpoint.Operation, x.model.Qualified, x.caller.Namespace
+	operation, model, namespace := x.endpoint.Operation, catalog.OtherModels(x.model.Namespace), x.caller.Namespace
+	if present := x.catalog.Find(x.caller, x.model.Qualified); present != nil { // Otherwise its series have been dropped.
+		model = present.Label
+	}
 	var errorType string
 	if status != http.StatusOK {
 		errorType = strconv.Itoa(status)

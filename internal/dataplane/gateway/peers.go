@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/berth-serving/berth/internal/dataplane/gateway/catalog"
 	"github.com/berth-serving/berth/internal/dataplane/gateway/limits"
 )
 
@@ -55,18 +56,35 @@ func (g *gateway) tell(ctx context.Context, peers *http.Client, address string, 
 	}
 }
 
-// hearPeer takes calls only from the gateway's own pods.
-func (g *gateway) hearPeer(w http.ResponseWriter, r *http.Request) {
-	caller, _, _ := net.SplitHostPort(r.RemoteAddr)
-	var news []limits.News
-	switch {
-	case !slices.Contains(g.catalog.Replicas(), caller):
-		http.Error(w, "this port is for the gateway's own pods", http.StatusForbidden)
-	case r.Method != http.MethodPost || r.URL.Path != "/v1/counts":
-		http.NotFound(w, r)
-	case json.NewDecoder(io.LimitReader(r.Body, maxNews)).Decode(&news) != nil:
-		http.Error(w, "the body is not a list of counts", http.StatusBadRequest)
-	default:
-		g.limiter.Memory.Hear(caller, news, time.Now())
+// A peerListener takes connections only from the gateway's own pods.
+type peerListener struct {
+	net.Listener
+	catalog *catalog.Catalog
+}
+
+func (l peerListener) Accept() (net.Conn, error) {
+	for {
+		c, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if caller, _, _ := net.SplitHostPort(c.RemoteAddr().String()); slices.Contains(l.catalog.Replicas(), caller) {
+			return c, nil
+		}
+		c.Close()
 	}
+}
+
+func (g *gateway) peerHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /v1/counts", func(w http.ResponseWriter, r *http.Request) {
+		var news []limits.News
+		if err := json.NewDecoder(io.LimitReader(r.Body, maxNews)).Decode(&news); err != nil {
+			http.Error(w, "the body is not a list of counts", http.StatusBadRequest)
+			return
+		}
+		caller, _, _ := net.SplitHostPort(r.RemoteAddr)
+		g.limiter.Memory.Hear(caller, news, time.Now())
+	})
+	return mux
 }

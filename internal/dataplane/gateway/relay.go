@@ -57,7 +57,7 @@ func (x *exchange) relayEvents(body io.Reader) error {
 	x.w.Header().Set("Cache-Control", "no-cache")
 	x.w.Header().Set("X-Accel-Buffering", "no") // for an nginx in front
 	x.begun = true
-	charged := 0
+	charged, split := 0, llmapi.SplitEvents()
 	events := bufio.NewScanner(x.flushing(body))
 	events.Buffer(make([]byte, 0, 2<<10), maxEvent)
 	events.Split(func(data []byte, atEOF bool) (int, []byte, error) {
@@ -68,7 +68,7 @@ func (x *exchange) relayEvents(body io.Reader) error {
 			charged = cap(data)
 		}
 		// After a failure, the rest is a part of an event, which would spoil the one with the error.
-		return llmapi.SplitEvents(data, atEOF && events.Err() == nil)
+		return split(data, atEOF && events.Err() == nil)
 	})
 	for events.Scan() {
 		if x.firstToken.IsZero() {

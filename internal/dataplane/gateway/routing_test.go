@@ -48,6 +48,15 @@ func TestAGroupKeepsItsSharesAndItsName(t *testing.T) {
 	s.publish(s.a, "starting", offer.Offer{Models: []string{"m", "last"}, Group: "g", Weight: 100})
 	s.await(call{key: key, method: http.MethodGet, path: "/v1/models/last"}, http.StatusOK)
 	assert.Equal(t, map[string]int{"a": 30, "b": 10}, s.engines(call{key: key}, 40))
+
+	var order string
+	for i := range 4 { // Other changes in the namespace do not start the rotation anew.
+		name := fmt.Sprint("other-", i)
+		s.publish(s.a, name, offer.Offer{Models: []string{name}})
+		s.await(call{key: key, method: http.MethodGet, path: "/v1/models/" + name}, http.StatusOK)
+		order += s.call(call{key: key}).get("engine")
+	}
+	assert.Contains(t, order, "b")
 }
 
 func TestAPodThatTakesNoConnectionIsSkipped(t *testing.T) {
@@ -152,5 +161,5 @@ func TestAnEngineWithTLSIsChecked(t *testing.T) {
 
 	require.NoError(t, s.Admin.Delete(s.Ctx, harness.Await[corev1.Service](s.a, "m")))
 	s.publish(s.a, "m", offer.Offer{TLS: &offer.TLS{Authority: authority, ServerName: "other.svc"}})
-	s.await(call{key: key}, http.StatusBadGateway)
+	s.await(call{key: key}, http.StatusServiceUnavailable)
 }

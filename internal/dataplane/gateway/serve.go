@@ -29,13 +29,15 @@ const (
 	maxHeader      = 32 << 10
 	// flushTimeout bounds one write of the reports.
 	flushTimeout = 20 * time.Second
+	// lastFlushTime is how long a stopping replica waits for the API server with its last usage.
+	lastFlushTime = 5 * time.Minute
 )
 
 // serve takes requests until ctx has ended and they are answered.
 func (g *gateway) serve(ctx context.Context, reports client.Reader) error {
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var tasks sync.WaitGroup
-	defer g.flush(background) // after the last request
+	defer g.flushLast(context.WithoutCancel(ctx))
 	defer tasks.Wait()
 	defer stop()
 
@@ -43,18 +45,21 @@ func (g *gateway) serve(ctx context.Context, reports client.Reader) error {
 	if err != nil {
 		return fmt.Errorf("opening --peer-port: %w", err)
 	}
-	peerServer := &http.Server{Handler: http.HandlerFunc(g.hearPeer), ReadTimeout: time.Minute, IdleTimeout: time.Hour}
+	peerServer := &http.Server{Handler: g.peerHandler(), ReadTimeout: time.Minute, IdleTimeout: time.Hour}
 	defer peerServer.Close()
 	listener, err := g.listen(background, &tasks)
 	if err != nil {
 		return errors.Join(err, peers.Close())
 	}
 	g.catalog.Refresh()
-	tasks.Go(func() { _ = peerServer.Serve(peers) }) // It ends when it is closed.
+	tasks.Go(func() { _ = peerServer.Serve(peerListener{peers, g.catalog}) }) // It ends when it is closed.
 	tasks.Go(func() { g.followModels(background) })
 	tasks.Go(func() { g.tellPeers(background) })
 	tasks.Go(func() { g.limiter.Run(background) })
-	tasks.Go(func() { wait.UntilWithContext(background, g.flush, g.ReportInterval) })
+	tasks.Go(func() { wait.UntilWithContext(background, g.tokens.refreshKeys, 10*time.Minute) })
+	tasks.Go(func() {
+		wait.UntilWithContext(background, func(ctx context.Context) { g.flush(ctx) }, g.ReportInterval)
+	})
 	tasks.Go(func() {
 		wait.UntilWithContext(background, func(ctx context.Context) { g.expire(ctx, reports) }, time.Hour)
 	})
@@ -109,12 +114,24 @@ func (g *gateway) followModels(ctx context.Context) {
 	}
 }
 
-func (g *gateway) flush(ctx context.Context) {
+// flush reports whether all usage is written.
+func (g *gateway) flush(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 	defer cancel()
-	if err := errors.Join(g.records.flush(), g.ledger.Flush(ctx)); err != nil {
+	if err := g.records.flush(); err != nil {
+		g.log.Error(err, "Could not write the records of requests")
+	}
+	err := g.ledger.Flush(ctx)
+	if err != nil {
 		g.metrics.failedReports.Inc()
 		g.log.Error(err, "Could not write usage, which is kept for the next try")
+	}
+	return err == nil
+}
+
+func (g *gateway) flushLast(ctx context.Context) {
+	if err := wait.PollUntilContextTimeout(ctx, 2*time.Second, lastFlushTime, true, func(ctx context.Context) (bool, error) { return g.flush(ctx), nil }); err != nil {
+		g.log.Error(err, "Stopping with usage that was never written")
 	}
 }
 

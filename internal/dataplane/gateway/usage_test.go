@@ -175,7 +175,7 @@ func TestUsageIsWrittenOnceAndKeptForItsTime(t *testing.T) {
 	l.Add(s.a.Namespace, "k", "m", one, now.AddDate(0, 0, -40))
 	l.Add("gone", "k", "m", one, now)
 	for i := range 1500 {
-		l.Add(s.a.Namespace, strconv.Itoa(i), "m", one, now)
+		l.Add(s.a.Namespace, strconv.Itoa(i), strings.Repeat("<", 512), one, now)
 	}
 	require.NoError(t, l.Flush(s.Ctx))
 	s.awaitUsage(berthv1alpha1.Usage{Requests: 1502})

@@ -58,7 +58,9 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // NeverConnected reports whether a request failed before any server could have seen it. Only then may it be sent elsewhere.
 func NeverConnected(err error) bool {
 	failed, isNetwork := errors.AsType[*net.OpError](err)
-	return isNetwork && failed.Op == "dial"
+	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, isPlain := errors.AsType[tls.RecordHeaderError](err)
+	return (isNetwork && failed.Op == "dial") || isUntrusted || isPlain
 }
 
 // IsGRPC reports whether a request is a gRPC call.

@@ -24,8 +24,9 @@ const (
 
 // A pool is the pods of one revision.
 type pool struct {
-	turn reverseproxy.Turn
-	pods []*Pod
+	turn      reverseproxy.Turn
+	pods      []*Pod
+	tableSize int
 }
 
 func (p *pool) meanRecent() (sum float64) {
@@ -69,7 +70,7 @@ func (p *pool) choose(prompt Prompt, now time.Time) *Pod {
 
 // note records that a pod gets a prompt.
 func (p *pool) note(pod *Pod, prompt Prompt) {
-	pod.prefixes.add(prompt)
+	pod.prefixes.add(prompt, p.tableSize)
 	if pod.recent++; pod.recent > 2*shareWindow {
 		for _, each := range p.pods {
 			each.recent /= 2

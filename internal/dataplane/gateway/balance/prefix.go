@@ -1,15 +1,16 @@
 package balance
 
 import (
-	"github.com/cespare/xxhash/v2"
 	"math/rand/v2"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const (
 	// minBlock is in bytes. Later blocks grow with their offset, so that a long prompt has few.
 	minBlock, blockGrowth = 128, 16
-	// tableSize is the number of blocks that are remembered of each pod.
-	tableSize = 1 << 15
+	// tableSize is the number of blocks that are remembered of each pod, unless its revision is Forgetful.
+	tableSize, smallTableSize = 1 << 15, 1 << 8
 )
 
 // A Prompt is the hashes of an input's prefixes, shortest first.
@@ -58,19 +59,23 @@ func (p Prompt) conversation() uint64 {
 // A prefixTable remembers which prefixes a pod was sent. New ones overwrite old ones, much as in the engine's cache.
 type prefixTable []uint32
 
-func (t *prefixTable) add(p Prompt) {
-	if *t == nil {
-		*t = make(prefixTable, tableSize)
+// slot relies on a size that is a power of two.
+func (t prefixTable) slot(hash uint64) *uint32 { return &t[hash&uint64(len(t)-1)] }
+
+// add starts anew if the table has another size than the given one.
+func (t *prefixTable) add(p Prompt, size int) {
+	if len(*t) != size {
+		*t = make(prefixTable, size)
 	}
 	for _, hash := range p.hashes {
-		(*t)[hash%tableSize] = uint32(hash >> 32)
+		*t.slot(hash) = uint32(hash >> 32)
 	}
 }
 
 // match returns the number of a prompt's blocks that the pod has had, if that is at least the given one, and otherwise less.
 func (t prefixTable) match(p Prompt, least int) int {
-	for n := len(p.hashes); t != nil && n >= max(least, 1); n-- {
-		if hash := p.hashes[n-1]; t[hash%tableSize] == uint32(hash>>32) {
+	for n := len(p.hashes); len(t) > 0 && n >= max(least, 1); n-- {
+		if hash := p.hashes[n-1]; *t.slot(hash) == uint32(hash>>32) {
 			return n
 		}
 	}

@@ -24,6 +24,9 @@ var (
 	ErrNoPod     = errors.New("the model has no pod that can take a request")
 )
 
+// noPodTimeout bridges a short gap between two pods. A model that is still loading takes far longer than a caller would wait.
+const noPodTimeout = 5 * time.Second
+
 // Options hold for every service.
 type Options struct {
 	// MaxPerPod bounds the requests to a pod whose engine does not report its queue.
@@ -38,6 +41,8 @@ type Options struct {
 type Revision struct {
 	Percent int64
 	Pods    []netip.AddrPort
+	// Forgetful keeps only a few prefixes of each pod, to bound the memory that one tenant can take.
+	Forgetful bool
 }
 
 // A Service is the pods of one workload, and the requests that wait for them. It is safe for concurrent use.
@@ -83,7 +88,9 @@ func (s *Service) Update(revisions []Revision) {
 	for i, revision := range revisions {
 		p := s.pools[i]
 		recent := p.meanRecent() // A new pod is not owed the requests from before its time.
-		p.turn.Weight, p.pods = revision.Percent, nil
+		if p.turn.Weight, p.pods, p.tableSize = revision.Percent, nil, tableSize; revision.Forgetful {
+			p.tableSize = smallTableSize
+		}
 		for _, address := range revision.Pods {
 			if known[address] == nil {
 				known[address] = s.newPod(address, recent)
@@ -121,7 +128,11 @@ func (s *Service) Acquire(ctx context.Context, namespace string, prompt Prompt) 
 	if !s.enter(l) {
 		return l, nil
 	}
-	timeout := time.NewTimer(s.opts.QueueTimeout)
+	patience := s.opts.QueueTimeout
+	if pods, _ := s.Status(); pods == 0 {
+		patience = min(patience, noPodTimeout)
+	}
+	timeout := time.NewTimer(patience)
 	defer timeout.Stop()
 	select {
 	case <-l.decided:

@@ -43,7 +43,7 @@ func acquire(t *testing.T, s *Service, prompt Prompt) *Lease {
 }
 
 func TestAConversationStaysOnItsPodAndConversationsSpread(t *testing.T) {
-	s := service(100, 0, Revision{100, addresses(1, 4)})
+	s := service(100, 0, Revision{Percent: 100, Pods: addresses(1, 4)})
 	homes, perPod := map[int]*Pod{}, map[*Pod]int{}
 	for number := range 5 {
 		for conversation := range 40 {
@@ -62,7 +62,7 @@ func TestAConversationStaysOnItsPodAndConversationsSpread(t *testing.T) {
 func TestNoPodGoesFarPastTheMeanLoad(t *testing.T) {
 	property.Check(t, func(rt *rapid.T) {
 		count := rapid.IntRange(1, 8).Draw(rt, "pods")
-		s := service(100, 0, Revision{100, addresses(1, count)})
+		s := service(100, 0, Revision{Percent: 100, Pods: addresses(1, count)})
 		for total, conversation := range rapid.SliceOfN(rapid.IntRange(0, 2), 1, firstLimit).Draw(rt, "requests") {
 			pod := acquire(t, s, turn(conversation, total)).Pod
 			require.LessOrEqual(rt, pod.inFlight, max(2, int(math.Ceil(1.25*float64(total+1)/float64(count)))))
@@ -77,7 +77,7 @@ func TestPrefixesMatchOnlyUnderOneSeedHoweverTheyAreCut(t *testing.T) {
 		whole := NewPrompt("a", []string{text}, opening)
 		require.Equal(t, whole, NewPrompt("a", []string{text[:cut], text[cut:]}, opening))
 		var table prefixTable
-		table.add(whole)
+		table.add(whole, tableSize)
 		require.Equal(t, len(whole.hashes), table.match(whole, 0))
 		require.Zero(t, table.match(NewPrompt("b", []string{text}, opening), 0))
 	})
@@ -85,7 +85,7 @@ func TestPrefixesMatchOnlyUnderOneSeedHoweverTheyAreCut(t *testing.T) {
 
 func TestACanaryGetsItsShareAndNoMore(t *testing.T) {
 	share := func(canary []netip.AddrPort) (n int) {
-		s := service(100, 0, Revision{70, addresses(1, 1)}, Revision{30, canary})
+		s := service(100, 0, Revision{Percent: 70, Pods: addresses(1, 1)}, Revision{Percent: 30, Pods: canary})
 		for range 100 {
 			l := acquire(t, s, turn(0, 0))
 			if l.Release(false); slices.Contains(canary, l.Pod.Address) {
@@ -108,7 +108,7 @@ func enqueue(t *testing.T, s *Service, namespaces string) (all []*Lease) {
 }
 
 func TestNamespacesTakeTurnsWhileAllPodsAreBusy(t *testing.T) {
-	s := service(1, 100, Revision{100, addresses(1, 1)})
+	s := service(1, 100, Revision{Percent: 100, Pods: addresses(1, 1)})
 	running := acquire(t, s, Prompt{})
 	waiting, order := enqueue(t, s, "aaaaaabb"), ""
 	for len(waiting) > 0 {
@@ -121,7 +121,7 @@ func TestNamespacesTakeTurnsWhileAllPodsAreBusy(t *testing.T) {
 }
 
 func TestAFullQueueRefusesTheLongestLine(t *testing.T) {
-	s := service(1, 3, Revision{100, addresses(1, 1)})
+	s := service(1, 3, Revision{Percent: 100, Pods: addresses(1, 1)})
 	acquire(t, s, Prompt{})
 	var refused []bool
 	for _, l := range enqueue(t, s, "aaab") {
@@ -135,7 +135,7 @@ func TestAFullQueueRefusesTheLongestLine(t *testing.T) {
 func TestARequestWaitsForAPodButNotForEver(t *testing.T) {
 	s := service(1, 3, Revision{Percent: 100})
 	waiting := enqueue(t, s, "a")[0]
-	s.Update([]Revision{{100, addresses(1, 1)}})
+	s.Update([]Revision{{Percent: 100, Pods: addresses(1, 1)}})
 	require.NotNil(t, waiting.Pod)
 
 	s.opts.QueueTimeout = time.Nanosecond

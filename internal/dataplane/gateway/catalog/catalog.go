@@ -104,7 +104,7 @@ func (c *Catalog) markStale(name string) {
 // Changed signals that there is something to Refresh.
 func (c *Catalog) Changed() <-chan struct{} { return c.changed }
 
-// Refresh brings the models up to date, and returns the qualified names of those that have gone. Do not call it concurrently.
+// Refresh brings the models up to date, and returns the labels that are no longer in use. Do not call it concurrently.
 func (c *Catalog) Refresh() (gone []string) {
 	c.mu.Lock()
 	stale := c.stale
@@ -119,10 +119,13 @@ func (c *Catalog) Refresh() (gone []string) {
 			delete(c.offered, name)
 		}
 		c.mu.Unlock()
-		for model := range view.before.models {
-			if now.models[model] == nil {
-				gone = append(gone, offer.Qualify(name, model))
+		for model, before := range view.before.models {
+			if m := now.models[model]; before.Label == before.Qualified && (m == nil || m.Label != before.Label) {
+				gone = append(gone, before.Label)
 			}
+		}
+		if len(now.models) == 0 {
+			gone = append(gone, OtherModels(name))
 		}
 	}
 	return gone

@@ -27,6 +27,9 @@ import (
 // Bounds on one offer, which a tenant may have written. The managers stay within them.
 const maxNames, maxRevisions, maxNameLength = 65, 17, 512
 
+// Of a namespace, only so many models have labels of their own, and only so many pods have all their prefixes remembered.
+const maxLabels, maxRemembered = 64, 256
+
 // A Backend is one service, as it was at the last Refresh.
 type Backend struct {
 	Key client.ObjectKey
@@ -49,11 +52,23 @@ type Model struct {
 	// Qualified is its name for other namespaces.
 	Qualified string
 	Created   time.Time
+	// Label is Qualified, or OtherModels for those past the number that metrics tell apart.
+	Label string
 
-	mu       sync.Mutex
 	backends []*Backend
-	turns    []reverseproxy.Turn
+	*rotation
 }
+
+// A rotation has a turn for each of a model's backends. It outlasts a Refresh that leaves their weights alone.
+type rotation struct {
+	weights []int64
+
+	mu    sync.Mutex
+	turns []reverseproxy.Turn
+}
+
+// OtherModels is the label for a namespace's models that have none of their own.
+func OtherModels(namespace string) string { return offer.Qualify(namespace, "(other)") }
 
 // Backend returns the service for the next request: one of the group that serves, by weight, or else any that could.
 func (m *Model) Backend() *Backend {
@@ -76,18 +91,33 @@ func (m *Model) Backend() *Backend {
 
 // add takes the services in order of age. The oldest has the name, and shares it only with its group.
 func (m *Model) add(b *Backend) {
-	switch weight := int64(b.offer.Weight); {
-	case len(m.backends) == 0 && b.offer.Group == "":
-		m.backends, m.turns = []*Backend{b}, []reverseproxy.Turn{{Weight: 1}}
-	case len(m.backends) == 0 || (b.offer.Group != "" && b.offer.Group == m.backends[0].offer.Group):
-		m.backends, m.turns = append(m.backends, b), append(m.turns, reverseproxy.Turn{Weight: weight})
+	weight := int64(b.offer.Weight)
+	if len(m.backends) > 0 && (b.offer.Group == "" || b.offer.Group != m.backends[0].offer.Group) {
+		return
+	} else if b.offer.Group == "" {
+		weight = 1
 	}
+	m.backends, m.weights, m.turns = append(m.backends, b), append(m.weights, weight), append(m.turns, reverseproxy.Turn{Weight: weight})
 }
 
 // A namespace has the models of one. It does not change once it is built.
 type namespace struct {
 	models   map[string]*Model
 	backends map[string]*Backend
+	// pods counts those of all backends.
+	pods int
+}
+
+// model returns the one of a name, and adds it if need be.
+func (n *namespace) model(name string, first *Backend) *Model {
+	if n.models[name] == nil {
+		m := &Model{Namespace: first.Key.Namespace, Name: name, Qualified: offer.Qualify(first.Key.Namespace, name), Created: first.created, rotation: &rotation{}}
+		if m.Label = m.Qualified; len(n.models) >= maxLabels {
+			m.Label = OtherModels(m.Namespace)
+		}
+		n.models[name] = m
+	}
+	return n.models[name]
 }
 
 // A view is the objects from which a namespace is built.
@@ -111,23 +141,24 @@ func (v view) build(opts balance.Options) *namespace {
 		if o == nil || len(o.Models) > maxNames || len(o.Revisions) > maxRevisions {
 			continue
 		}
-		b := v.backend(s, o, ready, opts)
+		b := v.backend(n, s, o, ready, opts)
 		n.backends[s.Name] = b
 		for _, name := range o.Models {
 			// A name of the qualified form could pass for another namespace's model.
-			if _, _, qualified := offer.Unqualify(name); qualified || len(name) > maxNameLength {
-				continue
+			if _, _, qualified := offer.Unqualify(name); !qualified && len(name) <= maxNameLength {
+				n.model(name, b).add(b)
 			}
-			if n.models[name] == nil {
-				n.models[name] = &Model{Namespace: s.Namespace, Name: name, Qualified: offer.Qualify(s.Namespace, name), Created: b.created}
-			}
-			n.models[name].add(b)
+		}
+	}
+	for name, m := range n.models {
+		if before := v.before.models[name]; before != nil && slices.Equal(before.weights, m.weights) {
+			m.rotation = before.rotation
 		}
 	}
 	return n
 }
 
-func (v view) backend(s *corev1.Service, o *offer.Offer, ready podIndex, opts balance.Options) *Backend {
+func (v view) backend(n *namespace, s *corev1.Service, o *offer.Offer, ready podIndex, opts balance.Options) *Backend {
 	b := &Backend{Key: client.ObjectKeyFromObject(s), Path: (&url.URL{Path: strings.TrimSuffix(path.Clean("/"+o.Path), "/")}).EscapedPath(), offer: o, created: s.CreationTimestamp.Time}
 	if before := v.before.backends[s.Name]; before != nil && ptr.Equal(before.offer.TLS, o.TLS) {
 		b.Pods = before.Pods
@@ -136,7 +167,9 @@ func (v view) backend(s *corev1.Service, o *offer.Offer, ready podIndex, opts ba
 	}
 	var revisions []balance.Revision
 	for _, r := range o.Revisions {
-		revisions = append(revisions, balance.Revision{Percent: min(r.Percent, 100), Pods: ready.find(r.Pods)})
+		pods := ready.find(r.Pods)
+		n.pods += len(pods)
+		revisions = append(revisions, balance.Revision{Percent: min(r.Percent, 100), Pods: pods, Forgetful: n.pods > maxRemembered})
 	}
 	if b.Pods.Update(revisions); o.Picker != nil {
 		b.Pickers = ready.find(*o.Picker)

@@ -64,7 +64,7 @@ func (c *Client) open(picker netip.AddrPort) (*connection, error) {
 	if c.connections[picker] == nil {
 		// A picker may have made its certificate itself. It is known by its pod's address instead.
 		secure := credentials.NewTLS(&tls.Config{InsecureSkipVerify: true}) //nolint:gosec // See above.
-		conn, err := grpc.NewClient("passthrough:///"+picker.String(), grpc.WithTransportCredentials(secure),
+		conn, err := grpc.NewClient("passthrough:///"+picker.String(), grpc.WithTransportCredentials(secure), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(2*chunkSize)),
 			grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return c.dial(ctx, "tcp", address) }))
 		if err != nil {
 			return nil, err

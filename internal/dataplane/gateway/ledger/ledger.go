@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,30 +24,13 @@ import (
 
 // +kubebuilder:rbac:groups=berth.serving.kserve.io,resources=usagereports,verbs=get;list;watch;create;update;delete
 
-const (
-	// maxRows keeps a report far below the size that etcd takes. Further usage goes into one row, named Other.
-	maxRows = 1000
-	// Other is the key and the model of that row.
-	Other = "(other)"
-	// parallel is the number of reports that are written at once.
-	parallel = 8
-)
-
-type rowKey struct{ key, model string }
-
-type rows map[rowKey]berthv1alpha1.Usage
-
-func (r rows) add(at rowKey, u berthv1alpha1.Usage) {
-	if _, known := r[at]; !known && len(r) >= maxRows {
-		at = rowKey{Other, Other}
-	}
-	r[at] = r[at].Plus(u)
-}
+// parallel is the number of reports that are written at once.
+const parallel = 8
 
 // A batch is usage on its way into one report. After a failure it is sent again under the same number.
 type batch struct {
 	number int64
-	rows   rows
+	rows   *rows
 }
 
 // A Ledger is one replica's. It is safe for concurrent use.
@@ -56,7 +40,7 @@ type Ledger struct {
 	writer string
 
 	mu      sync.Mutex
-	pending map[client.ObjectKey]rows
+	pending map[client.ObjectKey]*rows
 
 	// flushing guards the two fields after it.
 	flushing sync.Mutex
@@ -66,7 +50,7 @@ type Ledger struct {
 
 // New returns a Ledger that writes with c, which must not read from a cache.
 func New(c client.Client) *Ledger {
-	return &Ledger{client: c, writer: rand.Text()[:12], pending: map[client.ObjectKey]rows{}, unsent: map[client.ObjectKey]batch{}}
+	return &Ledger{client: c, writer: rand.Text()[:12], pending: map[client.ObjectKey]*rows{}, unsent: map[client.ObjectKey]batch{}}
 }
 
 // Add notes the usage of a request that ends now.
@@ -75,7 +59,7 @@ func (l *Ledger) Add(namespace, key, model string, u berthv1alpha1.Usage, now ti
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pending[report] == nil {
-		l.pending[report] = rows{}
+		l.pending[report] = newRows()
 	}
 	l.pending[report].add(rowKey{key, model}, u)
 }
@@ -84,7 +68,7 @@ func (l *Ledger) Add(namespace, key, model string, u berthv1alpha1.Usage, now ti
 func (l *Ledger) Flush(ctx context.Context) error {
 	l.flushing.Lock()
 	defer l.flushing.Unlock()
-	retried := l.send(ctx)
+	_ = l.send(ctx) // This makes way for new batches. The second call tries again, and reports a failure.
 	l.batches++
 	l.mu.Lock()
 	for report, added := range l.pending {
@@ -93,8 +77,12 @@ func (l *Ledger) Flush(ctx context.Context) error {
 			delete(l.pending, report)
 		}
 	}
+	complete := len(l.pending) == 0
 	l.mu.Unlock()
-	return cmp.Or(l.send(ctx), retried)
+	if err := l.send(ctx); err != nil || complete {
+		return err
+	}
+	return errors.New("some usage waited behind an earlier write")
 }
 
 // send writes the unsent batches, and returns the first failure.
@@ -128,15 +116,15 @@ func (l *Ledger) write(ctx context.Context, key client.ObjectKey, b batch) error
 	if err := l.client.Get(ctx, key, report); client.IgnoreNotFound(err) != nil || report.Writers[l.writer] >= b.number {
 		return err
 	}
-	sum := rows{}
+	sum := newRows()
 	for _, row := range report.Rows {
-		sum[rowKey{row.Key, row.Model}] = row.Usage
+		sum.put(rowKey{row.Key, row.Model}, row.Usage)
 	}
-	for at, u := range b.rows {
+	for at, u := range b.rows.usage {
 		sum.add(at, u)
 	}
 	report.Rows = nil
-	for at, u := range sum {
+	for at, u := range sum.usage {
 		report.Rows = append(report.Rows, berthv1alpha1.UsageRow{Key: at.key, Model: at.model, Usage: u})
 	}
 	slices.SortFunc(report.Rows, func(a, b berthv1alpha1.UsageRow) int {

@@ -7,8 +7,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// bytesPerToken is for estimates, where an engine gives no count.
-const bytesPerToken = 4
+// These are for estimates, where an engine gives no count.
+const bytesPerToken, tokensPerMedium = 4, 1000
 
 // Prompt returns the request's input in the order in which an engine reads it, as JSON text. The
 // first opening bytes reach to the end of the first message from a user, and so tell conversations apart.
@@ -47,5 +47,5 @@ func (r *Request) EstimateInput() int64 {
 		// Speech has some 3 tokens a second, and a compressed recording some 8 kB.
 		return int64(r.size/2500 + 1)
 	}
-	return int64(r.size/bytesPerToken + 1)
+	return int64((r.size-r.media.bytes)/bytesPerToken + r.media.count*tokensPerMedium + 1)
 }

@@ -27,8 +27,14 @@ var unsafeFields = map[string]string{
 	"background": "would let the request run on without being counted",
 }
 
+// maxChoices is OpenAI's limit. Each choice takes as much of an engine as a request does.
+const maxChoices = 128
+
 // checkField lets a field through that asks for nothing, since some clients send every one that they know.
 func checkField(name string, value gjson.Result) *Error {
+	if (name == "n" || name == "best_of" || name == "n_cmpl") && value.Float() > maxChoices {
+		return Invalid(name, "%s may be at most %d", name, maxChoices)
+	}
 	why, unsafe := unsafeFields[strings.ToLower(name)]
 	if unsafe && !slices.Contains([]string{"null", "false", "{}", "[]", `""`}, value.Raw) && (name != "priority" || value.Raw != "0") {
 		return Invalid(name, "%s is not allowed, since it %s", name, why)
@@ -44,7 +50,8 @@ type Request struct {
 	// HidesUsage is true if the gateway asks for a stream's usage, and the caller has not.
 	HidesUsage bool
 
-	size int
+	size  int
+	media media
 	// members are passed on as they are. The gateway writes the fields that it goes by itself, so
 	// that an engine cannot read a second one of the same name.
 	members       []member
@@ -57,12 +64,12 @@ type member struct{ key, value gjson.Result }
 
 // Parse reads a body, which must not change afterwards. Unless mediaURLs, it refuses those that the engine would fetch.
 func Parse(e *Endpoint, contentType string, body []byte, mediaURLs bool) (*Request, *Error) {
-	r := &Request{Endpoint: e, size: len(body)}
+	r := &Request{Endpoint: e, size: len(body), media: media{allowURLs: mediaURLs}}
 	var fault *Error
 	if e.multipart {
 		fault = r.readForm(contentType, body)
 	} else {
-		fault = r.readJSON(body, mediaURLs)
+		fault = r.readJSON(body)
 	}
 	if fault == nil && r.Model == "" {
 		fault = Invalid("model", "model must be the name of a model; GET /v1/models lists them")
@@ -70,14 +77,14 @@ func Parse(e *Endpoint, contentType string, body []byte, mediaURLs bool) (*Reque
 	return r, fault
 }
 
-func (r *Request) readJSON(body []byte, mediaURLs bool) (fault *Error) {
+func (r *Request) readJSON(body []byte) (fault *Error) {
 	object := httpbody.ParseJSON(body)
 	if !json.Valid(body) || !object.IsObject() {
 		return Invalid("", "the body must be a JSON object")
 	}
 	object.ForEach(func(key, value gjson.Result) bool {
-		if fault = r.readMember(key, value); fault == nil && !mediaURLs && slices.Contains(contentFields, key.Str) {
-			fault = checkMedia(key.Str, value, 0)
+		if fault = r.readMember(key, value); fault == nil && slices.Contains(contentFields, key.Str) {
+			fault = r.media.scan(key.Str, value, 0)
 		}
 		return fault == nil
 	})

@@ -56,7 +56,10 @@ func TestWhatIsRefused(t *testing.T) {
 		`"input": [{"content": [{"image_url": "file:///etc/passwd"}]}]`:          "image_url",
 		`"messages": [{"content": [{"source": {"\u0075rl": "http://h"}}]}]`:      "source_url",
 		`"messages": ` + strings.Repeat("[", 50) + strings.Repeat("]", 50):       "messages",
-		`"n": NaN`: "",
+		`"input": [{"image": "http://h"}]`:                                       "image",
+		`"messages": [{"input_audio": {"data": "http://h"}}]`:                    "input_audio",
+		`"n": "16384"`: "n",
+		`"n": NaN`:     "",
 		strings.Repeat(`"a": 1, `, 300) + `"a": 1`: "",
 	} {
 		_, fault := llmapi.Parse(chat, "", []byte(`{"model": "a", `+fields+`}`), false)

@@ -1,6 +1,7 @@
 package llmapi
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"math"
@@ -20,6 +21,8 @@ type Meter struct {
 	hasInput, final bool
 	// guessed counts the output since the engine last did.
 	guessed int64
+	// size counts the bytes of the reply.
+	size int64
 }
 
 // read takes each count that a usage object has. Later ones replace earlier ones.
@@ -47,6 +50,7 @@ func (m *Meter) read(usage gjson.Result) {
 
 // Whole reads a reply that is not a stream.
 func (m *Meter) Whole(body []byte) {
+	m.size = int64(len(body))
 	m.read(httpbody.ParseJSON(body).Get("usage"))
 	if m.final = m.hasInput; !m.final {
 		m.guessed = int64(len(body) / bytesPerToken)
@@ -55,6 +59,7 @@ func (m *Meter) Whole(body []byte) {
 
 // Event reads one event of a stream, and reports whether it has nothing but the usage of a chat or a completion.
 func (m *Meter) Event(event []byte) (onlyUsage bool) {
+	m.size += int64(len(event))
 	start := bytes.IndexByte(event, '{')
 	if start < 0 {
 		return false
@@ -94,20 +99,40 @@ func (m *Meter) Usage(r *Request) berthv1alpha1.Usage {
 	return u
 }
 
-// SplitEvents is a bufio.SplitFunc for server-sent events. Each keeps the blank line that ends it.
-func SplitEvents(data []byte, atEOF bool) (advance int, event []byte, _ error) {
-	for at := 0; ; {
-		n := bytes.IndexByte(data[at:], '\n')
-		if n < 0 {
-			break
-		}
-		line := data[at : at+n]
-		if at += n + 1; len(line) == 0 || string(line) == "\r" {
-			return at, data[:at], nil
-		}
+// Distrust drops counts that no request and reply of their size could have, so that they are estimated.
+// The owner of a shared model could otherwise spend a caller's whole budget with one reply.
+func (m *Meter) Distrust(r *Request) {
+	// A token has at least a byte. The margins are for a chat template, media, and tokens without text.
+	const margin, perMedium = 16 << 10, 64 << 10
+	if input := m.uncached + m.cacheRead + m.cacheWritten; input > int64(r.size+margin+r.media.count*perMedium) || m.output > m.size+margin {
+		*m = Meter{guessed: m.size / bytesPerToken}
 	}
-	if atEOF && len(data) > 0 {
-		return len(data), data, nil
+}
+
+// SplitEvents returns a function that divides a stream into server-sent events. Each keeps the blank line that ends it.
+func SplitEvents() bufio.SplitFunc {
+	// An event may arrive in many pieces, and is looked through only once.
+	var line, scanned int
+	return func(data []byte, atEOF bool) (advance int, event []byte, _ error) {
+		for advance == 0 && scanned < len(data) {
+			n := bytes.IndexByte(data[scanned:], '\n')
+			if n < 0 {
+				scanned = len(data)
+				break
+			}
+			text := data[line : scanned+n]
+			if scanned += n + 1; len(text) == 0 || string(text) == "\r" {
+				advance = scanned
+			}
+			line = scanned
+		}
+		if advance == 0 && atEOF {
+			advance = len(data)
+		}
+		if advance == 0 {
+			return 0, nil, nil
+		}
+		line, scanned = 0, 0
+		return advance, data[:advance], nil
 	}
-	return 0, nil, nil
 }

@@ -2,6 +2,7 @@ package llmapi_test
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -80,7 +81,7 @@ func TestEventsAreFoundHoweverTheyArrive(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		want := rapid.SliceOfN(event, 1, 5).Draw(t, "events")
 		events := bufio.NewScanner(iotest.OneByteReader(strings.NewReader(strings.Join(want, ""))))
-		events.Split(llmapi.SplitEvents)
+		events.Split(llmapi.SplitEvents())
 		var got []string
 		for events.Scan() {
 			got = append(got, events.Text())
@@ -99,5 +100,20 @@ func TestAnEnginesErrorGetsTheFormOfEachClient(t *testing.T) {
 			assert.JSONEq(t, want, w.Body.String())
 			assert.Equal(t, "false", w.Header().Get("X-Should-Retry"))
 		}
+	}
+}
+
+func TestAnImageIsNotEstimatedByItsSize(t *testing.T) {
+	r := parse(t, `{"model":"a","messages":[{"content":[{"image_url":{"url":"data:,`+strings.Repeat("A", 1<<20)+`"}}]}]}`)
+	assert.InDelta(t, 1000, new(llmapi.Meter).Usage(r).InputTokens, 50)
+}
+
+func TestAnotherOwnersCountsMustBePlausible(t *testing.T) {
+	for count, want := range map[int]int64{5000: 5000, 1 << 40: 4} {
+		var m llmapi.Meter
+		r := parse(t, `{"model":"a"}`)
+		m.Whole(fmt.Appendf(nil, `{"usage":{"prompt_tokens":%d}}`, count))
+		m.Distrust(r)
+		assert.Equal(t, want, m.Usage(r).InputTokens)
 	}
 }
