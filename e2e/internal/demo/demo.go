@@ -1,4 +1,4 @@
-// Package demo takes a machine from nothing to a prediction from a real pod.
+// Package demo takes a machine from nothing to a prediction and a chat reply from real pods.
 package demo
 
 import (
@@ -51,9 +51,11 @@ func run(ctx context.Context, c *cluster.Cluster, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// The user could not add it later, since its image is in no registry.
-	if err := s.InstallComponent(ctx, stack.ActivatorRelease); err != nil {
-		return err
+	// The user could not add these later, since their images are in no registry.
+	for _, chart := range []string{stack.ActivatorRelease, stack.LLMGatewayRelease} {
+		if err := s.InstallComponent(ctx, chart); err != nil {
+			return err
+		}
 	}
 	c.Report("Training a model on Fisher's iris data, and uploading it to %s", stack.S3URI(serviceName))
 	quiz, err := iris.NewQuiz()
@@ -67,13 +69,17 @@ func run(ctx context.Context, c *cluster.Cluster, out io.Writer) error {
 	if err == nil {
 		err = ask(ctx, s, service, quiz, out)
 	}
+	var key string
+	if err == nil {
+		key, err = chat(ctx, s, out)
+	}
 	if err != nil {
 		if ctx.Err() == nil {
 			s.Diagnose(ctx, out, stack.BerthNamespace, namespace)
 		}
 		return err
 	}
-	return suggest(out, c, service)
+	return suggest(out, c, service, key)
 }
 
 func serve(ctx context.Context, s *stack.Stack, out io.Writer) (*v1beta1.InferenceService, error) {
@@ -112,5 +118,6 @@ func ask(ctx context.Context, s *stack.Stack, service *v1beta1.InferenceService,
 	for i, flower := range quiz.Flowers {
 		fmt.Fprintf(out, "  %.1f cm -> %s\n", flower, species[i])
 	}
+	fmt.Fprint(out, "\nThose are the right species.\n\n")
 	return nil
 }

@@ -23,7 +23,7 @@ var (
 
 // suggest prints commands to paste. They leave KUBECONFIG alone, so the user's own kubectl still
 // points where it did.
-func suggest(out io.Writer, c *cluster.Cluster, service *v1beta1.InferenceService) error {
+func suggest(out io.Writer, c *cluster.Cluster, service *v1beta1.InferenceService, key string) error {
 	address, err := url.Parse(service.Status.URL)
 	if err != nil {
 		return err
@@ -31,10 +31,12 @@ func suggest(out io.Writer, c *cluster.Cluster, service *v1beta1.InferenceServic
 	kubectl, err := c.Kubectl()
 	return nextTemplate.Execute(out, struct {
 		Kubectl, Kubeconfig, Namespace, Name, Host string
+		Model, Key                                 string
 		HasKubectl                                 bool
-		Gateway                                    kube.Endpoint
+		Gateway, LLMGateway                        kube.Endpoint
 	}{
 		Kubectl: cmp.Or(kubectl, "kubectl"), HasKubectl: err == nil, Kubeconfig: c.Kubeconfig(),
 		Namespace: service.Namespace, Name: service.Name, Host: address.Host, Gateway: stack.Gateway,
+		Model: chatModel, Key: key, LLMGateway: stack.LLMGateway,
 	})
 }
