@@ -60,7 +60,7 @@ images: bin/berth-dev ## Build the images without Docker: push them to REGISTRY,
 dist: bin/berth-dev ## Build programs, images, chart packages and manifests into dist/, with checksums
 	@bin/berth-dev dist $(release-flags) $(call flag,platforms,PLATFORMS)
 
-demo: bin/berth-dev ## Start a cluster, install Berth and get a prediction
+demo: bin/berth-dev ## Start a cluster, install Berth, and get a prediction and a chat reply
 	@bin/berth-dev demo
 
 demo-down: bin/berth-dev ## Remove what `make demo` made
@@ -82,6 +82,10 @@ bench-memory: build ## Check that the router and the sidecar keep to their memor
 .PHONY: bench-activator
 bench-activator: ## Time a wake-up, and a warm request through the activator, on a real cluster
 	cd e2e && go run ./bench/activator
+
+.PHONY: bench-gateway
+bench-gateway: ## Measure the gateway for language models against its targets; PARTS chooses some
+	cd e2e && go run ./bench/gateway $(call flag,parts,PARTS)
 
 bench-localmodel: ## Time a cached model's start on a real cluster, and count a large fleet's writes
 	cd e2e && go run ./bench/localmodel
