@@ -16,6 +16,7 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/net/netutil"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -58,7 +59,7 @@ func (g *gateway) serve(ctx context.Context, reports client.Reader) error {
 	tasks.Go(func() { g.limiter.Run(background) })
 	tasks.Go(func() { wait.UntilWithContext(background, g.tokens.refreshKeys, 10*time.Minute) })
 	tasks.Go(func() {
-		wait.UntilWithContext(background, func(ctx context.Context) { g.flush(ctx) }, g.ReportInterval)
+		wait.UntilWithContext(background, func(ctx context.Context) { _ = g.flush(ctx) }, g.ReportInterval) // It logs a failure.
 	})
 	tasks.Go(func() {
 		wait.UntilWithContext(background, func(ctx context.Context) { g.expire(ctx, reports) }, time.Hour)
@@ -114,8 +115,8 @@ func (g *gateway) followModels(ctx context.Context) {
 	}
 }
 
-// flush reports whether all usage is written.
-func (g *gateway) flush(ctx context.Context) bool {
+// flush logs and returns a failure to write the usage.
+func (g *gateway) flush(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 	defer cancel()
 	if err := g.records.flush(); err != nil {
@@ -126,11 +127,18 @@ func (g *gateway) flush(ctx context.Context) bool {
 		g.metrics.failedReports.Inc()
 		g.log.Error(err, "Could not write usage, which is kept for the next try")
 	}
-	return err == nil
+	return err
 }
 
+// flushLast does not wait once its ServiceAccount is gone, as after an uninstall.
 func (g *gateway) flushLast(ctx context.Context) {
-	if err := wait.PollUntilContextTimeout(ctx, 2*time.Second, lastFlushTime, true, func(ctx context.Context) (bool, error) { return g.flush(ctx), nil }); err != nil {
+	if err := wait.PollUntilContextTimeout(ctx, 2*time.Second, lastFlushTime, true, func(ctx context.Context) (bool, error) {
+		err := g.flush(ctx)
+		if apierrors.IsUnauthorized(err) {
+			return false, err
+		}
+		return err == nil, nil
+	}); err != nil {
 		g.log.Error(err, "Stopping with usage that was never written")
 	}
 }
