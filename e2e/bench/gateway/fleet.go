@@ -18,6 +18,9 @@ const (
 	// Decoding is half as fast in a batch of this size.
 	slowBatch = 64.0
 
+	// newsInterval is how often the gateway's replicas talk to each other.
+	newsInterval = 0.1
+
 	applications = 200
 	// sessionRate is how many begin in a second. The figures count from warmUp to simulated.
 	sessionRate, warmUp, simulated = 30.0, 300.0, 1200.0
@@ -134,8 +137,8 @@ type outcome struct {
 	running float64
 }
 
-// simulate gives each request to one of a router's replicas, at random.
-func simulate(ctx context.Context, seed uint64, sessions []*session, replicas int, newRouter func([]*simulatedEngine) router) (o outcome, _ error) {
+// simulate gives each request to one of a router's replicas, at random. It calls talk every newsInterval.
+func simulate(ctx context.Context, seed uint64, sessions []*session, replicas int, newRouter func([]*simulatedEngine) router, talk func()) (o outcome, _ error) {
 	engines, routers, random := make([]*simulatedEngine, fleetSize), make([]router, replicas), rand.New(rand.NewPCG(seed, 1))
 	for i := range engines {
 		engines[i] = &simulatedEngine{cached: map[*segment]*list.Element{}}
@@ -148,8 +151,11 @@ func simulate(ctx context.Context, seed uint64, sessions []*session, replicas in
 		heap.Push(&queue, &event{at: s.start, session: s, question: firstQuestion})
 	}
 	var cached, total int
-	for len(queue) > 0 && queue[0].at < simulated {
+	for talked := 0.0; len(queue) > 0 && queue[0].at < simulated; {
 		e := heap.Pop(&queue).(*event)
+		for ; talked+newsInterval <= e.at; talked += newsInterval {
+			talk()
+		}
 		if e.done != nil {
 			e.end(&queue)
 			continue
@@ -202,16 +208,17 @@ func (e *event) end(queue *events) {
 
 func (b *bench) fleet(ctx context.Context) (err error) {
 	sessions := newSessions(b.seed)
+	var gateways gatewayReplicas
 	run := func(replicas int, newRouter func([]*simulatedEngine) router) (o outcome) {
-		if err == nil {
-			o, err = simulate(ctx, b.seed, sessions, replicas, newRouter)
+		if gateways = nil; err == nil {
+			o, err = simulate(ctx, b.seed, sessions, replicas, newRouter, gateways.exchange)
 		}
 		return o
 	}
 	note := func(name string, o outcome) { b.note(name, "%.1f%%, %.2f", o.hits, o.busiest) }
 	best, blind := run(1, allKnowing), run(1, roundRobin)
 	for replicas := 1; replicas <= 2; replicas++ { // The chart has two.
-		rival, own := run(replicas, kubeAI), run(replicas, gatewayRouter)
+		rival, own := run(replicas, kubeAI), run(replicas, gateways.add)
 		if err != nil {
 			return err
 		}

@@ -74,9 +74,24 @@ func kubeAI([]*simulatedEngine) router {
 	}
 }
 
-// gatewayRouter is the gateway's own. Its engines give no metrics, since those age by the real clock.
-// So, as with kubeAI, a replica knows only of its own requests.
-func gatewayRouter([]*simulatedEngine) router {
+// gatewayReplicas are the gateway's own routers.
+type gatewayReplicas []*balance.Service
+
+// exchange has them tell each other where their requests went, as they do every newsInterval.
+func (all *gatewayReplicas) exchange() {
+	for _, from := range *all {
+		placements := from.TakePlacements()
+		for _, to := range *all {
+			if to != from {
+				to.Hear(placements)
+			}
+		}
+	}
+}
+
+// add returns a further one. Its engines give no metrics, since those age by the real clock.
+// So, as with kubeAI, a replica knows only the load of its own requests.
+func (all *gatewayReplicas) add([]*simulatedEngine) router {
 	var asked sync.WaitGroup
 	asked.Add(fleetSize)
 	service := balance.NewService(balance.Options{MaxPerPod: 256, MaxQueued: 1000, QueueTimeout: time.Second, Dial: func(context.Context, string, string) (net.Conn, error) {
@@ -88,6 +103,7 @@ func gatewayRouter([]*simulatedEngine) router {
 		pods[i] = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 1, byte(i)}), 8000)
 	}
 	service.Update([]balance.Revision{{Percent: 100, Pods: pods}})
+	*all = append(*all, service)
 
 	var first sync.Once
 	return func(ctx context.Context, prompt []*segment) (int, func(), error) {

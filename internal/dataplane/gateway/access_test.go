@@ -112,7 +112,7 @@ func TestAServiceAccountNeedsTheGatewaysAudience(t *testing.T) {
 
 func TestOnlyAReplicaMayTellCounts(t *testing.T) {
 	s := newSite(t)
-	req, err := http.NewRequestWithContext(s.Ctx, http.MethodPost, "http://"+first+":8082/v1/counts", strings.NewReader("[]"))
+	req, err := http.NewRequestWithContext(s.Ctx, http.MethodPost, "http://"+first+":8082/v1/news", strings.NewReader("[]"))
 	require.NoError(t, err)
 	_, err = s.client.Do(req) //nolint:bodyclose // There is no reply.
 	assert.Error(t, err)

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/berth-serving/berth/internal/dataplane/gateway/balance"
 	"github.com/berth-serving/berth/internal/dataplane/gateway/catalog"
 	"github.com/berth-serving/berth/internal/dataplane/gateway/limits"
 )
@@ -23,7 +24,24 @@ const (
 	maxNews     = 16 << 20
 )
 
-// tellPeers sends this replica's counts to the others until ctx ends. News that is lost is not sent
+// news is what one replica tells the others. Either side may be the newer, so fields are only ever added.
+type news struct {
+	Counts []limits.News `json:"counts,omitempty"`
+	// Placements are by the namespace/name of a Service.
+	Placements map[string][]balance.Placement `json:"placements,omitempty"`
+}
+
+func (g *gateway) takeNews() news {
+	n := news{g.limiter.Memory.TakeNews(time.Now()), map[string][]balance.Placement{}}
+	for _, b := range g.catalog.Backends() {
+		if placements := b.Pods.TakePlacements(); len(placements) > 0 {
+			n.Placements[b.Key.String()] = placements
+		}
+	}
+	return n
+}
+
+// tellPeers sends this replica's news to the others until ctx ends. News that is lost is not sent
 // again: it matters for a minute, and budgets catch up through the reports.
 func (g *gateway) tellPeers(ctx context.Context) {
 	peers := &http.Client{Timeout: peerTimeout, Transport: &http.Transport{DialContext: g.Balance.Dial, IdleConnTimeout: time.Minute}}
@@ -31,26 +49,24 @@ func (g *gateway) tellPeers(ctx context.Context) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		news := g.limiter.Memory.TakeNews(time.Now())
-		if len(news) == 0 {
+		n, others := g.takeNews(), slices.DeleteFunc(g.catalog.Replicas(), func(address string) bool { return address == g.Address })
+		if len(others) == 0 || len(n.Counts)+len(n.Placements) == 0 {
 			return
 		}
-		body, _ := json.Marshal(news) // Strings and numbers always marshal.
-		for _, address := range g.catalog.Replicas() {
-			if address != g.Address {
-				calls.Go(func() { g.tell(ctx, peers, address, body) })
-			}
+		body, _ := json.Marshal(n) // Strings and numbers always marshal.
+		for _, address := range others {
+			calls.Go(func() { g.tell(ctx, peers, address, body) })
 		}
 	}, tick)
 }
 
 func (g *gateway) tell(ctx context.Context, peers *http.Client, address string, body []byte) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+net.JoinHostPort(address, strconv.Itoa(g.PeerPort))+"/v1/counts", bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+net.JoinHostPort(address, strconv.Itoa(g.PeerPort))+"/v1/news", bytes.NewReader(body))
 	if err != nil {
 		return
 	}
 	if resp, err := peers.Do(req); err != nil {
-		g.log.V(1).Info("A replica did not take this one's counts", "replica", address, "cause", err.Error())
+		g.log.V(1).Info("A replica did not take this one's news", "replica", address, "cause", err.Error())
 	} else {
 		resp.Body.Close()
 	}
@@ -77,14 +93,17 @@ func (l peerListener) Accept() (net.Conn, error) {
 
 func (g *gateway) peerHandler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /v1/counts", func(w http.ResponseWriter, r *http.Request) {
-		var news []limits.News
-		if err := json.NewDecoder(io.LimitReader(r.Body, maxNews)).Decode(&news); err != nil {
-			http.Error(w, "the body is not a list of counts", http.StatusBadRequest)
+	mux.HandleFunc("POST /v1/news", func(w http.ResponseWriter, r *http.Request) {
+		var n news
+		if err := json.NewDecoder(io.LimitReader(r.Body, maxNews)).Decode(&n); err != nil {
+			http.Error(w, "the body is not a replica's news", http.StatusBadRequest)
 			return
 		}
 		caller, _, _ := net.SplitHostPort(r.RemoteAddr)
-		g.limiter.Memory.Hear(caller, news, time.Now())
+		g.limiter.Memory.Hear(caller, n.Counts, time.Now())
+		for _, b := range g.catalog.Backends() {
+			b.Pods.Hear(n.Placements[b.Key.String()])
+		}
 	})
 	return mux
 }

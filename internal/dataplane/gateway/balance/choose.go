@@ -11,6 +11,8 @@ import (
 const (
 	// maxLoad bounds a pod's present requests, as a multiple of the mean.
 	maxLoad = 1.25
+	// loadSlack is requests beyond that for a conversation that it has begun, which another pod would compute anew.
+	loadSlack = 4
 	// These two bound its share of the recent ones, for a conversation that it has begun and for any
 	// other. The second is lower, to leave room for the first.
 	maxShare, maxNewShare = 1.2, 1.05
@@ -54,11 +56,11 @@ func (p *pool) choose(prompt Prompt, now time.Time) *Pod {
 		if idlest == nil || pod.load(now) < idlest.load(now) {
 			idlest = pod
 		}
-		if pod.load(now) >= loadBound || pod.recent > maxShare*recent+shareSlack {
+		if pod.load(now) >= loadBound+loadSlack || pod.recent > maxShare*recent+shareSlack {
 			continue
 		}
 		match := pod.prefixes.match(prompt, bestMatch)
-		if match <= prompt.opening && (pod.recent > maxNewShare*recent+newShareSlack || pod.report(now).cacheUse >= fullCache) {
+		if match <= prompt.opening && (pod.load(now) >= loadBound || pod.recent > maxNewShare*recent+newShareSlack || pod.report(now).cacheUse >= fullCache) {
 			continue
 		}
 		if best == nil || match > bestMatch || (match == bestMatch && pod.rank(conversation) > best.rank(conversation)) {
@@ -68,12 +70,12 @@ func (p *pool) choose(prompt Prompt, now time.Time) *Pod {
 	return cmp.Or(best, idlest)
 }
 
-// note records that a pod gets a prompt.
-func (p *pool) note(pod *Pod, prompt Prompt) {
-	pod.prefixes.add(prompt, p.tableSize)
+// note records that a pod gets a prompt with the given hashes, and returns those that are new to it.
+func (p *pool) note(pod *Pod, hashes []uint64) []uint64 {
 	if pod.recent++; pod.recent > 2*shareWindow {
 		for _, each := range p.pods {
 			each.recent /= 2
 		}
 	}
+	return pod.prefixes.add(hashes, p.tableSize)
 }

@@ -62,14 +62,17 @@ type prefixTable []uint32
 // slot relies on a size that is a power of two.
 func (t prefixTable) slot(hash uint64) *uint32 { return &t[hash&uint64(len(t)-1)] }
 
-// add starts anew if the table has another size than the given one.
-func (t *prefixTable) add(p Prompt, size int) {
+// add returns the hashes that were new. It starts anew if the table has another size than the given one.
+func (t *prefixTable) add(hashes []uint64, size int) (added []uint64) {
 	if len(*t) != size {
 		*t = make(prefixTable, size)
 	}
-	for _, hash := range p.hashes {
-		*t.slot(hash) = uint32(hash >> 32)
+	for _, hash := range hashes {
+		if slot := t.slot(hash); *slot != uint32(hash>>32) {
+			*slot, added = uint32(hash>>32), append(added, hash)
+		}
 	}
+	return added
 }
 
 // match returns the number of a prompt's blocks that the pod has had, if that is at least the given one, and otherwise less.

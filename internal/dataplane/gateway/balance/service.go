@@ -54,6 +54,8 @@ type Service struct {
 	// pools has the stable revision first.
 	pools []*pool
 	queue queue
+	// untold are the placements that the other replicas have not heard of.
+	untold []Placement
 }
 
 // NewService returns one without pods. Secure is nil unless they speak HTTPS.
@@ -180,7 +182,9 @@ func (s *Service) place(l *Lease, now time.Time) bool {
 		}
 		if l.Pod = s.pools[i].choose(l.prompt, now); l.Pod != nil {
 			l.Pod.inFlight++
-			s.pools[i].note(l.Pod, l.prompt)
+			if added := s.pools[i].note(l.Pod, l.prompt.hashes); len(s.untold) < maxUntold {
+				s.untold = append(s.untold, Placement{l.Pod.Address, added})
+			}
 			s.queue.start(l.namespace)
 			return true
 		}

@@ -59,13 +59,26 @@ func TestAConversationStaysOnItsPodAndConversationsSpread(t *testing.T) {
 	assert.LessOrEqual(t, slices.Max(slices.Collect(maps.Values(perPod))), 12)
 }
 
+func TestAConversationStaysOnItsPodThroughAnotherReplica(t *testing.T) {
+	a, b := service(100, 0, Revision{Percent: 100, Pods: addresses(1, 4)}), service(100, 0, Revision{Percent: 100, Pods: addresses(1, 4)})
+	var homes []netip.AddrPort
+	for conversation := range 20 { // These all run at once, so load decides where they go.
+		homes = append(homes, acquire(t, a, turn(conversation, 0)).Pod.Address)
+	}
+	b.Hear(a.TakePlacements())
+	assert.Empty(t, a.TakePlacements())
+	for conversation, home := range homes {
+		assert.Equal(t, home, acquire(t, b, turn(conversation, 1)).Pod.Address)
+	}
+}
+
 func TestNoPodGoesFarPastTheMeanLoad(t *testing.T) {
 	property.Check(t, func(rt *rapid.T) {
 		count := rapid.IntRange(1, 8).Draw(rt, "pods")
 		s := service(100, 0, Revision{Percent: 100, Pods: addresses(1, count)})
 		for total, conversation := range rapid.SliceOfN(rapid.IntRange(0, 2), 1, firstLimit).Draw(rt, "requests") {
 			pod := acquire(t, s, turn(conversation, total)).Pod
-			require.LessOrEqual(rt, pod.inFlight, max(2, int(math.Ceil(1.25*float64(total+1)/float64(count)))))
+			require.LessOrEqual(rt, pod.inFlight, loadSlack+max(2, int(math.Ceil(1.25*float64(total+1)/float64(count)))))
 		}
 	})
 }
@@ -77,7 +90,7 @@ func TestPrefixesMatchOnlyUnderOneSeedHoweverTheyAreCut(t *testing.T) {
 		whole := NewPrompt("a", []string{text}, opening)
 		require.Equal(t, whole, NewPrompt("a", []string{text[:cut], text[cut:]}, opening))
 		var table prefixTable
-		table.add(whole, tableSize)
+		table.add(whole.hashes, tableSize)
 		require.Equal(t, len(whole.hashes), table.match(whole, 0))
 		require.Zero(t, table.match(NewPrompt("b", []string{text}, opening), 0))
 	})
