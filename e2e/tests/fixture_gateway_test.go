@@ -120,7 +120,7 @@ func (g *gatewayFixture) createModels() {
 // install installs or upgrades the chart, and connects to its new pods. The old ones may still be stopping.
 func (g *gatewayFixture) install(values ...string) {
 	g.t.Helper()
-	values = append(values, "replicas=2", "reportInterval=1s", "extraArgs={--drain-period=2s}")
+	values = append(values, "replicas=2", "reportInterval=1s", "metrics.authenticate=false", "extraArgs={--drain-period=2s}")
 	require.NoError(g.t, checkPermissionsIn(g.t.Context(), podsOf(stack.LLMGatewayRelease)...))
 	require.NoError(g.t, env.InstallComponent(g.t.Context(), stack.LLMGatewayRelease, "--reset-values", "--set", strings.Join(values, ",")))
 	require.NoError(g.t, env.WaitForRollout(g.t.Context(), stack.BerthNamespace, stack.LLMGateway.Service))

@@ -65,7 +65,10 @@ type requestKey struct{}
 func newProxy(g *gate, cluster *netpolicy.Index, port int32, log logr.Logger, refused func(reason string)) *proxy {
 	p := &proxy{gate: g, cluster: cluster, own: g.opts.address(), port: port, log: log, refused: refused}
 	p.reverse = httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { reverseproxy.Rewrite(r, "") },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			reverseproxy.Rewrite(r, "")
+			r.Out.Close = r.In.Close && r.In.Header.Get(activation.ServiceHeader) != "" // The gateway knows when an engine will close the connection.
+		},
 		Transport: p, BufferPool: httpbody.Buffers{}, ErrorHandler: p.fail,
 		ErrorLog: slog.NewLogLogger(logr.ToSlogHandler(log), slog.LevelDebug),
 	}

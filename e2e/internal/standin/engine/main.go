@@ -4,18 +4,23 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"sync/atomic"
 )
 
-// maxRunning is vLLM's default for --max-num-seqs.
-const maxRunning = 256
+// Variables may replace the word that it says, and how many requests it runs at once, which is vLLM's default.
+var (
+	word          = cmp.Or(os.Getenv("WORD"), "word")
+	maxRunning, _ = strconv.Atoi(cmp.Or(os.Getenv("MAX_RUNNING"), "256"))
+)
 
 // A step is one round of decoding, for all engines. Next is set before done is closed.
 type step struct {
@@ -46,6 +51,9 @@ func main() {
 	for _, address := range os.Args[1:] {
 		e, mux := &engine{running: make(chan struct{}, maxRunning)}, http.NewServeMux()
 		mux.HandleFunc("POST /v1/chat/completions", e.chat)
+		mux.HandleFunc("POST /v1/rerank", rerank)
+		mux.HandleFunc("POST /v1/audio/transcriptions", transcribe)
+		mux.HandleFunc("POST /v1/audio/speech", speak)
 		mux.HandleFunc("GET /metrics", e.metrics)
 		mux.HandleFunc("GET /health", func(http.ResponseWriter, *http.Request) {})
 		mux.HandleFunc("POST /step", advance)
@@ -86,7 +94,7 @@ func (e *engine) chat(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	q.write(w, "%s", "chat.completion",
-		`"choices":[{"index":0,"message":{"role":"assistant","content":"`+strings.Repeat(" word", q.MaxTokens)+`"},"finish_reason":"length"}],`+usage)
+		`"choices":[{"index":0,"message":{"role":"assistant","content":"`+strings.Repeat(" "+word, q.MaxTokens)+`"},"finish_reason":"length"}],`+usage)
 }
 
 // enter waits for a place among the running requests, and reports whether the caller is still there.
@@ -138,6 +146,6 @@ func (e *engine) metrics(w http.ResponseWriter, _ *http.Request) {
 	const gauge = "# TYPE vllm:%s gauge\nvllm:%[1]s{engine=\"0\",model_name=\"stand-in\"} %f\n"
 	fmt.Fprintf(w, gauge, "num_requests_running", float64(len(e.running)))
 	fmt.Fprintf(w, gauge, "num_requests_waiting", float64(e.waiting.Load()))
-	fmt.Fprintf(w, gauge, "kv_cache_usage_perc", float64(len(e.running))/maxRunning)
+	fmt.Fprintf(w, gauge, "kv_cache_usage_perc", float64(len(e.running))/float64(maxRunning))
 	fmt.Fprint(w, histograms)
 }
