@@ -23,6 +23,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/dataplane/netpolicy"
@@ -56,7 +57,7 @@ func (r *rig) neighbour(namespace string) *rig {
 func (r *rig) open(opts *Options, namespace string, shared budgets) *rig {
 	cluster := netpolicy.NewIndex()
 	cluster.Replace(nil, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Status: corev1.PodStatus{PodIPs: []corev1.PodIP{{IP: "127.0.0.1"}}}})
-	r.gate = newGate(opts, namespace, shared, func(activation.Scale) error {
+	r.gate = newGate(opts, client.ObjectKey{Namespace: namespace, Name: "m"}, shared, func(activation.Scale) error {
 		r.woken.Add(1)
 		return nil
 	})
@@ -139,7 +140,7 @@ func TestHeldRequestsKeepTheirBodies(t *testing.T) {
 	for body, got := range replies {
 		assert.True(t, ok("a"+body) == <-got, "a body of %d bytes", len(body))
 	}
-	assert.Empty(t, r.budgets.held.taken)
+	assert.True(t, r.budgets.held.Take("other", int64(r.opts.MaxHeldTotal)), "nothing is held any more")
 }
 
 func TestRefusals(t *testing.T) {
@@ -374,4 +375,21 @@ func TestASleepHoldKeepsRequestsFromPodsThatAreAboutToStop(t *testing.T) {
 	testenv.Eventually(t, func(c *assert.CollectT) { assert.Positive(c, r.woken.Load()) })
 	r.update(sleeper, pods(listen(t, named("new"))), nil)
 	assert.Equal(t, ok("new"), <-held)
+}
+
+func TestOnlyTheGatewayMayChooseThePod(t *testing.T) {
+	stable := pods(listen(t, named("stable")))
+	answer := func(system string, header http.Header) reply {
+		r := newRig(t, func(o *Options) { o.Namespace = system })
+		r.update(activation.ServiceConfig{Canary: activation.Canary{Percent: 100}}, stable, [][]discoveryv1.EndpointSlice{pods(listen(t, named("canary")))})
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url, nil)
+		require.NoError(t, err)
+		req.Header = header
+		return send(http.DefaultClient, req)
+	}
+	// The caller is a pod of the namespace a. It prefers a pod that is not the canary's.
+	preferring := http.Header{activation.PodHeader: {"192.0.2.1"}, activation.ServiceHeader: {"a/m"}}
+	assert.Equal(t, ok("stable"), answer("a", preferring))
+	assert.Equal(t, ok("canary"), answer("system", preferring))
+	assert.Equal(t, http.StatusForbidden, answer("a", http.Header{activation.ServiceHeader: {"other/m"}}).status)
 }
