@@ -2,6 +2,7 @@ package isvc_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,7 +21,7 @@ func offers(want string) func(*assert.CollectT, *corev1.Service) {
 	return func(c *assert.CollectT, s *corev1.Service) {
 		var got []string
 		if o := offer.Of(s); o != nil {
-			got = append(o.Models, o.Path)
+			got = append(slices.Clip(o.Models), o.Path)
 			for _, r := range o.Revisions {
 				got = append(got, fmt.Sprintf("%s:%s=%d", r.Selector["app"], r.Port.String(), r.Percent))
 			}

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// AllNamespaces, in a ModelGrant, stands for every namespace.
+// AllNamespaces stands for every namespace in a ModelGrant.
 const AllNamespaces = "*"
 
 // ModelGrant shares models of its namespace with other namespaces. Their callers name such a model

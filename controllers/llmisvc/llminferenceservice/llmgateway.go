@@ -22,8 +22,8 @@ func (p *pass) prepareForGateway(ctx context.Context) error {
 		}
 	}
 	var pool inferencev1.InferencePool
-	if compose.PoolRef(p.resolved.Spec) == "" || p.referencedPool(ctx, &pool) != nil || pool.Spec.EndpointPickerRef == nil { //nolint:nilerr // Routing reports a failure.
-		return nil
+	if compose.PoolRef(p.resolved.Spec) == "" || p.referencedPool(ctx, &pool) != nil || pool.Spec.EndpointPickerRef == nil {
+		return nil //nolint:nilerr // Routing reports a failure.
 	}
 	var picker corev1.Service
 	ref := pool.Spec.EndpointPickerRef

@@ -40,7 +40,7 @@ const usageEvent, done = "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":7,\
 
 // begin returns a stream once its first token has come.
 func (s *site) begin(ctx context.Context, key string) io.Reader {
-	resp, err := s.open(ctx, call{key: key, fields: `,"stream":true`}) //nolint:bodyclose // The test's end closes it.
+	resp, err := s.open(ctx, call{key: key, fields: `,"stream":true`})
 	require.NoError(s.T, err)
 	s.T.Cleanup(func() { resp.Body.Close() })
 	_, err = io.ReadFull(resp.Body, make([]byte, len(token)))

@@ -64,7 +64,7 @@ func TestUsageAddsUpReports(t *testing.T) {
 func TestUsageKeepsNamesAsText(t *testing.T) {
 	h := start(t)
 	names := map[string]string{
-		"=1+1": "'=1+1", " +1": "' +1", "-1": "'-1", "@a": "'@a", "a;=1": "a;'=1", "a\n=1": "a\n'=1", "007": "'007",
+		"=1+1": "'=1+1", "  +1": "'  +1", "-1": "'-1", "@a": "'@a", "a;=1": "a;'=1", "a\n=1": "a\n'=1", "007": "'007",
 		`a,"b"`: `a,"b"`, "qwen-7b": "qwen-7b", "a\x1b[2J\u009b": "a\x1b[2J\u009b",
 	}
 	var rows []berthv1alpha1.UsageRow
