@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "3"
+    berth.serving.kserve.io/schema-revision: "4"
   name: inferenceservices.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -7721,6 +7721,21 @@ spec:
                 required:
                 - transitionStatus
                 type: object
+              modelVersions:
+                description: modelVersions are the versions of its sources that each
+                  revision serves.
+                items:
+                  description: ModelVersion says which version of one source a revision
+                    serves.
+                  properties:
+                    revision:
+                      description: revision is the name of the revision.
+                      type: string
+                  required:
+                  - revision
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: observedGeneration is the metadata.generation that this
                   status describes. It is 0 until a controller has seen the resource.

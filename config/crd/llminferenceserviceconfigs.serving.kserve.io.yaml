@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "4"
+    berth.serving.kserve.io/schema-revision: "5"
   name: llminferenceserviceconfigs.serving.kserve.io
 spec:
   conversion:
@@ -4436,42 +4436,25 @@ spec:
               annotations:
                 additionalProperties:
                   type: string
-                description: annotations hold further facts that the controller records.
                 type: object
               conditions:
-                description: conditions are sorted by type. When Ready is not True,
-                  its reason and message say why.
                 items:
-                  description: Condition is one observation of a resource. Unlike
-                    metav1.Condition it has a severity and may lack a reason, as conditions
-                    that KServe stored do.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is when status last changed.
                       format: date-time
                       type: string
                     message:
-                      description: message is the cause as a sentence, for people.
                       type: string
                     observedGeneration:
-                      description: observedGeneration is the metadata.generation that
-                        this condition describes.
                       format: int64
                       type: integer
                     reason:
-                      description: reason is the cause as one CamelCase word, for
-                        programs.
                       type: string
                     severity:
-                      description: severity is Info on conditions that add detail,
-                        and empty on the principal ones.
                       type: string
                     status:
-                      description: status is True, False or Unknown.
                       type: string
                     type:
-                      description: type names the aspect that is observed, such as
-                        Ready.
                       type: string
                   required:
                   - status
@@ -4479,24 +4462,16 @@ spec:
                   type: object
                 type: array
               observedGeneration:
-                description: observedGeneration is the metadata.generation that this
-                  status describes. It is 0 until a controller has seen the resource.
                 format: int64
                 type: integer
               referencedBy:
-                description: 'referencedBy lists the services that use the config,
-                  by namespace and name: the first 100 if there are more.'
                 items:
-                  description: ObjectReference names an object whose kind is implied.
                   properties:
                     name:
-                      description: name is the object's name.
                       maxLength: 253
                       minLength: 1
                       type: string
                     namespace:
-                      description: namespace is the object's namespace. The default
-                        is the service's.
                       maxLength: 63
                       minLength: 1
                       type: string

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "4"
+    berth.serving.kserve.io/schema-revision: "5"
   name: llminferenceservices.serving.kserve.io
 spec:
   conversion:
@@ -4456,69 +4456,43 @@ spec:
             description: status says whether the service answers, and at which addresses.
             properties:
               address:
-                description: address is superseded by addresses.
                 properties:
                   CACerts:
-                    description: CACerts are the PEM certificates of the authorities
-                      to trust for url.
                     type: string
                   audience:
-                    description: audience is the OIDC audience that a token for url
-                      must have.
                     type: string
                   name:
-                    description: name tells several addresses apart.
                     type: string
                   url:
-                    description: url is the base URL.
                     type: string
                 type: object
               addresses:
-                description: addresses are all the places where the service answers.
                 items:
-                  description: SourcedAddress is an address, with what provides it
-                    and what it serves.
                   properties:
                     CACerts:
-                      description: CACerts are the PEM certificates of the authorities
-                        to trust for url.
                       type: string
                     audience:
-                      description: audience is the OIDC audience that a token for
-                        url must have.
                       type: string
                     models:
-                      description: models are the values that a request's model field
-                        may have there.
                       items:
-                        description: ModelName names a model or an adapter.
                         properties:
                           name:
-                            description: name is what clients send.
                             type: string
                         required:
                         - name
                         type: object
                       type: array
                     name:
-                      description: name tells several addresses apart.
                       type: string
                     origin:
-                      description: origin is the Gateway that the address belongs
-                        to.
                       properties:
                         group:
-                          description: group is its API group.
                           type: string
                         kind:
-                          description: kind is its kind.
                           type: string
                         name:
-                          description: name is its name.
                           type: string
                         namespace:
-                          description: namespace is its namespace, if that may differ
-                            from the service's.
                           type: string
                       required:
                       - group
@@ -4526,32 +4500,21 @@ spec:
                       - name
                       type: object
                     url:
-                      description: url is the base URL.
                       type: string
                   type: object
                 type: array
               annotations:
                 additionalProperties:
                   type: string
-                description: annotations hold further facts that the controller records.
                 type: object
               appliedConfigs:
-                description: appliedConfigs are the presets and configs under the
-                  spec, in order. A later one overrides an earlier one.
                 items:
-                  description: AppliedConfig names an LLMInferenceServiceConfig that
-                    a service inherits.
                   properties:
                     name:
-                      description: name is the config's name.
                       type: string
                     namespace:
-                      description: 'namespace is where it was found: in the service''s
-                        own, or else in the manager''s.'
                       type: string
                     source:
-                      description: source is Preset if the service's shape chose it,
-                        and UserRef if baseRefs did.
                       type: string
                   required:
                   - name
@@ -4560,80 +4523,59 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: conditions are sorted by type. When Ready is not True,
-                  its reason and message say why.
                 items:
-                  description: Condition is one observation of a resource. Unlike
-                    metav1.Condition it has a severity and may lack a reason, as conditions
-                    that KServe stored do.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is when status last changed.
                       format: date-time
                       type: string
                     message:
-                      description: message is the cause as a sentence, for people.
                       type: string
                     observedGeneration:
-                      description: observedGeneration is the metadata.generation that
-                        this condition describes.
                       format: int64
                       type: integer
                     reason:
-                      description: reason is the cause as one CamelCase word, for
-                        programs.
                       type: string
                     severity:
-                      description: severity is Info on conditions that add detail,
-                        and empty on the principal ones.
                       type: string
                     status:
-                      description: status is True, False or Unknown.
                       type: string
                     type:
-                      description: type names the aspect that is observed, such as
-                        Ready.
                       type: string
                   required:
                   - status
                   - type
                   type: object
                 type: array
+              modelVersions:
+                items:
+                  properties:
+                    revision:
+                      type: string
+                  required:
+                  - revision
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
-                description: observedGeneration is the metadata.generation that this
-                  status describes. It is 0 until a controller has seen the resource.
                 format: int64
                 type: integer
               router:
-                description: router has the objects through which requests arrive.
                 properties:
                   gateways:
-                    description: gateways are those that the service's routes attach
-                      to.
                     items:
-                      description: ObservedGateway is a Gateway, with the routes that
-                        attach to it.
                       properties:
                         group:
-                          description: group is its API group.
                           type: string
                         httpRoutes:
-                          description: httpRoutes are the routes.
                           items:
-                            description: ObservedObject names an object of any kind.
                             properties:
                               group:
-                                description: group is its API group.
                                 type: string
                               kind:
-                                description: kind is its kind.
                                 type: string
                               name:
-                                description: name is its name.
                                 type: string
                               namespace:
-                                description: namespace is its namespace, if that may
-                                  differ from the service's.
                                 type: string
                             required:
                             - group
@@ -4642,19 +4584,14 @@ spec:
                             type: object
                           type: array
                         kind:
-                          description: kind is its kind.
                           type: string
                         listeners:
-                          description: listeners are those that the routes name.
                           items:
                             type: string
                           type: array
                         name:
-                          description: name is its name.
                           type: string
                         namespace:
-                          description: namespace is its namespace, if that may differ
-                            from the service's.
                           type: string
                       required:
                       - group
@@ -4663,17 +4600,11 @@ spec:
                       type: object
                     type: array
                   group:
-                    description: group is present if the service has a router.route.group.
                     properties:
                       members:
-                        description: members are this service and the others that
-                          are ready or stopped, by name.
                         items:
-                          description: GroupMember is one service of a group.
                           properties:
                             backendRef:
-                              description: backendRef is where its share of the inference
-                                requests goes.
                               properties:
                                 group:
                                   default: ""
@@ -4708,14 +4639,10 @@ spec:
                                 rule: '(size(self.group) == 0 && self.kind == ''Service'')
                                   ? has(self.port) : true'
                             name:
-                              description: name is the service's name.
                               type: string
                             stopped:
-                              description: stopped is true while the stop annotation
-                                keeps all requests from it.
                               type: boolean
                             weight:
-                              description: weight is its router.route.weight.
                               format: int32
                               type: integer
                           required:
@@ -4724,29 +4651,21 @@ spec:
                           type: object
                         type: array
                       name:
-                        description: name is the group's name.
                         type: string
                     required:
                     - name
                     type: object
                   scheduler:
-                    description: scheduler has the pool and its picker.
                     properties:
                       inferencePool:
-                        description: inferencePool is the pool.
                         properties:
                           group:
-                            description: group is its API group.
                             type: string
                           kind:
-                            description: kind is its kind.
                             type: string
                           name:
-                            description: name is its name.
                             type: string
                           namespace:
-                            description: namespace is its namespace, if that may differ
-                              from the service's.
                             type: string
                         required:
                         - group
@@ -4754,20 +4673,14 @@ spec:
                         - name
                         type: object
                       service:
-                        description: service is the picker's Service.
                         properties:
                           group:
-                            description: group is its API group.
                             type: string
                           kind:
-                            description: kind is its kind.
                             type: string
                           name:
-                            description: name is its name.
                             type: string
                           namespace:
-                            description: namespace is its namespace, if that may differ
-                              from the service's.
                             type: string
                         required:
                         - group
@@ -4777,27 +4690,18 @@ spec:
                     type: object
                 type: object
               url:
-                description: url is the preferred one of addresses.
                 type: string
               workloads:
-                description: workloads are the objects that run the service.
                 properties:
                   prefill:
-                    description: prefill is the prefill workload.
                     properties:
                       apiGroup:
-                        description: apiGroup is its API group, which is empty for
-                          a Service.
                         type: string
                       kind:
-                        description: kind is its kind.
                         type: string
                       name:
-                        description: name is its name.
                         type: string
                       readyReplicas:
-                        description: readyReplicas counts a Deployment's available
-                          pods, or a LeaderWorkerSet's ready groups.
                         format: int32
                         type: integer
                     required:
@@ -4805,21 +4709,14 @@ spec:
                     - name
                     type: object
                   primary:
-                    description: primary is the main workload.
                     properties:
                       apiGroup:
-                        description: apiGroup is its API group, which is empty for
-                          a Service.
                         type: string
                       kind:
-                        description: kind is its kind.
                         type: string
                       name:
-                        description: name is its name.
                         type: string
                       readyReplicas:
-                        description: readyReplicas counts a Deployment's available
-                          pods, or a LeaderWorkerSet's ready groups.
                         format: int32
                         type: integer
                     required:
@@ -4827,21 +4724,14 @@ spec:
                     - name
                     type: object
                   scheduler:
-                    description: scheduler is the endpoint picker.
                     properties:
                       apiGroup:
-                        description: apiGroup is its API group, which is empty for
-                          a Service.
                         type: string
                       kind:
-                        description: kind is its kind.
                         type: string
                       name:
-                        description: name is its name.
                         type: string
                       readyReplicas:
-                        description: readyReplicas counts a Deployment's available
-                          pods, or a LeaderWorkerSet's ready groups.
                         format: int32
                         type: integer
                     required:
@@ -4849,21 +4739,14 @@ spec:
                     - name
                     type: object
                   service:
-                    description: service is the Service in front of the model servers.
                     properties:
                       apiGroup:
-                        description: apiGroup is its API group, which is empty for
-                          a Service.
                         type: string
                       kind:
-                        description: kind is its kind.
                         type: string
                       name:
-                        description: name is its name.
                         type: string
                       readyReplicas:
-                        description: readyReplicas counts a Deployment's available
-                          pods, or a LeaderWorkerSet's ready groups.
                         format: int32
                         type: integer
                     required:
@@ -4871,22 +4754,14 @@ spec:
                     - name
                     type: object
                   tokenizer:
-                    description: tokenizer is the workload that turns prompts into
-                      tokens for the picker.
                     properties:
                       apiGroup:
-                        description: apiGroup is its API group, which is empty for
-                          a Service.
                         type: string
                       kind:
-                        description: kind is its kind.
                         type: string
                       name:
-                        description: name is its name.
                         type: string
                       readyReplicas:
-                        description: readyReplicas counts a Deployment's available
-                          pods, or a LeaderWorkerSet's ready groups.
                         format: int32
                         type: integer
                     required:
@@ -10485,6 +10360,21 @@ spec:
                   - type
                   type: object
                 type: array
+              modelVersions:
+                description: modelVersions are the versions of its sources that each
+                  revision serves.
+                items:
+                  description: ModelVersion says which version of one source a revision
+                    serves.
+                  properties:
+                    revision:
+                      description: revision is the name of the revision.
+                      type: string
+                  required:
+                  - revision
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: observedGeneration is the metadata.generation that this
                   status describes. It is 0 until a controller has seen the resource.

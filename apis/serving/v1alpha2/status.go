@@ -19,6 +19,9 @@ type LLMInferenceServiceStatus struct {
 	AppliedConfigs []AppliedConfig `json:"appliedConfigs,omitempty"`
 	// workloads are the objects that run the service.
 	Workloads *WorkloadsStatus `json:"workloads,omitempty"`
+	// modelVersions are the versions of its sources that each revision serves.
+	// +listType=atomic
+	ModelVersions []serving.ModelVersion `json:"modelVersions,omitempty"`
 	// router has the objects through which requests arrive.
 	Router *RouterStatus `json:"router,omitempty"`
 }

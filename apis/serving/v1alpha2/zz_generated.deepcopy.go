@@ -824,6 +824,11 @@ func (in *LLMInferenceServiceStatus) DeepCopyInto(out *LLMInferenceServiceStatus
 		*out = new(WorkloadsStatus)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.ModelVersions != nil {
+		in, out := &in.ModelVersions, &out.ModelVersions
+		*out = make([]serving.ModelVersion, len(*in))
+		copy(*out, *in)
+	}
 	if in.Router != nil {
 		in, out := &in.Router, &out.Router
 		*out = new(RouterStatus)

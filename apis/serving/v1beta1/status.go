@@ -60,6 +60,9 @@ type InferenceServiceStatus struct {
 	// canaryStatuses has an entry for each of spec.canary.
 	// +listType=atomic
 	CanaryStatuses []CanaryStatus `json:"canaryStatuses,omitempty"`
+	// modelVersions are the versions of its sources that each revision serves.
+	// +listType=atomic
+	ModelVersions []serving.ModelVersion `json:"modelVersions,omitempty"`
 	// deploymentMode is the mode that the service was created in. It never changes.
 	DeploymentMode DeploymentMode `json:"deploymentMode,omitempty"`
 	// servingRuntimeName is the ServingRuntime in use, if the runtime is namespaced.

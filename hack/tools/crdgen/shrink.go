@@ -79,8 +79,15 @@ func finish(root *schema, kind string) {
 	}))
 }
 
-// abridge drops the descriptions of the fields of pods and containers, which the stored version has too.
+// abridge drops the descriptions of the status, and of the fields of pods and containers. The stored version has them too.
 func abridge(root *schema) {
+	status := root.Properties["status"]
+	crd.EditSchema(&status, visitor(func(s *schema) {
+		if s != nil && s != &status {
+			s.Description = ""
+		}
+	}))
+	root.Properties["status"] = status
 	crd.EditSchema(root, visitor(func(s *schema) {
 		if s == nil {
 			return

@@ -177,6 +177,7 @@ func (p *planner) run() error {
 	p.describeSleep(stable)
 	p.planTraffic()
 	p.reportCanary()
+	p.Candidate = p.record.Candidate
 	p.Steps, p.Noted = slices.Concat(p.Steps, p.canary.steps, p.store(), scaling), p.note()
 	return nil
 }

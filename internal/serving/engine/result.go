@@ -20,6 +20,8 @@ type Result struct {
 	Status  Status
 	// Events are raised once Steps are done.
 	Events []Event
+	// Candidate is the newer revision that runs beside Status.Revision, or nil.
+	Candidate *revision.Revision
 	// Noted is what the resource's annotation should say of this workload.
 	Noted restore.Rollout
 	// RecheckAt is when the plan changes although nothing else has, or zero.

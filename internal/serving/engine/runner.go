@@ -28,6 +28,7 @@ type Runner struct {
 	resource client.Object
 	pods     []corev1.Pod
 	history  []Stored
+	versions versions
 }
 
 // Open starts a pass over a resource.
@@ -63,6 +64,7 @@ func (r *Runner) Run(ctx context.Context, spec *Spec) (Result, error) {
 	if err == nil && !spec.Stopped {
 		s := &result.Status
 		s.State = modelcache.Explain(ctx, r.scope, modelcache.MountOf(s.Revision.Main()), s.State)
+		err = r.holdVersions(ctx, spec, &result)
 	}
 	return result, err
 }
