@@ -24,8 +24,8 @@ const (
 	ReasonUnsupported = "Unsupported"
 )
 
-// RequestMetric is a measure of requests that the activator can scale on.
-// +kubebuilder:validation:Enum=concurrency;rps
+// RequestMetric is a measure of requests that Berth itself can scale on.
+// +kubebuilder:validation:Enum=concurrency;rps;queue
 type RequestMetric string
 
 // The request metrics.
@@ -34,4 +34,6 @@ const (
 	Concurrency RequestMetric = "concurrency"
 	// RPS is the number of requests in a second.
 	RPS RequestMetric = "rps"
+	// Queue is a language model's waiting requests and the use of its KV cache. The manager scales on it, and the activator on the others.
+	Queue RequestMetric = "queue"
 )

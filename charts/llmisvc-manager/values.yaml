@@ -11,6 +11,12 @@ storageInitializer:
     # Empty means the version that this chart was released with.
     tag: ""
 
+# The image of the container that loads LoRA adapters.
+sidecar:
+  image:
+    repository: ghcr.io/berth-serving/sidecar
+    tag: ""
+
 presets:
   # False leaves the presets to you, such as those that KServe installed.
   install: true

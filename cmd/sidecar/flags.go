@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"github.com/berth-serving/berth/internal/dataplane/drain"
 	"github.com/berth-serving/berth/internal/dataplane/httpbody"
 	"github.com/berth-serving/berth/internal/dataplane/sidecar"
+	"github.com/berth-serving/berth/internal/dataplane/sidecar/adapters"
 	"github.com/berth-serving/berth/internal/dataplane/sidecar/batcher"
 	"github.com/berth-serving/berth/internal/dataplane/sidecar/logger"
 	"github.com/berth-serving/berth/internal/dataplane/sidecar/puller"
@@ -29,6 +31,8 @@ const (
 	// builtInMarshaller is where KServe's agent serves the formats that this one has built in.
 	builtInMarshaller = "http://localhost:%d/marshal"
 	marshallerPort    = 9083
+	// maxAdapterBytes keeps a source that names a whole model by mistake from filling the disk, for which the pod would be evicted.
+	maxAdapterBytes = 8 << 30
 )
 
 // flags are those of KServe's agent, and a few more.
@@ -39,6 +43,9 @@ type flags struct {
 
 	pull   bool
 	puller puller.Config
+
+	engine, certDir string
+	adapters        adapters.Config
 
 	batch               bool
 	batchSize, batchAge int32
@@ -64,6 +71,13 @@ func (f *flags) bind(set *pflag.FlagSet, vars env.Vars) {
 	set.BoolVar(&f.pull, "enable-puller", false, "Load the models in --config-dir.")
 	set.StringVar(&f.puller.ConfigDir, "config-dir", "/mnt/configs", "Folder with "+sidecarapi.ModelsFile+".")
 	set.StringVar(&f.puller.ModelDir, "model-dir", "/mnt/models", "Folder that the server loads models from.")
+	set.StringVar(&f.puller.List, "config-file", sidecarapi.ModelsFile, "Name of the list in --config-dir.")
+
+	set.StringVar(&f.engine, "adapter-api", "", "A language model's engineProfile.adapters as JSON. The puller then loads adapters.")
+	set.StringVar(&f.adapters.Base, "base-model", "", "Name of the language model.")
+	set.StringVar(&f.adapters.Prefix, "adapter-prefix", "", "Text that may come before an adapter's name.")
+	set.StringArrayVar(&f.adapters.AtStart, "adapter", nil, "Name of an adapter that the server loads at its start. Repeat it in their order.")
+	set.StringVar(&f.certDir, "cert-dir", "", "Folder with tls.crt and tls.key, if the language model speaks HTTPS.")
 
 	set.BoolVar(&f.batch, "enable-batcher", false, "Join the instances of v1 predict requests.")
 	set.Int32Var(&f.batchSize, "max-batchsize", 32, "Instances at which a batch is sent.")
@@ -96,8 +110,13 @@ func (f *flags) config(vars env.Vars) (cfg sidecar.Config, err error) {
 	if f.serverPort == 0 || f.serverPort == f.port {
 		return cfg, fmt.Errorf("--component-port is %d; it must be the model server's port, and not the sidecar's", f.serverPort)
 	}
+	if f.engine != "" {
+		if cfg.Adapters, cfg.CertDir = &f.adapters, f.certDir; json.Unmarshal([]byte(f.engine), &f.adapters.Engine) != nil {
+			return cfg, errors.New("--adapter-api must be a JSON object")
+		}
+	}
 	probe, set := vars[sidecarapi.ProbeVariable]
-	if !set {
+	if !set && cfg.Adapters == nil {
 		return cfg, fmt.Errorf("set %s to the model server's readiness probe as JSON, or to nothing", sidecarapi.ProbeVariable)
 	}
 	if cfg.Probes, err = sidecar.ParseProbes(probe); err != nil {
@@ -123,7 +142,15 @@ func (f *flags) pullerConfig(vars env.Vars) (*puller.Config, error) {
 	}
 	f.puller.Backoff = time.Second
 	f.puller.Download = func(ctx context.Context, uri, dir string) error {
-		_, err := client.Download(ctx, storage.Request{Source: uri, Dest: dir})
+		key, err := client.FetchKey(ctx, func(string) {})
+		if err != nil {
+			return err
+		}
+		request := storage.Request{Source: uri, Dest: dir, Key: key}
+		if f.engine != "" {
+			request.MaxBytes = maxAdapterBytes
+		}
+		_, err = client.Download(ctx, request)
 		return err
 	}
 	return &f.puller, nil

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "5"
+    berth.serving.kserve.io/schema-revision: "6"
   name: llminferenceservices.serving.kserve.io
 spec:
   conversion:
@@ -482,16 +482,19 @@ spec:
                         minimum: 0
                         type: integer
                       scaleMetric:
-                        description: scaleMetric has the activator work it out instead,
-                          from concurrency or rps. With minReplicas 0 and neither
-                          wva nor keda, the default is concurrency.
+                        description: scaleMetric has Berth work it out instead. The
+                          metric queue follows the engine's waiting requests and KV
+                          cache. Concurrency and rps need the activator. With minReplicas
+                          0 and neither wva nor keda, the default is concurrency.
                         enum:
                         - concurrency
                         - rps
+                        - queue
                         type: string
                       scaleTarget:
                         description: 'scaleTarget is the value of scaleMetric for
-                          one copy: 100 for concurrency and 200 for rps by default.'
+                          one copy: 100 for concurrency and 200 for rps by default.
+                          For queue it is a percentage of what a copy can hold.'
                         format: int32
                         minimum: 1
                         type: integer
@@ -3015,16 +3018,19 @@ spec:
                     minimum: 0
                     type: integer
                   scaleMetric:
-                    description: scaleMetric has the activator work it out instead,
-                      from concurrency or rps. With minReplicas 0 and neither wva
+                    description: scaleMetric has Berth work it out instead. The metric
+                      queue follows the engine's waiting requests and KV cache. Concurrency
+                      and rps need the activator. With minReplicas 0 and neither wva
                       nor keda, the default is concurrency.
                     enum:
                     - concurrency
                     - rps
+                    - queue
                     type: string
                   scaleTarget:
                     description: 'scaleTarget is the value of scaleMetric for one
-                      copy: 100 for concurrency and 200 for rps by default.'
+                      copy: 100 for concurrency and 200 for rps by default. For queue
+                      it is a percentage of what a copy can hold.'
                     format: int32
                     minimum: 1
                     type: integer
@@ -4455,6 +4461,25 @@ spec:
           status:
             description: status says whether the service answers, and at which addresses.
             properties:
+              adapters:
+                items:
+                  properties:
+                    loadedPods:
+                      format: int32
+                      type: integer
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    state:
+                      type: string
+                  required:
+                  - loadedPods
+                  - name
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               address:
                 properties:
                   CACerts:
@@ -4559,6 +4584,96 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              rollouts:
+                items:
+                  properties:
+                    canary:
+                      properties:
+                        errors:
+                          format: int64
+                          type: integer
+                        median:
+                          type: string
+                        name:
+                          type: string
+                        p90:
+                          type: string
+                        percent:
+                          format: int64
+                          type: integer
+                        readyPods:
+                          format: int32
+                          type: integer
+                        requests:
+                          format: int64
+                          type: integer
+                      required:
+                      - name
+                      - percent
+                      - readyPods
+                      type: object
+                    checks:
+                      items:
+                        properties:
+                          message:
+                            type: string
+                          name:
+                            type: string
+                          result:
+                            type: string
+                        required:
+                        - name
+                        - result
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    reason:
+                      type: string
+                    stable:
+                      properties:
+                        errors:
+                          format: int64
+                          type: integer
+                        median:
+                          type: string
+                        name:
+                          type: string
+                        p90:
+                          type: string
+                        percent:
+                          format: int64
+                          type: integer
+                        readyPods:
+                          format: int32
+                          type: integer
+                        requests:
+                          format: int64
+                          type: integer
+                      required:
+                      - name
+                      - percent
+                      - readyPods
+                      type: object
+                    step:
+                      format: int32
+                      type: integer
+                    steps:
+                      format: int32
+                      type: integer
+                    waitsFor:
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    workload:
+                      type: string
+                  required:
+                  - canary
+                  - stable
+                  - workload
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               router:
                 properties:
                   gateways:
@@ -4823,6 +4938,128 @@ spec:
                   type: object
                   x-kubernetes-map-type: atomic
                 type: array
+              canaryTrafficPercent:
+                description: canaryTrafficPercent is the share of the requests for
+                  the newest revision, or with steps the most that it may get. 0 rolls
+                  back, and removing the field promotes.
+                format: int64
+                maximum: 100
+                minimum: 0
+                type: integer
+              engine:
+                description: 'engine is the model server: vllm, which is the default,
+                  sglang, llamacpp, or any other that has a preset named config-llm-engine-<engine>.'
+                maxLength: 40
+                type: string
+              engineProfile:
+                description: engineProfile says what Berth must know of that server.
+                  An engine's preset sets it.
+                properties:
+                  adapters:
+                    description: adapters is unset for a server without LoRA.
+                    properties:
+                      flag:
+                        description: flag comes before the adapters that the server
+                          loads at its start.
+                        type: string
+                      live:
+                        description: live is set if the server can load adapters while
+                          it runs.
+                        properties:
+                          args:
+                            description: args turn the API on.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          closedPaths:
+                            description: closedPaths are further ones that change
+                              adapters. No caller reaches these or the two above.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          env:
+                            additionalProperties:
+                              type: string
+                            description: env has variables that turn it on.
+                            type: object
+                          file:
+                            description: file is one that every adapter has.
+                            type: string
+                          loadPath:
+                            description: loadPath takes a POST.
+                            type: string
+                          unloadPath:
+                            description: unloadPath takes a POST.
+                            type: string
+                        required:
+                        - loadPath
+                        - unloadPath
+                        type: object
+                      select:
+                        description: select is a JSON object with the fields that
+                          pick an adapter, in which {base}, {name} and {index} are
+                          filled in. Unset, a request's model is the adapter's name.
+                        type: string
+                      selectNone:
+                        description: selectNone has the fields for the base model,
+                          if it needs any.
+                        type: string
+                      value:
+                        description: value follows it for each, with {name} and {path}
+                          filled in.
+                        type: string
+                    required:
+                    - flag
+                    - value
+                    type: object
+                  command:
+                    description: command is text by which Berth knows that a container's
+                      command starts this server, and takes its flags.
+                    type: string
+                  flags:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: flags has the arguments for each of tensor, pipeline,
+                      data, expert, kvTransfer, traces, lora, maxRank, maxAdapters,
+                      maxCpuAdapters and listen. {value} stands for the setting's
+                      value.
+                    type: object
+                  metrics:
+                    description: metrics names the server's own.
+                    properties:
+                      cacheUse:
+                        description: cacheUse is the used part of the KV cache, from
+                          0 to 1.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      running:
+                        description: running counts those that are being answered.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      waiting:
+                        description: waiting counts the requests in the queue.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  paths:
+                    description: paths are those that a route publishes, each with
+                      all below it.
+                    items:
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               kvCacheOffloading:
                 description: kvCacheOffloading lets the model server keep blocks of
                   its KV cache outside the GPU.
@@ -5380,16 +5617,19 @@ spec:
                         minimum: 0
                         type: integer
                       scaleMetric:
-                        description: scaleMetric has the activator work it out instead,
-                          from concurrency or rps. With minReplicas 0 and neither
-                          wva nor keda, the default is concurrency.
+                        description: scaleMetric has Berth work it out instead. The
+                          metric queue follows the engine's waiting requests and KV
+                          cache. Concurrency and rps need the activator. With minReplicas
+                          0 and neither wva nor keda, the default is concurrency.
                         enum:
                         - concurrency
                         - rps
+                        - queue
                         type: string
                       scaleTarget:
                         description: 'scaleTarget is the value of scaleMetric for
-                          one copy: 100 for concurrency and 200 for rps by default.'
+                          one copy: 100 for concurrency and 200 for rps by default.
+                          For queue it is a percentage of what a copy can hold.'
                         format: int32
                         minimum: 1
                         type: integer
@@ -7130,6 +7370,163 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              rollout:
+                description: rollout adds steps and checks to the canary of an edit.
+                properties:
+                  ignoreErrors:
+                    description: ignoreErrors keeps a canary whose error rate is clearly
+                      worse than the stable revision's.
+                    type: boolean
+                  latency:
+                    description: latency rolls back a canary that is clearly slower
+                      than the stable revision.
+                    properties:
+                      maxIncreasePercent:
+                        description: maxIncreasePercent is by how much the canary's
+                          may exceed the stable revision's. The default is 50.
+                        format: int32
+                        maximum: 100000
+                        minimum: 1
+                        type: integer
+                      percentile:
+                        description: percentile is the one that is compared. The default
+                          is 90.
+                        format: int32
+                        maximum: 99
+                        minimum: 50
+                        type: integer
+                    type: object
+                  queries:
+                    description: queries are asked of the cluster's Prometheus while
+                      a canary has requests.
+                    items:
+                      description: QueryCheck rolls a canary back if a query's result
+                        is out of range three times in a row.
+                      properties:
+                        max:
+                          description: max is the greatest number that passes.
+                          x-kubernetes-preserve-unknown-fields: true
+                        min:
+                          description: min is the least number that passes.
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: name is what status calls it.
+                          maxLength: 63
+                          type: string
+                        query:
+                          description: query is PromQL, and sees only this namespace's
+                            series. In a matcher such as pod=~"$canary", $canary and
+                            $stable stand for the names of each revision's pods.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - query
+                      type: object
+                    maxItems: 5
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  samples:
+                    description: samples are sent to every new revision before it
+                      gets real requests. A wrong answer rolls it back.
+                    items:
+                      description: Sample is a request, with what its answer must
+                        be like.
+                      properties:
+                        body:
+                          description: body is posted as JSON. Without it, the request
+                            is a GET.
+                          x-kubernetes-preserve-unknown-fields: true
+                        expect:
+                          description: expect lists what must hold of the answer,
+                            beside a status from 200 to 299.
+                          items:
+                            description: Expectation is about one value in an answer.
+                            properties:
+                              contains:
+                                description: contains is text that it must have.
+                                maxLength: 1024
+                                type: string
+                              equals:
+                                description: equals is the JSON value that it must
+                                  have.
+                                x-kubernetes-preserve-unknown-fields: true
+                              field:
+                                description: field is a JSON pointer such as /predictions/0.
+                                  The default is the whole answer.
+                                maxLength: 1024
+                                type: string
+                              matches:
+                                description: matches is a regular expression, in RE2's
+                                  syntax, that a part of it must match.
+                                maxLength: 256
+                                type: string
+                              max:
+                                description: max is the greatest number that passes.
+                                x-kubernetes-preserve-unknown-fields: true
+                              min:
+                                description: min is the least number that passes.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          maxItems: 20
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        name:
+                          description: name is what status calls it.
+                          maxLength: 63
+                          type: string
+                        path:
+                          description: path is the server's, such as /v1/chat/completions.
+                          maxLength: 1024
+                          type: string
+                      required:
+                      - name
+                      - path
+                      type: object
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  steps:
+                    description: steps make a canary of every edit. It is promoted
+                      once it has passed the last.
+                    items:
+                      description: RolloutStep is one share of the requests. It ends
+                        when all that it asks for has happened.
+                      properties:
+                        approval:
+                          description: approval holds the step until kubectl berth
+                            rollout approve.
+                          type: boolean
+                        percent:
+                          description: percent is the canary's share.
+                          format: int64
+                          maximum: 99
+                          minimum: 1
+                          type: integer
+                        requests:
+                          description: requests is how many the canary must answer
+                            well. The default is 20 where Berth sees the requests,
+                            and 0 on a step with approval.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        wait:
+                          description: wait is the least time that the step takes,
+                            such as 10m.
+                          maxLength: 32
+                          type: string
+                      required:
+                      - percent
+                      type: object
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  tradeReplicas:
+                    description: tradeReplicas takes the canary's replicas from the
+                      stable revision's, so that it needs no spare GPU. It needs a
+                      fixed count of at least two.
+                    type: boolean
+                type: object
               rolloutStrategy:
                 description: rolloutStrategy says how many copies an update may add,
                   and take away.
@@ -8462,16 +8859,19 @@ spec:
                     minimum: 0
                     type: integer
                   scaleMetric:
-                    description: scaleMetric has the activator work it out instead,
-                      from concurrency or rps. With minReplicas 0 and neither wva
+                    description: scaleMetric has Berth work it out instead. The metric
+                      queue follows the engine's waiting requests and KV cache. Concurrency
+                      and rps need the activator. With minReplicas 0 and neither wva
                       nor keda, the default is concurrency.
                     enum:
                     - concurrency
                     - rps
+                    - queue
                     type: string
                   scaleTarget:
                     description: 'scaleTarget is the value of scaleMetric for one
-                      copy: 100 for concurrency and 200 for rps by default.'
+                      copy: 100 for concurrency and 200 for rps by default. For queue
+                      it is a percentage of what a copy can hold.'
                     format: int32
                     minimum: 1
                     type: integer
@@ -10216,6 +10616,34 @@ spec:
           status:
             description: status says whether the service answers, and at which addresses.
             properties:
+              adapters:
+                description: adapters has the state of each LoRA adapter that the
+                  pods load without a restart.
+                items:
+                  description: AdapterStatus is the state of an adapter on the pod
+                    that is worst off.
+                  properties:
+                    loadedPods:
+                      description: loadedPods counts those that serve its present
+                        source.
+                      format: int32
+                      type: integer
+                    message:
+                      description: message gives the cause of a failure.
+                      type: string
+                    name:
+                      description: name is the adapter's.
+                      type: string
+                    state:
+                      description: state is Loading, Loaded, DownloadFailed or LoadFailed.
+                      type: string
+                  required:
+                  - loadedPods
+                  - name
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               address:
                 description: address is superseded by addresses.
                 properties:
@@ -10380,6 +10808,138 @@ spec:
                   status describes. It is 0 until a controller has seen the resource.
                 format: int64
                 type: integer
+              rollouts:
+                description: rollouts has an entry for each workload whose stable
+                  revision is older than the spec.
+                items:
+                  description: RolloutStatus describes a canary beside its stable
+                    revision.
+                  properties:
+                    canary:
+                      description: canary has the same for the new revision.
+                      properties:
+                        errors:
+                          description: errors is how many of them failed.
+                          format: int64
+                          type: integer
+                        median:
+                          description: median is the usual time to a reply's first
+                            byte.
+                          type: string
+                        name:
+                          description: name is the revision's.
+                          type: string
+                        p90:
+                          description: p90 is the time that nine replies in ten stay
+                            under.
+                          type: string
+                        percent:
+                          description: percent is its share of the requests.
+                          format: int64
+                          type: integer
+                        readyPods:
+                          description: readyPods counts those that are ready.
+                          format: int32
+                          type: integer
+                        requests:
+                          description: requests counts its answers, apart from those
+                            to callers' own errors.
+                          format: int64
+                          type: integer
+                      required:
+                      - name
+                      - percent
+                      - readyPods
+                      type: object
+                    checks:
+                      description: checks say what each has found.
+                      items:
+                        description: CheckStatus is the state of one check.
+                        properties:
+                          message:
+                            description: message gives the evidence, or says why there
+                              is none.
+                            type: string
+                          name:
+                            description: name is pods, errors, latency, samples, or
+                              query/ and a query's name.
+                            type: string
+                          result:
+                            description: result is Passing, Waiting, Failed or Off.
+                            type: string
+                        required:
+                        - name
+                        - result
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    reason:
+                      description: reason is as in the condition CanaryReady.
+                      type: string
+                    stable:
+                      description: stable has that revision's figures since the canary
+                        got its present share.
+                      properties:
+                        errors:
+                          description: errors is how many of them failed.
+                          format: int64
+                          type: integer
+                        median:
+                          description: median is the usual time to a reply's first
+                            byte.
+                          type: string
+                        name:
+                          description: name is the revision's.
+                          type: string
+                        p90:
+                          description: p90 is the time that nine replies in ten stay
+                            under.
+                          type: string
+                        percent:
+                          description: percent is its share of the requests.
+                          format: int64
+                          type: integer
+                        readyPods:
+                          description: readyPods counts those that are ready.
+                          format: int32
+                          type: integer
+                        requests:
+                          description: requests counts its answers, apart from those
+                            to callers' own errors.
+                          format: int64
+                          type: integer
+                      required:
+                      - name
+                      - percent
+                      - readyPods
+                      type: object
+                    step:
+                      description: step is the number of the present one, counted
+                        from 1.
+                      format: int32
+                      type: integer
+                    steps:
+                      description: steps is how many there are.
+                      format: int32
+                      type: integer
+                    waitsFor:
+                      description: waitsFor lists what must happen before the step
+                        ends.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    workload:
+                      description: workload is the part of the service that has the
+                        canary.
+                      type: string
+                  required:
+                  - canary
+                  - stable
+                  - workload
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               router:
                 description: router has the objects through which requests arrive.
                 properties:

@@ -39,8 +39,7 @@ func Manager() manager.Definition {
 }
 
 func flags(set *pflag.FlagSet, in *settings.Installation) {
-	set.StringVar(&in.SidecarImage, "sidecar-image", "ghcr.io/berth-serving/sidecar:"+version.Version,
-		"Default image of the container that logs, batches and loads models.")
+	manager.SidecarFlag(set, in)
 	set.StringVar(&in.RouterImage, "router-image", "ghcr.io/berth-serving/router:"+version.Version, "Default image of a graph's router.")
 }
 

@@ -31,6 +31,7 @@ func Manager() manager.Definition {
 		ConversionPath: conversion.Path,
 		ChildLabel:     serving.LLMChildSelector,
 		Cache:          engine.CacheRules(llminferenceservice.Kind),
+		Flags:          manager.SidecarFlag,
 		Setup:          setup,
 	}
 }

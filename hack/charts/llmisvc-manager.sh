@@ -6,4 +6,4 @@ ship charts/llmisvc-manager/crds \
 ship charts/llmisvc-manager/generated config/rbac/llmisvc-manager/role.yaml
 ship charts/llmisvc-manager/generated/presets config/presets/*.yaml
 share llmisvc-manager
-pin llmisvc-manager storage-initializer
+pin llmisvc-manager storage-initializer sidecar

@@ -7,8 +7,8 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 )
 
-// This version has the model's criticality and another shape of the pool, and lacks confidential
-// and kvCacheOffloading. Only the types on the way to those are declared again.
+// This version has the model's criticality and another shape of the pool, and lacks confidential,
+// kvCacheOffloading, and the fields for engines and canaries. Only the types on the way to those are declared again.
 
 // LLMInferenceService serves a large language model, on one node or many, with routing that
 // knows the state of each replica.

@@ -82,6 +82,21 @@ type LLMInferenceServiceSpec struct {
 	// takes the preset's values.
 	Tracing *TracingSpec `json:"tracing,omitempty"`
 
+	// engine is the model server: vllm, which is the default, sglang, llamacpp, or any other that
+	// has a preset named config-llm-engine-<engine>.
+	// +kubebuilder:validation:MaxLength=40
+	Engine string `json:"engine,omitempty"`
+	// engineProfile says what Berth must know of that server. An engine's preset sets it.
+	EngineProfile *EngineProfile `json:"engineProfile,omitempty"`
+
+	// canaryTrafficPercent is the share of the requests for the newest revision, or with steps the
+	// most that it may get. 0 rolls back, and removing the field promotes.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100
+	CanaryTrafficPercent *int64 `json:"canaryTrafficPercent,omitempty"`
+	// rollout adds steps and checks to the canary of an edit.
+	Rollout *serving.RolloutSpec `json:"rollout,omitempty"`
+
 	Zeros serving.Zeros `json:"-"`
 }
 

@@ -23,10 +23,12 @@ type ScalingSpec struct {
 	WVA *WVASpec `json:"wva,omitempty"`
 	// keda has KEDA work it out instead, from triggers of your own.
 	KEDA *DirectKEDAScalingSpec `json:"keda,omitempty"`
-	// scaleMetric has the activator work it out instead, from concurrency or rps. With minReplicas 0
-	// and neither wva nor keda, the default is concurrency.
+	// scaleMetric has Berth work it out instead. The metric queue follows the engine's waiting requests
+	// and KV cache. Concurrency and rps need the activator. With minReplicas 0 and neither wva nor
+	// keda, the default is concurrency.
 	ScaleMetric *serving.RequestMetric `json:"scaleMetric,omitempty"`
 	// scaleTarget is the value of scaleMetric for one copy: 100 for concurrency and 200 for rps by default.
+	// For queue it is a percentage of what a copy can hold.
 	// +kubebuilder:validation:Minimum=1
 	ScaleTarget *int32 `json:"scaleTarget,omitempty"`
 }

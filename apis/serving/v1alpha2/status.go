@@ -19,11 +19,29 @@ type LLMInferenceServiceStatus struct {
 	AppliedConfigs []AppliedConfig `json:"appliedConfigs,omitempty"`
 	// workloads are the objects that run the service.
 	Workloads *WorkloadsStatus `json:"workloads,omitempty"`
+	// rollouts has an entry for each workload whose stable revision is older than the spec.
+	// +listType=atomic
+	Rollouts []serving.RolloutStatus `json:"rollouts,omitempty"`
+	// adapters has the state of each LoRA adapter that the pods load without a restart.
+	// +listType=atomic
+	Adapters []AdapterStatus `json:"adapters,omitempty"`
 	// modelVersions are the versions of its sources that each revision serves.
 	// +listType=atomic
 	ModelVersions []serving.ModelVersion `json:"modelVersions,omitempty"`
 	// router has the objects through which requests arrive.
 	Router *RouterStatus `json:"router,omitempty"`
+}
+
+// AdapterStatus is the state of an adapter on the pod that is worst off.
+type AdapterStatus struct {
+	// name is the adapter's.
+	Name string `json:"name"`
+	// state is Loading, Loaded, DownloadFailed or LoadFailed.
+	State string `json:"state"`
+	// loadedPods counts those that serve its present source.
+	LoadedPods int32 `json:"loadedPods"`
+	// message gives the cause of a failure.
+	Message string `json:"message,omitempty"`
 }
 
 // SourcedAddress is an address, with what provides it and what it serves.
@@ -180,6 +198,8 @@ const (
 
 	// ModelNameCollision is True while an older service outside the group has published one of the same names.
 	ModelNameCollision serving.ConditionType = "ModelNameCollision"
+	// AdaptersReady is present while the pods load adapters without a restart, and True if every pod has them all.
+	AdaptersReady serving.ConditionType = "AdaptersReady"
 	// PrefillReachable is False while the routing sidecar is too old to find the prefill pods.
 	PrefillReachable serving.ConditionType = "PrefillReachable"
 )

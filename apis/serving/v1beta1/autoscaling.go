@@ -25,7 +25,7 @@ const (
 )
 
 // ScaleMetric is a quantity to scale on.
-// +kubebuilder:validation:Enum=cpu;memory;concurrency;rps
+// +kubebuilder:validation:Enum=cpu;memory;concurrency;rps;queue
 type ScaleMetric string
 
 // The scale metrics.
@@ -34,6 +34,7 @@ const (
 	MetricMemory      ScaleMetric = "memory"
 	MetricConcurrency ScaleMetric = "concurrency"
 	MetricRPS         ScaleMetric = "rps"
+	MetricQueue       ScaleMetric = "queue"
 )
 
 // AutoScalingSpec configures an HPA or a KEDA ScaledObject.

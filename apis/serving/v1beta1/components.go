@@ -3,6 +3,8 @@ package v1beta1
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-serving/berth/apis/serving"
 )
 
 // ComponentType is the role of one workload in a service.
@@ -23,10 +25,10 @@ type ComponentExtensionSpec struct {
 	// maxReplicas is the greatest number of pods. Unset, it equals minReplicas in Standard mode.
 	MaxReplicas int32 `json:"maxReplicas,omitempty"`
 	// scaleMetric is what the autoscaler watches: cpu (the default) or memory with an HPA,
-	// concurrency or rps with the activator or Knative.
+	// concurrency or rps with the activator or Knative, or queue for a language model.
 	ScaleMetric *ScaleMetric `json:"scaleMetric,omitempty"`
 	// scaleTarget is the value of scaleMetric to aim for. For cpu and memory it is a
-	// percentage of the request, 80 by default.
+	// percentage of the request, 80 by default. For queue it is a percentage of what a pod can hold.
 	ScaleTarget *int32 `json:"scaleTarget,omitempty"`
 	// scaleMetricType says how to read scaleTarget. Only Utilization has an effect; use
 	// autoScaling for absolute values.
@@ -41,6 +43,8 @@ type ComponentExtensionSpec struct {
 	// canaryTrafficPercent is the share of traffic for the newest revision. The rest goes to
 	// the last one that was fully rolled out. 0 rolls back, and removing the field promotes.
 	CanaryTrafficPercent *int64 `json:"canaryTrafficPercent,omitempty"`
+	// rollout adds steps and checks to the canary of an edit, in Standard mode.
+	Rollout *serving.RolloutSpec `json:"rollout,omitempty"`
 	// logger sends a copy of requests and replies to a sink.
 	Logger *LoggerSpec `json:"logger,omitempty"`
 	// batcher joins concurrent requests into one call to the model.

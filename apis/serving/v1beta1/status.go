@@ -26,7 +26,7 @@ const (
 	MonitoringReady serving.ConditionType = "MonitoringReady"
 	// NeedsManager is present while new pods get their model only from isvc-manager's pod webhook.
 	NeedsManager serving.ConditionType = "NeedsManager"
-	// CanaryReady is present while a component in Standard mode keeps an older revision than its spec.
+	// CanaryReady is present while a component in Standard mode, or a language model, keeps an older revision than its spec.
 	CanaryReady serving.ConditionType = "CanaryReady"
 	// CanaryPredictorReady is present while spec.canary has entries, and True if all of them are ready.
 	CanaryPredictorReady serving.ConditionType = "CanaryPredictorReady"
@@ -44,6 +44,10 @@ const (
 	ReasonRolledBack     = "RolledBack"
 	ReasonCanaryFailed   = "CanaryFailed"
 	ReasonCanaryDeadline = "CanaryDeadlineExceeded"
+	ReasonErrorRate      = "CanaryErrorRate"
+	ReasonLatency        = "CanaryLatency"
+	ReasonSample         = "CanarySampleFailed"
+	ReasonQuery          = "CanaryQueryFailed"
 )
 
 // InferenceServiceStatus is the observed state of a service.
@@ -60,6 +64,9 @@ type InferenceServiceStatus struct {
 	// canaryStatuses has an entry for each of spec.canary.
 	// +listType=atomic
 	CanaryStatuses []CanaryStatus `json:"canaryStatuses,omitempty"`
+	// rollouts has an entry for each workload whose stable revision is older than the spec.
+	// +listType=atomic
+	Rollouts []serving.RolloutStatus `json:"rollouts,omitempty"`
 	// modelVersions are the versions of its sources that each revision serves.
 	// +listType=atomic
 	ModelVersions []serving.ModelVersion `json:"modelVersions,omitempty"`

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "1"
+    berth.serving.kserve.io/schema-revision: "2"
   name: inferencegraphs.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -164,6 +164,7 @@ spec:
                 - memory
                 - concurrency
                 - rps
+                - queue
                 type: string
               scaleTarget:
                 description: scaleTarget is the value of scaleMetric to aim for.

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "4"
+    berth.serving.kserve.io/schema-revision: "5"
   name: inferenceservices.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -1340,6 +1340,166 @@ spec:
                   restartPolicy:
                     description: Restart policy for all containers within the pod.
                     type: string
+                  rollout:
+                    description: rollout adds steps and checks to the canary of an
+                      edit, in Standard mode.
+                    properties:
+                      ignoreErrors:
+                        description: ignoreErrors keeps a canary whose error rate
+                          is clearly worse than the stable revision's.
+                        type: boolean
+                      latency:
+                        description: latency rolls back a canary that is clearly slower
+                          than the stable revision.
+                        properties:
+                          maxIncreasePercent:
+                            description: maxIncreasePercent is by how much the canary's
+                              may exceed the stable revision's. The default is 50.
+                            format: int32
+                            maximum: 100000
+                            minimum: 1
+                            type: integer
+                          percentile:
+                            description: percentile is the one that is compared. The
+                              default is 90.
+                            format: int32
+                            maximum: 99
+                            minimum: 50
+                            type: integer
+                        type: object
+                      queries:
+                        description: queries are asked of the cluster's Prometheus
+                          while a canary has requests.
+                        items:
+                          description: QueryCheck rolls a canary back if a query's
+                            result is out of range three times in a row.
+                          properties:
+                            max:
+                              description: max is the greatest number that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: min is the least number that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            name:
+                              description: name is what status calls it.
+                              maxLength: 63
+                              type: string
+                            query:
+                              description: query is PromQL, and sees only this namespace's
+                                series. In a matcher such as pod=~"$canary", $canary
+                                and $stable stand for the names of each revision's
+                                pods.
+                              maxLength: 2048
+                              type: string
+                          required:
+                          - name
+                          - query
+                          type: object
+                        maxItems: 5
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      samples:
+                        description: samples are sent to every new revision before
+                          it gets real requests. A wrong answer rolls it back.
+                        items:
+                          description: Sample is a request, with what its answer must
+                            be like.
+                          properties:
+                            body:
+                              description: body is posted as JSON. Without it, the
+                                request is a GET.
+                              x-kubernetes-preserve-unknown-fields: true
+                            expect:
+                              description: expect lists what must hold of the answer,
+                                beside a status from 200 to 299.
+                              items:
+                                description: Expectation is about one value in an
+                                  answer.
+                                properties:
+                                  contains:
+                                    description: contains is text that it must have.
+                                    maxLength: 1024
+                                    type: string
+                                  equals:
+                                    description: equals is the JSON value that it
+                                      must have.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  field:
+                                    description: field is a JSON pointer such as /predictions/0.
+                                      The default is the whole answer.
+                                    maxLength: 1024
+                                    type: string
+                                  matches:
+                                    description: matches is a regular expression,
+                                      in RE2's syntax, that a part of it must match.
+                                    maxLength: 256
+                                    type: string
+                                  max:
+                                    description: max is the greatest number that passes.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  min:
+                                    description: min is the least number that passes.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              maxItems: 20
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            name:
+                              description: name is what status calls it.
+                              maxLength: 63
+                              type: string
+                            path:
+                              description: path is the server's, such as /v1/chat/completions.
+                              maxLength: 1024
+                              type: string
+                          required:
+                          - name
+                          - path
+                          type: object
+                        maxItems: 20
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      steps:
+                        description: steps make a canary of every edit. It is promoted
+                          once it has passed the last.
+                        items:
+                          description: RolloutStep is one share of the requests. It
+                            ends when all that it asks for has happened.
+                          properties:
+                            approval:
+                              description: approval holds the step until kubectl berth
+                                rollout approve.
+                              type: boolean
+                            percent:
+                              description: percent is the canary's share.
+                              format: int64
+                              maximum: 99
+                              minimum: 1
+                              type: integer
+                            requests:
+                              description: requests is how many the canary must answer
+                                well. The default is 20 where Berth sees the requests,
+                                and 0 on a step with approval.
+                              format: int64
+                              minimum: 0
+                              type: integer
+                            wait:
+                              description: wait is the least time that the step takes,
+                                such as 10m.
+                              maxLength: 32
+                              type: string
+                          required:
+                          - percent
+                          type: object
+                        maxItems: 20
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      tradeReplicas:
+                        description: tradeReplicas takes the canary's replicas from
+                          the stable revision's, so that it needs no spare GPU. It
+                          needs a fixed count of at least two.
+                        type: boolean
+                    type: object
                   runtimeClassName:
                     description: RuntimeClassName refers to a RuntimeClass object
                       in the node.k8s.io group, which should be used to run this pod.
@@ -1347,12 +1507,13 @@ spec:
                   scaleMetric:
                     description: 'scaleMetric is what the autoscaler watches: cpu
                       (the default) or memory with an HPA, concurrency or rps with
-                      the activator or Knative.'
+                      the activator or Knative, or queue for a language model.'
                     enum:
                     - cpu
                     - memory
                     - concurrency
                     - rps
+                    - queue
                     type: string
                   scaleMetricType:
                     description: scaleMetricType says how to read scaleTarget. Only
@@ -1365,7 +1526,7 @@ spec:
                   scaleTarget:
                     description: scaleTarget is the value of scaleMetric to aim for.
                       For cpu and memory it is a percentage of the request, 80 by
-                      default.
+                      default. For queue it is a percentage of what a pod can hold.
                     format: int32
                     type: integer
                   schedulerName:
@@ -4263,6 +4424,166 @@ spec:
                   restartPolicy:
                     description: Restart policy for all containers within the pod.
                     type: string
+                  rollout:
+                    description: rollout adds steps and checks to the canary of an
+                      edit, in Standard mode.
+                    properties:
+                      ignoreErrors:
+                        description: ignoreErrors keeps a canary whose error rate
+                          is clearly worse than the stable revision's.
+                        type: boolean
+                      latency:
+                        description: latency rolls back a canary that is clearly slower
+                          than the stable revision.
+                        properties:
+                          maxIncreasePercent:
+                            description: maxIncreasePercent is by how much the canary's
+                              may exceed the stable revision's. The default is 50.
+                            format: int32
+                            maximum: 100000
+                            minimum: 1
+                            type: integer
+                          percentile:
+                            description: percentile is the one that is compared. The
+                              default is 90.
+                            format: int32
+                            maximum: 99
+                            minimum: 50
+                            type: integer
+                        type: object
+                      queries:
+                        description: queries are asked of the cluster's Prometheus
+                          while a canary has requests.
+                        items:
+                          description: QueryCheck rolls a canary back if a query's
+                            result is out of range three times in a row.
+                          properties:
+                            max:
+                              description: max is the greatest number that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: min is the least number that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            name:
+                              description: name is what status calls it.
+                              maxLength: 63
+                              type: string
+                            query:
+                              description: query is PromQL, and sees only this namespace's
+                                series. In a matcher such as pod=~"$canary", $canary
+                                and $stable stand for the names of each revision's
+                                pods.
+                              maxLength: 2048
+                              type: string
+                          required:
+                          - name
+                          - query
+                          type: object
+                        maxItems: 5
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      samples:
+                        description: samples are sent to every new revision before
+                          it gets real requests. A wrong answer rolls it back.
+                        items:
+                          description: Sample is a request, with what its answer must
+                            be like.
+                          properties:
+                            body:
+                              description: body is posted as JSON. Without it, the
+                                request is a GET.
+                              x-kubernetes-preserve-unknown-fields: true
+                            expect:
+                              description: expect lists what must hold of the answer,
+                                beside a status from 200 to 299.
+                              items:
+                                description: Expectation is about one value in an
+                                  answer.
+                                properties:
+                                  contains:
+                                    description: contains is text that it must have.
+                                    maxLength: 1024
+                                    type: string
+                                  equals:
+                                    description: equals is the JSON value that it
+                                      must have.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  field:
+                                    description: field is a JSON pointer such as /predictions/0.
+                                      The default is the whole answer.
+                                    maxLength: 1024
+                                    type: string
+                                  matches:
+                                    description: matches is a regular expression,
+                                      in RE2's syntax, that a part of it must match.
+                                    maxLength: 256
+                                    type: string
+                                  max:
+                                    description: max is the greatest number that passes.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  min:
+                                    description: min is the least number that passes.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              maxItems: 20
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            name:
+                              description: name is what status calls it.
+                              maxLength: 63
+                              type: string
+                            path:
+                              description: path is the server's, such as /v1/chat/completions.
+                              maxLength: 1024
+                              type: string
+                          required:
+                          - name
+                          - path
+                          type: object
+                        maxItems: 20
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      steps:
+                        description: steps make a canary of every edit. It is promoted
+                          once it has passed the last.
+                        items:
+                          description: RolloutStep is one share of the requests. It
+                            ends when all that it asks for has happened.
+                          properties:
+                            approval:
+                              description: approval holds the step until kubectl berth
+                                rollout approve.
+                              type: boolean
+                            percent:
+                              description: percent is the canary's share.
+                              format: int64
+                              maximum: 99
+                              minimum: 1
+                              type: integer
+                            requests:
+                              description: requests is how many the canary must answer
+                                well. The default is 20 where Berth sees the requests,
+                                and 0 on a step with approval.
+                              format: int64
+                              minimum: 0
+                              type: integer
+                            wait:
+                              description: wait is the least time that the step takes,
+                                such as 10m.
+                              maxLength: 32
+                              type: string
+                          required:
+                          - percent
+                          type: object
+                        maxItems: 20
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      tradeReplicas:
+                        description: tradeReplicas takes the canary's replicas from
+                          the stable revision's, so that it needs no spare GPU. It
+                          needs a fixed count of at least two.
+                        type: boolean
+                    type: object
                   runtimeClassName:
                     description: RuntimeClassName refers to a RuntimeClass object
                       in the node.k8s.io group, which should be used to run this pod.
@@ -4270,12 +4591,13 @@ spec:
                   scaleMetric:
                     description: 'scaleMetric is what the autoscaler watches: cpu
                       (the default) or memory with an HPA, concurrency or rps with
-                      the activator or Knative.'
+                      the activator or Knative, or queue for a language model.'
                     enum:
                     - cpu
                     - memory
                     - concurrency
                     - rps
+                    - queue
                     type: string
                   scaleMetricType:
                     description: scaleMetricType says how to read scaleTarget. Only
@@ -4288,7 +4610,7 @@ spec:
                   scaleTarget:
                     description: scaleTarget is the value of scaleMetric to aim for.
                       For cpu and memory it is a percentage of the request, 80 by
-                      default.
+                      default. For queue it is a percentage of what a pod can hold.
                     format: int32
                     type: integer
                   schedulerName:
@@ -7170,6 +7492,166 @@ spec:
                   restartPolicy:
                     description: Restart policy for all containers within the pod.
                     type: string
+                  rollout:
+                    description: rollout adds steps and checks to the canary of an
+                      edit, in Standard mode.
+                    properties:
+                      ignoreErrors:
+                        description: ignoreErrors keeps a canary whose error rate
+                          is clearly worse than the stable revision's.
+                        type: boolean
+                      latency:
+                        description: latency rolls back a canary that is clearly slower
+                          than the stable revision.
+                        properties:
+                          maxIncreasePercent:
+                            description: maxIncreasePercent is by how much the canary's
+                              may exceed the stable revision's. The default is 50.
+                            format: int32
+                            maximum: 100000
+                            minimum: 1
+                            type: integer
+                          percentile:
+                            description: percentile is the one that is compared. The
+                              default is 90.
+                            format: int32
+                            maximum: 99
+                            minimum: 50
+                            type: integer
+                        type: object
+                      queries:
+                        description: queries are asked of the cluster's Prometheus
+                          while a canary has requests.
+                        items:
+                          description: QueryCheck rolls a canary back if a query's
+                            result is out of range three times in a row.
+                          properties:
+                            max:
+                              description: max is the greatest number that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            min:
+                              description: min is the least number that passes.
+                              x-kubernetes-preserve-unknown-fields: true
+                            name:
+                              description: name is what status calls it.
+                              maxLength: 63
+                              type: string
+                            query:
+                              description: query is PromQL, and sees only this namespace's
+                                series. In a matcher such as pod=~"$canary", $canary
+                                and $stable stand for the names of each revision's
+                                pods.
+                              maxLength: 2048
+                              type: string
+                          required:
+                          - name
+                          - query
+                          type: object
+                        maxItems: 5
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      samples:
+                        description: samples are sent to every new revision before
+                          it gets real requests. A wrong answer rolls it back.
+                        items:
+                          description: Sample is a request, with what its answer must
+                            be like.
+                          properties:
+                            body:
+                              description: body is posted as JSON. Without it, the
+                                request is a GET.
+                              x-kubernetes-preserve-unknown-fields: true
+                            expect:
+                              description: expect lists what must hold of the answer,
+                                beside a status from 200 to 299.
+                              items:
+                                description: Expectation is about one value in an
+                                  answer.
+                                properties:
+                                  contains:
+                                    description: contains is text that it must have.
+                                    maxLength: 1024
+                                    type: string
+                                  equals:
+                                    description: equals is the JSON value that it
+                                      must have.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  field:
+                                    description: field is a JSON pointer such as /predictions/0.
+                                      The default is the whole answer.
+                                    maxLength: 1024
+                                    type: string
+                                  matches:
+                                    description: matches is a regular expression,
+                                      in RE2's syntax, that a part of it must match.
+                                    maxLength: 256
+                                    type: string
+                                  max:
+                                    description: max is the greatest number that passes.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  min:
+                                    description: min is the least number that passes.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              maxItems: 20
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            name:
+                              description: name is what status calls it.
+                              maxLength: 63
+                              type: string
+                            path:
+                              description: path is the server's, such as /v1/chat/completions.
+                              maxLength: 1024
+                              type: string
+                          required:
+                          - name
+                          - path
+                          type: object
+                        maxItems: 20
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      steps:
+                        description: steps make a canary of every edit. It is promoted
+                          once it has passed the last.
+                        items:
+                          description: RolloutStep is one share of the requests. It
+                            ends when all that it asks for has happened.
+                          properties:
+                            approval:
+                              description: approval holds the step until kubectl berth
+                                rollout approve.
+                              type: boolean
+                            percent:
+                              description: percent is the canary's share.
+                              format: int64
+                              maximum: 99
+                              minimum: 1
+                              type: integer
+                            requests:
+                              description: requests is how many the canary must answer
+                                well. The default is 20 where Berth sees the requests,
+                                and 0 on a step with approval.
+                              format: int64
+                              minimum: 0
+                              type: integer
+                            wait:
+                              description: wait is the least time that the step takes,
+                                such as 10m.
+                              maxLength: 32
+                              type: string
+                          required:
+                          - percent
+                          type: object
+                        maxItems: 20
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      tradeReplicas:
+                        description: tradeReplicas takes the canary's replicas from
+                          the stable revision's, so that it needs no spare GPU. It
+                          needs a fixed count of at least two.
+                        type: boolean
+                    type: object
                   runtimeClassName:
                     description: RuntimeClassName refers to a RuntimeClass object
                       in the node.k8s.io group, which should be used to run this pod.
@@ -7177,12 +7659,13 @@ spec:
                   scaleMetric:
                     description: 'scaleMetric is what the autoscaler watches: cpu
                       (the default) or memory with an HPA, concurrency or rps with
-                      the activator or Knative.'
+                      the activator or Knative, or queue for a language model.'
                     enum:
                     - cpu
                     - memory
                     - concurrency
                     - rps
+                    - queue
                     type: string
                   scaleMetricType:
                     description: scaleMetricType says how to read scaleTarget. Only
@@ -7195,7 +7678,7 @@ spec:
                   scaleTarget:
                     description: scaleTarget is the value of scaleMetric to aim for.
                       For cpu and memory it is a percentage of the request, 80 by
-                      default.
+                      default. For queue it is a percentage of what a pod can hold.
                     format: int32
                     type: integer
                   schedulerName:
@@ -7741,6 +8224,138 @@ spec:
                   status describes. It is 0 until a controller has seen the resource.
                 format: int64
                 type: integer
+              rollouts:
+                description: rollouts has an entry for each workload whose stable
+                  revision is older than the spec.
+                items:
+                  description: RolloutStatus describes a canary beside its stable
+                    revision.
+                  properties:
+                    canary:
+                      description: canary has the same for the new revision.
+                      properties:
+                        errors:
+                          description: errors is how many of them failed.
+                          format: int64
+                          type: integer
+                        median:
+                          description: median is the usual time to a reply's first
+                            byte.
+                          type: string
+                        name:
+                          description: name is the revision's.
+                          type: string
+                        p90:
+                          description: p90 is the time that nine replies in ten stay
+                            under.
+                          type: string
+                        percent:
+                          description: percent is its share of the requests.
+                          format: int64
+                          type: integer
+                        readyPods:
+                          description: readyPods counts those that are ready.
+                          format: int32
+                          type: integer
+                        requests:
+                          description: requests counts its answers, apart from those
+                            to callers' own errors.
+                          format: int64
+                          type: integer
+                      required:
+                      - name
+                      - percent
+                      - readyPods
+                      type: object
+                    checks:
+                      description: checks say what each has found.
+                      items:
+                        description: CheckStatus is the state of one check.
+                        properties:
+                          message:
+                            description: message gives the evidence, or says why there
+                              is none.
+                            type: string
+                          name:
+                            description: name is pods, errors, latency, samples, or
+                              query/ and a query's name.
+                            type: string
+                          result:
+                            description: result is Passing, Waiting, Failed or Off.
+                            type: string
+                        required:
+                        - name
+                        - result
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    reason:
+                      description: reason is as in the condition CanaryReady.
+                      type: string
+                    stable:
+                      description: stable has that revision's figures since the canary
+                        got its present share.
+                      properties:
+                        errors:
+                          description: errors is how many of them failed.
+                          format: int64
+                          type: integer
+                        median:
+                          description: median is the usual time to a reply's first
+                            byte.
+                          type: string
+                        name:
+                          description: name is the revision's.
+                          type: string
+                        p90:
+                          description: p90 is the time that nine replies in ten stay
+                            under.
+                          type: string
+                        percent:
+                          description: percent is its share of the requests.
+                          format: int64
+                          type: integer
+                        readyPods:
+                          description: readyPods counts those that are ready.
+                          format: int32
+                          type: integer
+                        requests:
+                          description: requests counts its answers, apart from those
+                            to callers' own errors.
+                          format: int64
+                          type: integer
+                      required:
+                      - name
+                      - percent
+                      - readyPods
+                      type: object
+                    step:
+                      description: step is the number of the present one, counted
+                        from 1.
+                      format: int32
+                      type: integer
+                    steps:
+                      description: steps is how many there are.
+                      format: int32
+                      type: integer
+                    waitsFor:
+                      description: waitsFor lists what must happen before the step
+                        ends.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    workload:
+                      description: workload is the part of the service that has the
+                        canary.
+                      type: string
+                  required:
+                  - canary
+                  - stable
+                  - workload
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               servingRuntimeName:
                 description: servingRuntimeName is the ServingRuntime in use, if the
                   runtime is namespaced.

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "5"
+    berth.serving.kserve.io/schema-revision: "6"
   name: llminferenceserviceconfigs.serving.kserve.io
 spec:
   conversion:
@@ -474,16 +474,19 @@ spec:
                         minimum: 0
                         type: integer
                       scaleMetric:
-                        description: scaleMetric has the activator work it out instead,
-                          from concurrency or rps. With minReplicas 0 and neither
-                          wva nor keda, the default is concurrency.
+                        description: scaleMetric has Berth work it out instead. The
+                          metric queue follows the engine's waiting requests and KV
+                          cache. Concurrency and rps need the activator. With minReplicas
+                          0 and neither wva nor keda, the default is concurrency.
                         enum:
                         - concurrency
                         - rps
+                        - queue
                         type: string
                       scaleTarget:
                         description: 'scaleTarget is the value of scaleMetric for
-                          one copy: 100 for concurrency and 200 for rps by default.'
+                          one copy: 100 for concurrency and 200 for rps by default.
+                          For queue it is a percentage of what a copy can hold.'
                         format: int32
                         minimum: 1
                         type: integer
@@ -2994,16 +2997,19 @@ spec:
                     minimum: 0
                     type: integer
                   scaleMetric:
-                    description: scaleMetric has the activator work it out instead,
-                      from concurrency or rps. With minReplicas 0 and neither wva
+                    description: scaleMetric has Berth work it out instead. The metric
+                      queue follows the engine's waiting requests and KV cache. Concurrency
+                      and rps need the activator. With minReplicas 0 and neither wva
                       nor keda, the default is concurrency.
                     enum:
                     - concurrency
                     - rps
+                    - queue
                     type: string
                   scaleTarget:
                     description: 'scaleTarget is the value of scaleMetric for one
-                      copy: 100 for concurrency and 200 for rps by default.'
+                      copy: 100 for concurrency and 200 for rps by default. For queue
+                      it is a percentage of what a copy can hold.'
                     format: int32
                     minimum: 1
                     type: integer
@@ -4525,6 +4531,128 @@ spec:
                   type: object
                   x-kubernetes-map-type: atomic
                 type: array
+              canaryTrafficPercent:
+                description: canaryTrafficPercent is the share of the requests for
+                  the newest revision, or with steps the most that it may get. 0 rolls
+                  back, and removing the field promotes.
+                format: int64
+                maximum: 100
+                minimum: 0
+                type: integer
+              engine:
+                description: 'engine is the model server: vllm, which is the default,
+                  sglang, llamacpp, or any other that has a preset named config-llm-engine-<engine>.'
+                maxLength: 40
+                type: string
+              engineProfile:
+                description: engineProfile says what Berth must know of that server.
+                  An engine's preset sets it.
+                properties:
+                  adapters:
+                    description: adapters is unset for a server without LoRA.
+                    properties:
+                      flag:
+                        description: flag comes before the adapters that the server
+                          loads at its start.
+                        type: string
+                      live:
+                        description: live is set if the server can load adapters while
+                          it runs.
+                        properties:
+                          args:
+                            description: args turn the API on.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          closedPaths:
+                            description: closedPaths are further ones that change
+                              adapters. No caller reaches these or the two above.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          env:
+                            additionalProperties:
+                              type: string
+                            description: env has variables that turn it on.
+                            type: object
+                          file:
+                            description: file is one that every adapter has.
+                            type: string
+                          loadPath:
+                            description: loadPath takes a POST.
+                            type: string
+                          unloadPath:
+                            description: unloadPath takes a POST.
+                            type: string
+                        required:
+                        - loadPath
+                        - unloadPath
+                        type: object
+                      select:
+                        description: select is a JSON object with the fields that
+                          pick an adapter, in which {base}, {name} and {index} are
+                          filled in. Unset, a request's model is the adapter's name.
+                        type: string
+                      selectNone:
+                        description: selectNone has the fields for the base model,
+                          if it needs any.
+                        type: string
+                      value:
+                        description: value follows it for each, with {name} and {path}
+                          filled in.
+                        type: string
+                    required:
+                    - flag
+                    - value
+                    type: object
+                  command:
+                    description: command is text by which Berth knows that a container's
+                      command starts this server, and takes its flags.
+                    type: string
+                  flags:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: flags has the arguments for each of tensor, pipeline,
+                      data, expert, kvTransfer, traces, lora, maxRank, maxAdapters,
+                      maxCpuAdapters and listen. {value} stands for the setting's
+                      value.
+                    type: object
+                  metrics:
+                    description: metrics names the server's own.
+                    properties:
+                      cacheUse:
+                        description: cacheUse is the used part of the KV cache, from
+                          0 to 1.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      running:
+                        description: running counts those that are being answered.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      waiting:
+                        description: waiting counts the requests in the queue.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  paths:
+                    description: paths are those that a route publishes, each with
+                      all below it.
+                    items:
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               kvCacheOffloading:
                 description: kvCacheOffloading lets the model server keep blocks of
                   its KV cache outside the GPU.
@@ -5082,16 +5210,19 @@ spec:
                         minimum: 0
                         type: integer
                       scaleMetric:
-                        description: scaleMetric has the activator work it out instead,
-                          from concurrency or rps. With minReplicas 0 and neither
-                          wva nor keda, the default is concurrency.
+                        description: scaleMetric has Berth work it out instead. The
+                          metric queue follows the engine's waiting requests and KV
+                          cache. Concurrency and rps need the activator. With minReplicas
+                          0 and neither wva nor keda, the default is concurrency.
                         enum:
                         - concurrency
                         - rps
+                        - queue
                         type: string
                       scaleTarget:
                         description: 'scaleTarget is the value of scaleMetric for
-                          one copy: 100 for concurrency and 200 for rps by default.'
+                          one copy: 100 for concurrency and 200 for rps by default.
+                          For queue it is a percentage of what a copy can hold.'
                         format: int32
                         minimum: 1
                         type: integer
@@ -6831,6 +6962,163 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              rollout:
+                description: rollout adds steps and checks to the canary of an edit.
+                properties:
+                  ignoreErrors:
+                    description: ignoreErrors keeps a canary whose error rate is clearly
+                      worse than the stable revision's.
+                    type: boolean
+                  latency:
+                    description: latency rolls back a canary that is clearly slower
+                      than the stable revision.
+                    properties:
+                      maxIncreasePercent:
+                        description: maxIncreasePercent is by how much the canary's
+                          may exceed the stable revision's. The default is 50.
+                        format: int32
+                        maximum: 100000
+                        minimum: 1
+                        type: integer
+                      percentile:
+                        description: percentile is the one that is compared. The default
+                          is 90.
+                        format: int32
+                        maximum: 99
+                        minimum: 50
+                        type: integer
+                    type: object
+                  queries:
+                    description: queries are asked of the cluster's Prometheus while
+                      a canary has requests.
+                    items:
+                      description: QueryCheck rolls a canary back if a query's result
+                        is out of range three times in a row.
+                      properties:
+                        max:
+                          description: max is the greatest number that passes.
+                          x-kubernetes-preserve-unknown-fields: true
+                        min:
+                          description: min is the least number that passes.
+                          x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: name is what status calls it.
+                          maxLength: 63
+                          type: string
+                        query:
+                          description: query is PromQL, and sees only this namespace's
+                            series. In a matcher such as pod=~"$canary", $canary and
+                            $stable stand for the names of each revision's pods.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - query
+                      type: object
+                    maxItems: 5
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  samples:
+                    description: samples are sent to every new revision before it
+                      gets real requests. A wrong answer rolls it back.
+                    items:
+                      description: Sample is a request, with what its answer must
+                        be like.
+                      properties:
+                        body:
+                          description: body is posted as JSON. Without it, the request
+                            is a GET.
+                          x-kubernetes-preserve-unknown-fields: true
+                        expect:
+                          description: expect lists what must hold of the answer,
+                            beside a status from 200 to 299.
+                          items:
+                            description: Expectation is about one value in an answer.
+                            properties:
+                              contains:
+                                description: contains is text that it must have.
+                                maxLength: 1024
+                                type: string
+                              equals:
+                                description: equals is the JSON value that it must
+                                  have.
+                                x-kubernetes-preserve-unknown-fields: true
+                              field:
+                                description: field is a JSON pointer such as /predictions/0.
+                                  The default is the whole answer.
+                                maxLength: 1024
+                                type: string
+                              matches:
+                                description: matches is a regular expression, in RE2's
+                                  syntax, that a part of it must match.
+                                maxLength: 256
+                                type: string
+                              max:
+                                description: max is the greatest number that passes.
+                                x-kubernetes-preserve-unknown-fields: true
+                              min:
+                                description: min is the least number that passes.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          maxItems: 20
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        name:
+                          description: name is what status calls it.
+                          maxLength: 63
+                          type: string
+                        path:
+                          description: path is the server's, such as /v1/chat/completions.
+                          maxLength: 1024
+                          type: string
+                      required:
+                      - name
+                      - path
+                      type: object
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  steps:
+                    description: steps make a canary of every edit. It is promoted
+                      once it has passed the last.
+                    items:
+                      description: RolloutStep is one share of the requests. It ends
+                        when all that it asks for has happened.
+                      properties:
+                        approval:
+                          description: approval holds the step until kubectl berth
+                            rollout approve.
+                          type: boolean
+                        percent:
+                          description: percent is the canary's share.
+                          format: int64
+                          maximum: 99
+                          minimum: 1
+                          type: integer
+                        requests:
+                          description: requests is how many the canary must answer
+                            well. The default is 20 where Berth sees the requests,
+                            and 0 on a step with approval.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        wait:
+                          description: wait is the least time that the step takes,
+                            such as 10m.
+                          maxLength: 32
+                          type: string
+                      required:
+                      - percent
+                      type: object
+                    maxItems: 20
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  tradeReplicas:
+                    description: tradeReplicas takes the canary's replicas from the
+                      stable revision's, so that it needs no spare GPU. It needs a
+                      fixed count of at least two.
+                    type: boolean
+                type: object
               rolloutStrategy:
                 description: rolloutStrategy says how many copies an update may add,
                   and take away.
@@ -8151,16 +8439,19 @@ spec:
                     minimum: 0
                     type: integer
                   scaleMetric:
-                    description: scaleMetric has the activator work it out instead,
-                      from concurrency or rps. With minReplicas 0 and neither wva
+                    description: scaleMetric has Berth work it out instead. The metric
+                      queue follows the engine's waiting requests and KV cache. Concurrency
+                      and rps need the activator. With minReplicas 0 and neither wva
                       nor keda, the default is concurrency.
                     enum:
                     - concurrency
                     - rps
+                    - queue
                     type: string
                   scaleTarget:
                     description: 'scaleTarget is the value of scaleMetric for one
-                      copy: 100 for concurrency and 200 for rps by default.'
+                      copy: 100 for concurrency and 200 for rps by default. For queue
+                      it is a percentage of what a copy can hold.'
                     format: int32
                     minimum: 1
                     type: integer

@@ -120,10 +120,17 @@ alerts:
   {{- end }}
   {{- range .kinds }}
   - name: Berth{{ . }}NotReady
-    query: sum by (namespace, reason) (berth_{{ lower . }}s{JOB, ready="False", reason!="Stopped"}) > 0
+    query: max by (namespace, name, reason) (berth_{{ lower . }}_problem{JOB, condition="Ready"})
     for: 15m
     severity: warning
-    summary: {{ printf "{{ $value }} of kind %s in {{ $labels.namespace }} not ready: {{ $labels.reason }}." . | quote }}
+    summary: {{ printf "The %s {{ $labels.namespace }}/{{ $labels.name }} is not ready: {{ $labels.reason }}." . | quote }}
+  {{- if hasSuffix "InferenceService" . }}
+  - name: Berth{{ . }}CanaryFailed
+    query: max by (namespace, name, reason) (berth_{{ lower . }}_problem{JOB, condition="CanaryReady"})
+    for: 1m
+    severity: warning
+    summary: {{ printf "The canary of the %s {{ $labels.namespace }}/{{ $labels.name }} was rolled back: {{ $labels.reason }}." . | quote }}
+  {{- end }}
   {{- end }}
   {{- range .alerts }}
   - {{ toYaml . | indent 4 | trim }}

@@ -7,7 +7,7 @@
 {{- /* OpenShift refuses a fixed uid, and gives each pod one from its namespace's range. */}}
 {{- if $.Capabilities.APIVersions.Has "security.openshift.io/v1" }}
 {{- $scheduler := dig "router" "scheduler" dict $preset.spec }}
-{{- range concat (dig "template" "containers" list $scheduler) (dig "tokenizer" "template" "containers" list $scheduler) }}
+{{- range concat (dig "template" "containers" list $preset.spec) (dig "template" "containers" list $scheduler) (dig "tokenizer" "template" "containers" list $scheduler) }}
 {{- $_ := unset (.securityContext | default dict) "runAsUser" }}
 {{- end }}
 {{- end }}

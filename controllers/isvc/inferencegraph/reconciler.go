@@ -16,7 +16,7 @@ import (
 
 var reporter = loop.NewReporter("InferenceGraph", func(list *v1alpha1.InferenceGraphList, visit loop.Visit) {
 	for i := range list.Items {
-		visit(list.Items[i].Namespace, &list.Items[i].Status.Status)
+		visit(&list.Items[i], &list.Items[i].Status.Status)
 	}
 })
 

@@ -45,7 +45,7 @@ func modelStatus(before v1beta1.ModelStatus, w backend.Workload, applied bool, e
 
 	status.Copies = &v1beta1.ModelCopies{Total: w.Copies, Failed: w.Pods.Failed}
 	switch canary, sleeping := w.Details[v1beta1.CanaryReady], w.Details[serving.Sleeping]; {
-	case canary.Reason == v1beta1.ReasonCanaryFailed || canary.Reason == v1beta1.ReasonCanaryDeadline:
+	case canary.Stalled:
 		fail(v1beta1.BlockedByFailedLoad, &v1beta1.FailureInfo{Reason: v1beta1.ModelLoadFailed, Message: canary.Message, ModelRevisionName: w.Status.LatestCreatedRevision})
 	case w.State.IsSettled() && sleeping.IsTrue():
 		status.TransitionStatus, status.States = v1beta1.UpToDate, &v1beta1.ModelStates{Active: v1beta1.Standby, Target: v1beta1.Standby}

@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/operator/apply"
@@ -23,9 +22,9 @@ import (
 // namespace can always be deleted.
 const kserveFinalizer = "inferenceservice.finalizers"
 
-var reporter = loop.NewReporter("InferenceService", func(list *v1beta1.InferenceServiceList, visit func(namespace string, status *serving.Status)) {
+var reporter = loop.NewReporter("InferenceService", func(list *v1beta1.InferenceServiceList, visit loop.Visit) {
 	for i := range list.Items {
-		visit(list.Items[i].Namespace, &list.Items[i].Status.Status)
+		visit(&list.Items[i], &list.Items[i].Status.Status)
 	}
 })
 

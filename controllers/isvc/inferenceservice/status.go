@@ -270,6 +270,7 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 	for detail, state := range worst {
 		set.Inform(detail, state)
 	}
+	set.Stall(worst[v1beta1.CanaryReady])
 }
 
 // sleepRanks has the service count as asleep while any component is, since a request then waits.
@@ -279,7 +280,7 @@ func outranks(t serving.ConditionType, state, other conditions.State) bool {
 	if t == serving.Sleeping {
 		return slices.Index(sleepRanks, state.Reason) > slices.Index(sleepRanks, other.Reason)
 	}
-	return state.IsWorseThan(other)
+	return state.IsWorseThan(other) || (state.Stalled && !other.Stalled)
 }
 
 // describeAddresses publishes an address once something answers at it, and then keeps it current.

@@ -50,6 +50,7 @@ func (y *Syncer) Sync(ctx context.Context, scope *loop.Scope, svc *v1beta1.Infer
 	if after := (&v1beta1.InferenceService{Spec: svc.Spec, Status: status}); !ptr.Equal(manifest.StableReplicas(svc), manifest.StableReplicas(after)) {
 		scope.RecheckAt(scope.Now) // A canary has begun or ceased to take requests.
 	}
+	status.Rollouts = runner.Rollouts
 	status.ModelVersions = runner.ModelVersions(status.ModelVersions)
 	found.handover.record(&status.Status, &runner.Notes)
 	if found.runtime.Spec != nil || !servingruntime.IsAutomatic(svc) {

@@ -3,13 +3,7 @@ package trainedmodel
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"io"
-	"net"
-	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,19 +15,9 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
-	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/serving/engine"
+	"github.com/berth-serving/berth/internal/serving/sidecarreport"
 )
-
-const (
-	askTimeout = 2 * time.Second
-	// maxEntry bounds the bytes of one model's entry in a report, and of the reply's header. The pod
-	// that answers is the tenant's, and may run anything.
-	maxEntry = 64 << 10
-)
-
-// A sidecar has no right to write to the API server, so it is asked. No redirect or proxy is followed.
-var sidecars = &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: maxEntry}
 
 // A podReport is one pod's answer.
 type podReport struct {
@@ -60,7 +44,7 @@ func askPods(ctx context.Context, cache client.Reader, svc *v1beta1.InferenceSer
 	group.SetLimit(parallel)
 	for i, pod := range pods {
 		group.Go(func() error {
-			report, err := ask(ctx, pod.Status.PodIPs[0].IP, listed)
+			report, err := sidecarreport.Ask(ctx, pod.Status.PodIPs[0].IP, listed)
 			if reports[i] = (podReport{pod.Name, report, err}); err != nil {
 				log.FromContext(ctx).V(1).Info("A sidecar did not report", "pod", pod.Name, "cause", err.Error())
 			}
@@ -80,49 +64,6 @@ func isReady(pod corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
-}
-
-func ask(ctx context.Context, ip string, listed sets.Set[string]) (sidecarapi.Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(ip, strconv.Itoa(sidecarapi.AdminPort))+sidecarapi.ReportPath, nil)
-	if err != nil {
-		return nil, err
-	}
-	resp, err := sidecars.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, errors.New(resp.Status)
-	}
-	return readReport(resp.Body, listed)
-}
-
-// readReport reads one entry at a time and keeps only those of listed models, so a pod cannot fill the manager's memory.
-func readReport(body io.Reader, listed sets.Set[string]) (sidecarapi.Report, error) {
-	report, limited := sidecarapi.Report{}, &io.LimitedReader{R: body, N: maxEntry}
-	decoder := json.NewDecoder(limited)
-	if open, err := decoder.Token(); open != json.Delim('{') {
-		return nil, cmp.Or(err, errors.New("the report is no JSON object"))
-	}
-	for limited.N = maxEntry; decoder.More(); limited.N = maxEntry {
-		var progress sidecarapi.Progress
-		key, err := decoder.Token()
-		if err == nil {
-			err = decoder.Decode(&progress)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if name, _ := key.(string); listed.Has(name) {
-			progress.Message = conditions.Clip(progress.Message)
-			report[name] = progress
-		}
-	}
-	_, err := decoder.Token()
-	return report, err
 }
 
 // nextAsk returns when to ask the pods again, or zero for never. It is soon while a model is on

@@ -31,7 +31,7 @@ const hostIndex = "host"
 
 var reporter = loop.NewReporter("TrainedModel", func(list *v1alpha1.TrainedModelList, visit loop.Visit) {
 	for i := range list.Items {
-		visit(list.Items[i].Namespace, &list.Items[i].Status.Status)
+		visit(&list.Items[i], &list.Items[i].Status.Status)
 	}
 })
 

@@ -67,17 +67,22 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 	} else if err != nil {
 		return verdict, err
 	}
-	verdict.Warnings = slices.Concat(rules.Warnings(whole), rules.RouteWarnings(whole, svc.Labels), rules.ActivatorWarnings(whole, svc.Annotations, cfg),
+	var before *compose.Spec
+	if old != nil {
+		before, _, _ = composer.Inherit(ctx, old) // Without its configs there is nothing to compare with.
+	}
+	if verdict.Warnings, err = v.engineWarnings(ctx, composer, svc, before, whole); err != nil {
+		return verdict, err
+	}
+	verdict.Warnings = slices.Concat(verdict.Warnings, rules.CanaryWarnings(whole, svc.Annotations, cfg), rules.Warnings(whole), rules.RouteWarnings(whole, svc.Labels), rules.ActivatorWarnings(whole, svc.Annotations, cfg),
 		modelmount.ImageWarnings(cfg, whole.Model.URI))
 	if len(svc.Spec.BaseRefs) > 0 {
 		for _, fault := range rules.Service(whole, false) {
 			verdict.Warnings = append(verdict.Warnings, "with its baseRefs the service is invalid: "+fault.Error())
 		}
 	}
-	if old != nil {
-		if before, _, err := composer.Inherit(ctx, old); err == nil {
-			verdict.Errors = rules.Update(before, whole)
-		}
+	if before != nil {
+		verdict.Errors = append(rules.Update(before, whole), rules.CanaryUpdate(before, whole)...)
 	}
 	if fault := composer.CheckOwnTemplates(svc, whole); fault != nil {
 		verdict.Errors = append(verdict.Errors, fault)
@@ -86,6 +91,23 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 		verdict.Errors = append(verdict.Errors, v.tryRoute(ctx, composer, svc)...)
 	}
 	return verdict, nil
+}
+
+// engineWarnings are those that depend on the presets. It also gives whole its engine's profile. Before may be nil.
+func (v validator) engineWarnings(ctx context.Context, composer compose.Composer, svc *v1alpha2.LLMInferenceService, before, whole *compose.Spec) ([]string, error) {
+	if whole.Engine == "" && whole.Model.LoRA == nil && (before == nil || before.Model.LoRA == nil) {
+		return nil, nil
+	}
+	composed, err := composer.Compose(ctx, svc, false)
+	if reason, _ := failure.Describe(err); reason == compose.ReasonNotFound && whole.Engine != "" {
+		return []string{err.Error()}, nil
+	} else if err != nil {
+		return nil, nil //nolint:nilerr // Other checks, or else status, report it.
+	}
+	whole.EngineProfile = composed.Spec.EngineProfile
+	var containers v1alpha1.ClusterStorageContainerList
+	err = v.client.List(ctx, &containers, client.UnsafeDisableDeepCopy)
+	return rules.AdapterWarnings(before, composed.Spec, containers.Items), err
 }
 
 func (v validator) olderService(ctx context.Context, old, svc *v1alpha1.LLMInferenceService) (admit.Verdict, error) {

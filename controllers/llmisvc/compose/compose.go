@@ -2,6 +2,7 @@
 package compose
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/operator/zeros"
 	"github.com/berth-serving/berth/internal/serving/credentials"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 // Reasons of this package's errors.
@@ -83,10 +85,31 @@ func (c Composer) Compose(ctx context.Context, svc *v1alpha2.LLMInferenceService
 	if result.Spec, err = mergeAll(result.Layers, &result.Own); err != nil {
 		return nil, err
 	}
+	allowForStreams(&chosen.WorkloadSpec, &result.Spec.WorkloadSpec)
+	allowForStreams(chosen.Prefill, result.Spec.Prefill)
 	if err := expand(result.Spec, newValues(svc, chosen, c.Settings, tls), result.Own.Spec.Model.Name != nil); err != nil {
 		return nil, failure.Stall(ReasonInvalid, "%v", err)
 	}
 	return result, nil
+}
+
+// allowForStreams gives pods that scale on their queue time to finish, unless the owner has chosen a grace period.
+// Templates see chosen, and work out the server's own timeout from it. Both may be nil.
+func allowForStreams(chosen, merged *v1alpha2.WorkloadSpec) {
+	if chosen == nil || !ScalesOnQueue(chosen) {
+		return
+	}
+	for given, pod := range map[**corev1.PodSpec]*corev1.PodSpec{&chosen.Template: merged.Template, &chosen.Worker: merged.Worker} {
+		if pod != nil && (*given == nil || (*given).TerminationGracePeriodSeconds == nil) {
+			*given = cmp.Or(*given, &corev1.PodSpec{})
+			(*given).TerminationGracePeriodSeconds, pod.TerminationGracePeriodSeconds = new(int64(engine.StreamGrace)), new(int64(engine.StreamGrace))
+		}
+	}
+}
+
+// ScalesOnQueue reports whether the manager sets a workload's count, by its engines' load.
+func ScalesOnQueue(w *v1alpha2.WorkloadSpec) bool {
+	return w.Scaling != nil && ptr.Deref(w.Scaling.ScaleMetric, "") == serving.Queue
 }
 
 func (c Composer) findPresets(ctx context.Context, svc *v1alpha2.LLMInferenceService, chosen *Spec) (layers []Layer, _ error) {
@@ -152,7 +175,9 @@ func (c Composer) find(ctx context.Context, namespace, name, source string) (Lay
 		}, nil
 	}
 	remedy := "create it, or correct spec.baseRefs"
-	if source == "Preset" {
+	if strings.Contains(name, infix+string(enginePrefix)) {
+		remedy = "spec.engine needs it; the chart has vllm in every shape, and sglang and llamacpp with neither worker nor prefill"
+	} else if source == "Preset" {
 		remedy = "it is a preset, which the llmisvc-manager chart installs"
 	}
 	return Layer{}, failure.Stall(ReasonNotFound, "there is no LLMInferenceServiceConfig %q in namespace %s; %s", name, strings.Join(places, " or "), remedy)

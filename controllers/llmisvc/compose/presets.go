@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/config/presets"
 	"github.com/berth-serving/berth/controllers/llmisvc/picker"
 	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/failure"
@@ -25,12 +26,13 @@ const (
 	tokenizerPreset Preset = "tokenizer"
 	routePreset     Preset = "router-route"
 	tracingPreset   Preset = "tracing"
+	enginePrefix    Preset = "engine-"
 
 	pinPrefix = "serving.kserve.io/"
 	infix     = "config-llm-"
 )
 
-// Presets lists them all.
+// Presets lists them all, apart from those of engines.
 var Presets = []Preset{
 	schedulerPreset, latencyPreset, tokenizerPreset, routePreset, tracingPreset,
 	"template", "worker-data-parallel", "worker-pipeline-parallel",
@@ -83,10 +85,40 @@ func (c Composer) presetsFor(ctx context.Context, spec *Spec) (presets []Preset,
 	if spec.Tracing != nil {
 		presets = append(presets, tracingPreset)
 	}
-	if spec.Prefill == nil {
-		return append(presets, workloadPreset("", &spec.WorkloadSpec)), nil
+	return append(presets, enginePresets(spec)...), nil
+}
+
+// enginePresets returns those that give a spec its model server. An engine's own has its profile and
+// its plain pod, and any other shape needs one more. The shapes of vLLM keep the names that KServe gave them.
+func enginePresets(spec *Spec) []Preset {
+	shapes := []Preset{workloadPreset("", &spec.WorkloadSpec)}
+	if spec.Prefill != nil {
+		shapes = []Preset{workloadPreset("prefill-", spec.Prefill), workloadPreset("decode-", &spec.WorkloadSpec)}
 	}
-	return append(presets, workloadPreset("prefill-", spec.Prefill), workloadPreset("decode-", &spec.WorkloadSpec)), nil
+	name := Engine(spec)
+	own := enginePrefix + Preset(name)
+	switch {
+	case strings.TrimSpace(spec.Engine) == "":
+		return shapes
+	case name == presets.DefaultEngine:
+		return append([]Preset{own}, shapes...)
+	case shapes[0] == "template":
+		return []Preset{own}
+	}
+	for i := range shapes {
+		shapes[i] = own + "-" + shapes[i]
+	}
+	return append([]Preset{own}, shapes...)
+}
+
+// Engine returns the name of a spec's engine as its preset has it, so that llama.cpp is llamacpp.
+func Engine(spec *Spec) string {
+	return cmp.Or(strings.ToLower(strings.ReplaceAll(strings.TrimSpace(spec.Engine), ".", "")), presets.DefaultEngine)
+}
+
+// Profile describes the engine of a spec that is merged with its presets. Do not change it.
+func Profile(spec *Spec) *v1alpha2.EngineProfile {
+	return cmp.Or(spec.EngineProfile, presets.DefaultProfile())
 }
 
 // schedulerPresets adds those that the plugins of the picker's config need, wherever that config is.

@@ -13,10 +13,15 @@ type place struct {
 	field  string
 }
 
+var newerPaths = []string{
+	"model.confidential", "kvCacheOffloading", "prefill.kvCacheOffloading", "router.scheduler.pool.spec.appProtocol",
+	"engine", "engineProfile", "canaryTrafficPercent", "rollout",
+}
+
 // newerPlaces returns each such field by its path. An adapter goes by its name, so that a reordered list keeps its values.
 func newerPlaces(spec object) map[string]place {
 	places := map[string]place{}
-	for _, path := range []string{"model.confidential", "kvCacheOffloading", "prefill.kvCacheOffloading", "router.scheduler.pool.spec.appProtocol"} {
+	for _, path := range newerPaths {
 		steps := strings.Split(path, ".")
 		places[path] = place{child(spec, steps[:len(steps)-1]...), steps[len(steps)-1]}
 	}

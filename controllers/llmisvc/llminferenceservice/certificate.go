@@ -11,6 +11,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
+	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/settings"
@@ -79,6 +80,9 @@ func (p *pass) certifiedHosts(ctx context.Context) ([]string, error) {
 	hosts := append([]string{"localhost", "127.0.0.1"}, p.resolved.Hosts(p.resolved.ServiceName())...)
 	if p.resolved.Scheduler != nil {
 		hosts = append(hosts, p.resolved.Hosts(p.resolved.PickerName())...)
+		if main, _ := p.resolved.Engines[0].Names(); rules.WantsCanary(p.resolved.Spec) || p.runner.HasMoved(main) {
+			hosts = append(hosts, p.resolved.Hosts(p.resolved.In(1).PickerName())...)
+		}
 	} else if pool := (&inferencev1.InferencePool{}); compose.PoolRef(p.resolved.Spec) != "" && p.referencedPool(ctx, pool) == nil && pool.Spec.EndpointPickerRef != nil { // routing reports a failure
 		hosts = append(hosts, p.resolved.Hosts(string(pool.Spec.EndpointPickerRef.Name))...)
 	}

@@ -17,11 +17,12 @@ import (
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/poller"
 )
 
 var reporter = loop.NewReporter("LLMInferenceService", func(list *v1alpha2.LLMInferenceServiceList, visit loop.Visit) {
 	for i := range list.Items {
-		visit(list.Items[i].Namespace, &list.Items[i].Status.Status)
+		visit(&list.Items[i], &list.Items[i].Status.Status)
 	}
 })
 
@@ -55,7 +56,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		}
 		announce(s, svc, &status)
 		return cmp.Or(reporter.Publish(ctx, pass, s.Events, svc, &svc.Status.Status, &status.Status, status), err)
-	}, func(s *loop.Scope) error { return errors.Join(r.Engine.Collect(ctx, s), r.pruneBindings(ctx, s)) })
+	}, func(s *loop.Scope) error {
+		r.adapters.Stop(s.Owner, poller.All)
+		return errors.Join(r.Engine.Collect(ctx, s), r.pruneBindings(ctx, s))
+	})
 }
 
 // announce raises a warning for each condition of a new status that has something new to warn of.

@@ -66,6 +66,7 @@ func (p *pass) applyRoutes(ctx context.Context, parents []gatewayv1.ParentRefere
 		return err
 	}
 	whole := p.resolved.HTTPRoute(&live, gateways)
+	p.resolved.Split(whole, p.traffic)
 	if err := p.shareRoute(ctx, whole, gateways); err != nil {
 		return err
 	}

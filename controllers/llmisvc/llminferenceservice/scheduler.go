@@ -29,10 +29,21 @@ func (p *pass) connectIstio(ctx context.Context) error {
 	if !p.onIstio || p.resolved.Scheduler == nil || !p.Kinds.Serves(p.Owner, &thirdparty.DestinationRule{}) {
 		return nil
 	}
-	if rule := p.resolved.DestinationRule(); rule != nil {
-		return apply.All(ctx, p.Writer, rule)
+	var rules []client.Object
+	for _, res := range p.slotsInUse() {
+		if rule := res.DestinationRule(); rule != nil {
+			rules = append(rules, rule)
+		}
 	}
-	return nil
+	return apply.All(ctx, p.Writer, rules...)
+}
+
+// slotsInUse returns the service in each slot that has pods, the stable one first.
+func (p *pass) slotsInUse() []*render.Resolved {
+	if p.bothSlots {
+		return []*render.Resolved{p.resolved, p.resolved.In(1 - p.resolved.Slot)}
+	}
+	return []*render.Resolved{p.resolved}
 }
 
 // monitor has the pods scraped, where the Prometheus Operator is installed.
@@ -41,7 +52,7 @@ func (p *pass) monitor(ctx context.Context) error {
 		return nil
 	}
 	if p.Kinds.Serves(p.Owner, &monitoringv1.PodMonitor{}) {
-		if err := apply.All(ctx, p.Writer, p.resolved.PodMonitor()); err != nil {
+		if err := apply.All(ctx, p.Writer, p.resolved.PodMonitor(p.bothSlots)); err != nil {
 			return err
 		}
 	}
@@ -73,21 +84,34 @@ func (p *pass) pool(ctx context.Context) error {
 	if p.scheduler.Service = (&v1alpha2.ObservedObject{Kind: "Service", Name: res.PickerName()}); !res.Pools && !res.AlphaPools {
 		return p.noPools
 	}
+	for _, slot := range p.slotsInUse() {
+		parents, err := p.applyPools(ctx, slot)
+		if err != nil {
+			return err
+		} else if slot == res {
+			p.poolParents = parents
+		}
+	}
+	return nil
+}
+
+// applyPools returns the status of a slot's pool in each API group.
+func (p *pass) applyPools(ctx context.Context, res *render.Resolved) (parents [][]inferencev1.ParentStatus, _ error) {
 	if res.Pools {
 		pool, err := apply.Child(ctx, p.Writer, res.Pool())
 		if err != nil {
-			return err
+			return nil, err
 		}
-		p.poolParents = append(p.poolParents, pool.Status.Parents)
+		parents = append(parents, pool.Status.Parents)
 	}
 	if res.AlphaPools {
 		pool, err := apply.Child(ctx, p.Writer, res.AlphaPool())
 		if err != nil {
-			return err
+			return nil, err
 		}
-		p.poolParents = append(p.poolParents, pool.Status.Parents)
+		parents = append(parents, pool.Status.Parents)
 	}
-	return nil
+	return parents, nil
 }
 
 // observePools notes what the Gateways say of the pool. It is enough if it works in one API group.

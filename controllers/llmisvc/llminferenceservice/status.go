@@ -48,6 +48,9 @@ type outcome struct {
 	// complete is true if all workloads were applied.
 	complete  bool
 	workloads v1alpha2.WorkloadsStatus
+	// slotUnknown is true if the pass could not tell which pods are the stable ones. The routes then stay as they are.
+	slotUnknown   bool
+	adapterStates []v1alpha2.AdapterStatus
 
 	// parts bear on Ready, and details do not.
 	parts, details map[serving.ConditionType]conditions.State
@@ -131,6 +134,9 @@ func (o *outcome) record(status *v1alpha2.LLMInferenceServiceStatus, svc *v1alph
 		}
 	}
 	if o.stopped || o.unresolved == nil {
+		status.Adapters = o.adapterStates
+	}
+	if o.stopped || (o.unresolved == nil && !o.slotUnknown) {
 		o.recordRouting(status)
 	}
 	if o.complete {
@@ -196,6 +202,7 @@ func (o *outcome) describeDetails(set *conditions.Set) {
 	for t, state := range o.details {
 		set.Inform(t, state)
 	}
+	set.Stall(o.details[v1beta1.CanaryReady])
 	if o.resolved != nil {
 		if state, relevant := modelmount.ImageVolumeState(o.resolved.Settings.Installation, o.mounted...); relevant {
 			set.Inform(serving.OCIImageVolumeCompatible, state)

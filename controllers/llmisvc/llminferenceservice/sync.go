@@ -19,6 +19,7 @@ import (
 	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 
 	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
@@ -26,6 +27,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/poller"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/engine"
@@ -39,7 +41,9 @@ const sharedPickerConfig = "config-scheduler-"
 type Syncer struct {
 	Options
 	Engine *engine.Engine
-	claims *hostclaim.Claims
+	// adapters asks pods what they have loaded.
+	adapters poller.Poller[adapterWatch, adapterReports]
+	claims   *hostclaim.Claims
 	// gatewayServices holds the metadata of the Services that belong to Gateways.
 	gatewayServices client.Reader
 	// namespaces is the manager's limit. With one, it has no right to ClusterRoleBindings.
@@ -72,6 +76,7 @@ func (y *Syncer) Sync(ctx context.Context, s *loop.Scope, svc *v1alpha2.LLMInfer
 		s.Events.Eventf(svc, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", "%s", conditions.Note(err.Error()))
 	}
 	status := p.status(svc, y.Presets, metav1.NewTime(s.Now))
+	status.Rollouts = runner.Rollouts
 	status.ModelVersions = runner.ModelVersions(status.ModelVersions)
 	runner.Notes.Status = lasting(status.Annotations)
 	return status, failure.Worse(err, runner.SaveNotes(ctx))
@@ -93,6 +98,9 @@ type pass struct {
 	runner *engine.Runner
 	// bindings names the ClusterRoleBindings that the service still needs.
 	bindings []string
+	// traffic is the main workload's, and bothSlots is true while the service runs two revisions.
+	traffic   engine.Traffic
+	bothSlots bool
 	// noPools says why neither kind of InferencePool can be used.
 	noPools error
 	// poolParents has the status of the pool in each API group.
@@ -109,6 +117,10 @@ func (p *pass) sync(ctx context.Context) error {
 	p.stopped = render.Enabled(p.svc, serving.StopAnnotation)
 	p.resolved, p.unresolved = p.resolve(ctx)
 	if p.stopped {
+		p.Syncer.adapters.Stop(p.Owner, poller.All)
+		if err := p.stopWorkloads(ctx); err != nil {
+			return err
+		}
 		return p.prune(ctx) // whether or not the service can be resolved
 	} else if p.unresolved != nil {
 		return failure.Worse(p.unresolved, p.closeAccess(ctx))
@@ -116,9 +128,11 @@ func (p *pass) sync(ctx context.Context) error {
 
 	main := p.resolved.Engines[0].Condition
 	p.fail(main, failure.Worse(p.applyCertificate(ctx), p.prepareForGateway(ctx)))
+	p.fail(main, p.applyAdapterLists(ctx))
 	p.workloads.Service = &v1alpha2.ObservedWorkload{Kind: "Service", Name: p.resolved.ServiceName()}
-	for _, w := range p.resolved.Workloads() {
-		p.fail(w.Condition, p.run(ctx, w))
+	p.runWorkloads(ctx)
+	if p.observeAdapters(); p.slotUnknown {
+		return failure.Worse(p.err, p.closeAccess(ctx))
 	}
 	p.fail(main, p.monitor(ctx))
 	p.complete = p.err == nil
@@ -169,6 +183,13 @@ func (p *pass) resolve(ctx context.Context) (*render.Resolved, error) {
 		return nil, err
 	}
 	facts := render.Facts{TLS: p.tls.on, HasVLLMService: err == nil}
+	if composed.Spec.Model.LoRA != nil {
+		var containers v1alpha1.ClusterStorageContainerList
+		if err := p.Cache.List(ctx, &containers, client.UnsafeDisableDeepCopy); err != nil {
+			return nil, err
+		}
+		facts.StorageContainers = containers.Items
+	}
 	if s := compose.Scheduler(composed.Spec); s != nil && compose.PoolRef(composed.Spec) == "" {
 		facts.Pools, facts.AlphaPools = p.poolKinds(ctx)
 		if s.Config != nil && s.Config.Ref != nil && s.Config.Ref.Name != "" {

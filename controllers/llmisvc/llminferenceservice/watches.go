@@ -31,6 +31,7 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/manager"
+	"github.com/berth-serving/berth/internal/operator/poller"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/hostclaim"
 )
@@ -44,6 +45,7 @@ import (
 // +kubebuilder:rbac:groups="",resources=configmaps,resourceNames=global-ca-bundle,verbs=create;patch
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch;delete
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=pods/log,verbs=get
 // +kubebuilder:rbac:groups=apps,resources=controllerrevisions,verbs=list;watch;create;delete
 // +kubebuilder:rbac:groups=autoscaling,resources=horizontalpodautoscalers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses;networkpolicies,verbs=get;list;watch;create;patch;delete
@@ -115,6 +117,7 @@ func Setup(ctx context.Context, mgr *manager.Manager, opts Options) (err error) 
 		r.claims.WatchOwn(ctx, &v1alpha2.LLMInferenceService{}, &v1alpha2.LLMInferenceServiceList{}),
 		r.claims.WatchOwn(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
 		r.claims.WatchOthers(ctx, &networkingv1.Ingress{}, &networkingv1.IngressList{}),
+		r.Watch(source.Func(r.adapters.Starter(func() poller.Task[adapterWatch, adapterReports] { return &adapterTask{} }))),
 		r.watchBindings(mgr), r.watchPools(ctx), r.watchGateways(ctx, mgr), mgr.Add(reporter.Counter(mgr.GetCache())),
 	)
 }

@@ -17,23 +17,65 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/operator/apply"
+	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/engine"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 )
 
-// run has the engine run a workload with its Service, and notes its state.
-func (p *pass) run(ctx context.Context, w *render.Workload) error {
-	if err := p.prepare(ctx, w); err != nil {
-		return err
+// runWorkloads has the engine run each with its Service, and notes their states. All but the tokenizer have their canaries together.
+func (p *pass) runWorkloads(ctx context.Context) {
+	res := p.resolved
+	var together []*render.Workload
+	var specs []*engine.Spec
+	unprepared := map[*render.Workload]error{}
+	for _, w := range res.Workloads() {
+		unprepared[w] = p.prepare(ctx, w)
+		if spec := w.EngineSpec(); w != res.Tokenizer {
+			spec.Fault = unprepared[w]
+			together, specs = append(together, w), append(specs, spec)
+		}
 	}
-	result, err := p.runner.Run(ctx, w.EngineSpec())
-	if err != nil {
-		return err
+	outcomes := p.runner.RunTogether(ctx, specs...)
+	if main := outcomes[0]; main.Err == nil {
+		p.traffic, p.bothSlots, res.Slot = main.Traffic, main.Status.UsesBothSlots, main.Status.Slot
+	} else {
+		p.slotUnknown = p.runner.HasMoved(specs[0].Name)
+	}
+	for i, w := range together {
+		p.fail(w.Condition, p.describe(ctx, w, outcomes[i]))
+	}
+	if w := res.Tokenizer; w != nil {
+		spec := w.EngineSpec()
+		spec.Fault, spec.Frozen = unprepared[w], outcomes[0].Status.Canary != nil || p.slotUnknown // It goes with the stable revision.
+		p.fail(w.Condition, p.describe(ctx, w, p.runner.RunTogether(ctx, spec)[0]))
+	}
+}
+
+// stopWorkloads keeps the history of workloads that are about to be pruned.
+func (p *pass) stopWorkloads(ctx context.Context) error {
+	if p.resolved == nil {
+		return nil
+	}
+	for _, w := range p.resolved.Workloads() {
+		spec := w.EngineSpec()
+		spec.Stopped = true
+		if _, err := p.runner.Run(ctx, spec); failure.IsOutage(err) {
+			return err
+		}
+	}
+	return p.keepOlderAdapterLists(ctx)
+}
+
+// describe notes what the engine has found of a workload, and leads requests to it.
+func (p *pass) describe(ctx context.Context, w *render.Workload, ran engine.Outcome) error {
+	result := ran.Result
+	if ran.Err != nil {
+		return ran.Err
 	}
 	found := result.Status
-	if found.Replacing {
-		// The pods of the old shape still use their ServiceAccount and Roles.
+	if found.Replacing || found.UsesBothSlots || found.Canary != nil {
+		// The pods of another shape or revision still use their ServiceAccount and Roles.
 		for _, kind := range []client.Object{&corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{}} {
 			p.Writer.Keep(kind)
 		}
@@ -44,12 +86,15 @@ func (p *pass) run(ctx context.Context, w *render.Workload) error {
 	if w == p.resolved.Engines[0] {
 		p.main, p.inherited, p.wakeTimeout = found.Revision.Main(), found.Revision.IsInherited(), result.Traffic.WakeTimeout
 		p.inform(serving.Sleeping, found.Sleeping)
+		if found.Canary != nil {
+			p.inform(v1beta1.CanaryReady, found.Canary.State)
+		}
 	}
 	p.checkPoolReaders(w, found.Revision.Main())
 	p.inform(v1beta1.AutoscalerReady, found.Autoscaler)
 	p.pending.Add(w.Title(), found.Revision)
 	p.observe(w.Condition, found.State)
-	*p.entryFor(w) = w.Observed(found.Available)
+	*p.entryFor(w) = w.In(found.Slot).Observed(found.Available)
 	return errors.Join(p.observeScaling(ctx, w, &result), p.runner.Execute(ctx, result.Traffic.Steps))
 }
 

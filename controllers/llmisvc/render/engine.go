@@ -21,7 +21,8 @@ const (
 )
 
 // completeEngine adds what no preset can know, or what those of KServe leave out.
-func (w *Workload) completeEngine(pod *corev1.PodSpec) {
+func (w *Workload) completeEngine(of *Pod, serves bool) {
+	pod := &of.Template.Spec
 	if sidecar := podspec.Container(pod.InitContainers, sidecarContainer); sidecar != nil {
 		podspec.DefaultEnv(sidecar, "INFERENCE_POOL_NAME", w.Resolved.PoolName())
 		if i := slices.IndexFunc(sidecar.Command, isPoolGroupFlag); i >= 0 {
@@ -36,10 +37,15 @@ func (w *Workload) completeEngine(pod *corev1.PodSpec) {
 		defaultFieldEnv(c, sideChannelVariable, "status.podIP")
 	}
 	w.trace(c)
-	if !slices.ContainsFunc(c.Command, func(s string) bool { return strings.Contains(s, "vllm") }) {
+	if !rules.TakesFlags(c, w.Resolved.profile()) {
 		return
 	}
-	w.addFlags(c)
+	if serves && w.Resolved.needsAdapterSidecar() {
+		if of.front = serverPort; len(c.Ports) > 0 {
+			of.front = c.Ports[0].ContainerPort
+		}
+	}
+	w.addFlags(c, of.front != 0)
 	// Kubernetes would set VLLM_PORT to that Service's URL. Berth's own script clears it.
 	if w.Resolved.HasVLLMService && pod.EnableServiceLinks == nil && !slices.Contains(c.Command, rules.PresetMarker) {
 		pod.EnableServiceLinks = new(false)

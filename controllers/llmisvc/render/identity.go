@@ -84,7 +84,7 @@ func reading(groups []string, resources ...string) rbacv1.PolicyRule {
 func (w *Workload) Grants(template *corev1.PodTemplateSpec) (grants []client.Object) {
 	pods := reading([]string{""}, "pods")
 	if w.role == scheduler {
-		return w.grant("-epp", schedulerComponent, append([]rbacv1.PolicyRule{pods,
+		return w.grant(template, "-epp", schedulerComponent, append([]rbacv1.PolicyRule{pods,
 			reading([]string{inferencev1.GroupName, thirdparty.AlphaPoolGroup}, "inferencepools", "inferenceobjectives", "inferencemodels"),
 			reading([]string{thirdparty.AlphaPoolGroup}, "inferencemodelrewrites", "inferencepoolimports"),
 			reading([]string{"llm-d.ai"}, "inferenceobjectives", "inferencemodelrewrites"),
@@ -96,10 +96,10 @@ func (w *Workload) Grants(template *corev1.PodTemplateSpec) (grants []client.Obj
 	}
 	pools := reading([]string{thirdparty.AlphaPoolGroup, inferencev1.GroupName}, "inferencepools")
 	if w.IsGroup() {
-		grants = w.grant("-kserve-mn"+w.suffix(), "", pods, pools)
+		grants = w.grant(template, "-kserve-mn"+w.suffix(), "", pods, pools)
 	}
 	if w.Spec.Template != nil { // KServe has this pair for a group's leader too
-		grants = append(grants, w.grant("-kserve"+w.suffix(), "workload", pods, pools)...)
+		grants = append(grants, w.grant(template, "-kserve"+w.suffix(), "workload", pods, pools)...)
 	}
 	return grants
 }
@@ -119,13 +119,14 @@ func (w *Workload) electionRules(template *corev1.PodTemplateSpec) []rbacv1.Poli
 	}
 }
 
-func (w *Workload) grant(stem, component string, rules ...rbacv1.PolicyRule) []client.Object {
+func (w *Workload) grant(template *corev1.PodTemplateSpec, stem, component string, rules ...rbacv1.PolicyRule) []client.Object {
 	p := w.Resolved
+	stem = p.inSlot(stem)
 	role := &rbacv1.Role{ObjectMeta: p.meta(p.name(stem+"-role"), component), Rules: rules}
 	return []client.Object{role, &rbacv1.RoleBinding{
 		ObjectMeta: p.meta(p.name(stem+"-rb"), component),
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role.Name},
-		Subjects:   p.subjects(cmp.Or(w.Identity.Name, "default")),
+		Subjects:   p.subjects(cmp.Or(template.Spec.ServiceAccountName, w.Identity.Name, "default")),
 	}}
 }
 

@@ -9,9 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/picker"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
@@ -28,9 +30,17 @@ func (res *Resolved) adapters() (all []adapter) {
 		return nil
 	}
 	for i, a := range rules.Adapters(res.Spec) {
-		all = append(all, adapter{strings.TrimSpace(ptr.Deref(a.Name, "")), v1beta1.StorageURI{URI: a.URI, MountPath: fmt.Sprintf("/mnt/lora/%d", i)}})
+		all = append(all, adapter{strings.TrimSpace(ptr.Deref(a.Name, "")), v1beta1.StorageURI{URI: a.URI, MountPath: fmt.Sprint(adapterDir, "/", i)}})
 	}
 	return all
+}
+
+// adaptersAtStart returns those that are part of the pods' templates.
+func (res *Resolved) adaptersAtStart() []adapter {
+	if res.LoadsLive {
+		return nil
+	}
+	return res.adapters()
 }
 
 // storageAnnotations are those of the service that say how its model is fetched.
@@ -54,7 +64,7 @@ func (pod *Pod) adapters() []adapter {
 	if !pod.workload.IsEngine() || pod.Model().IsEmpty() {
 		return nil
 	}
-	return pod.workload.Resolved.adapters()
+	return pod.workload.Resolved.adaptersAtStart()
 }
 
 // Files returns all that the pod needs, for modelmount to gather its inputs.
@@ -64,6 +74,9 @@ func (pod *Pod) Files() (files modelmount.Request) {
 	}
 	for _, a := range pod.adapters() {
 		files.Many = append(files.Many, a.StorageURI)
+	}
+	if pod.loadsLive() {
+		files.Many = append(files.Many, anyAdapter...)
 	}
 	return files
 }
@@ -76,7 +89,7 @@ func (w *Workload) Downloaders() []string {
 			all = append(all, custom.Spec.Container.Name)
 		}
 	}
-	for i := range w.Resolved.adapters() {
+	for i := range w.Resolved.adaptersAtStart() {
 		all = append(all, fmt.Sprint(adapterPrefix, i))
 	}
 	return all
@@ -100,6 +113,9 @@ func (pod *Pod) Mount(in modelmount.Inputs) (_ modelmount.Result, err error) {
 			return pod.Mounted, fmt.Errorf("adapter %s: %w", a.name, err)
 		}
 	}
+	if err := pod.addAdapterSidecar(own); err != nil {
+		return pod.Mounted, err
+	}
 	if addCacheTiers(spec, pod.workload.Spec.KVCacheOffloading); !pod.workload.IsEngine() && !pod.Model().IsEmpty() {
 		pod.narrowToTokenizer()
 	}
@@ -114,25 +130,30 @@ func (pod *Pod) Mount(in modelmount.Inputs) (_ modelmount.Result, err error) {
 // mountAdapter gives an adapter a download of its own, since it may need another storage
 // container than the model. Own holds the owner's settings for the model's download, if any.
 func (pod *Pod) mountAdapter(name string, a adapter, own []corev1.Container) error {
-	p, spec := pod.workload.Resolved, &pod.Template.Spec
-	others := spec.InitContainers
+	download, err := pod.separateDownload([]v1beta1.StorageURI{a.StorageURI}, own, pod.inputs.Containers, pod.workload.Resolved.Settings)
+	if download != nil {
+		download.Name = name
+		pod.Template.Spec.InitContainers = append(pod.Template.Spec.InitContainers, *download)
+	}
+	return err
+}
+
+// separateDownload gives the pod the volumes for some sources. It returns the container that would download them,
+// which is not in the pod yet, or nil if they are mounted.
+func (pod *Pod) separateDownload(sources []v1beta1.StorageURI, own []corev1.Container, containers []v1alpha1.ClusterStorageContainer, cfg *settings.Settings) (*corev1.Container, error) {
+	spec := &pod.Template.Spec
+	defer func(others []corev1.Container) { spec.InitContainers = others }(spec.InitContainers)
 	spec.InitContainers = nil
 	for _, c := range own {
 		spec.InitContainers = append(spec.InitContainers, *c.DeepCopy())
 	}
-	request, in := modelmount.Request{Many: []v1beta1.StorageURI{a.StorageURI}, Confidential: pod.Model().Confidential, Targets: []string{mainContainer}}, pod.inputs
-	in.Cache = nil
-	result, err := modelmount.Inject(&pod.Template, p.Service.Namespace, request, in, p.Settings)
-	if err != nil {
-		return err
+	request, in := modelmount.Request{Many: sources, Confidential: pod.Model().Confidential, Targets: []string{mainContainer}}, pod.inputs
+	in.Cache, in.Containers = nil, containers
+	result, err := modelmount.Inject(&pod.Template, pod.workload.Resolved.Service.Namespace, request, in, cfg)
+	if err != nil || !request.Downloads() {
+		return nil, err
 	}
-	if request.Downloads() {
-		download := spec.InitContainers[len(spec.InitContainers)-1]
-		download.Name = name
-		others = append(others, download)
-		m := &pod.Mounted
-		m.Access, m.AccessError, m.SharedCA = result.Access, cmp.Or(m.AccessError, result.AccessError), m.SharedCA || result.SharedCA
-	}
-	spec.InitContainers = others
-	return nil
+	m := &pod.Mounted
+	m.Access, m.AccessError, m.SharedCA = result.Access, cmp.Or(m.AccessError, result.AccessError), m.SharedCA || result.SharedCA
+	return &spec.InitContainers[len(spec.InitContainers)-1], nil
 }

@@ -50,7 +50,7 @@ func (res *Resolved) nameTarget() monitoringv1.RelabelConfig {
 }
 
 // PodMonitor scrapes the model servers. Their ports have no names, so each is picked by its number.
-func (res *Resolved) PodMonitor() *monitoringv1.PodMonitor {
+func (res *Resolved) PodMonitor(bothSlots bool) *monitoringv1.PodMonitor {
 	endpoint := monitoringv1.PodMetricsEndpoint{Path: "/metrics", Scheme: new(monitoringv1.Scheme(res.scheme())), RelabelConfigs: []monitoringv1.RelabelConfig{
 		{Action: "keep", SourceLabels: []monitoringv1.LabelName{"__meta_kubernetes_pod_container_port_number"}, Regex: strconv.Itoa(serverPort)},
 		{SourceLabels: []monitoringv1.LabelName{"__meta_kubernetes_pod_label_llm_d_ai_role"}, TargetLabel: "llm_isvc_role"},
@@ -61,8 +61,13 @@ func (res *Resolved) PodMonitor() *monitoringv1.PodMonitor {
 			CA: monitoringv1.SecretOrConfigMap{Secret: secretKey(res.CertificateName(), servingcert.AuthorityKey)}, ServerName: &res.Hosts(res.ServiceName())[0],
 		}
 	}
+	pods := metav1.LabelSelector{MatchLabels: res.withOwnName(res.servingPods())}
+	if bothSlots {
+		delete(pods.MatchLabels, servingLabel)
+		pods.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: servingLabel, Operator: metav1.LabelSelectorOpExists}}
+	}
 	return &monitoringv1.PodMonitor{ObjectMeta: res.meta(res.name("-kserve"), monitoringComponent), Spec: monitoringv1.PodMonitorSpec{
-		Selector: metav1.LabelSelector{MatchLabels: res.withOwnName(res.servingPods())}, PodMetricsEndpoints: []monitoringv1.PodMetricsEndpoint{endpoint},
+		Selector: pods, PodMetricsEndpoints: []monitoringv1.PodMetricsEndpoint{endpoint},
 	}}
 }
 

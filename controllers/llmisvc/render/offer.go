@@ -5,22 +5,40 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/contract/offer"
 )
 
 // offer tells the gateway of the model.
 func (res *Resolved) offer() *offer.Offer {
-	o := &offer.Offer{Picker: res.Picker}
+	o := &offer.Offer{TLS: res.tls(), Metrics: res.metrics()}
 	o.Models, _ = res.Models()
-	if o.Group, o.Weight = rules.Group(res.Spec); res.TLS {
-		o.TLS = &offer.TLS{Authority: res.AuthorityPEM, ServerName: res.Hosts(res.ServiceName())[0]}
-	}
-	if res.Scheduler != nil {
-		pods := offer.PodsOf(res.PickerService(&res.Scheduler.Pods[0].Template))
-		o.Picker = &pods
-	}
+	o.Group, o.Weight = rules.Group(res.Spec)
 	return o
+}
+
+func (res *Resolved) tls() *offer.TLS {
+	if !res.TLS {
+		return nil
+	}
+	return &offer.TLS{Authority: res.AuthorityPEM, ServerName: res.Hosts(res.ServiceName())[0]}
+}
+
+// metrics is nil for a service that names no engine, since its own command may start any of the built-in ones.
+func (res *Resolved) metrics() *v1alpha2.EngineMetrics {
+	if res.Spec.EngineProfile == nil {
+		return nil
+	}
+	return &res.Spec.EngineProfile.Metrics
+}
+
+// picker returns the endpoint picker of a slot's pods, or nil.
+func (res *Resolved) picker(slot int) *offer.Pods {
+	if res.Scheduler == nil {
+		return res.Picker
+	}
+	return new(offer.PodsOf(res.In(slot).PickerService(&res.Scheduler.Pods[0].Template)))
 }
 
 // GatewayOnly returns the policy that closes the service's pods to all but the gateway.

@@ -10,16 +10,9 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
-// inferencePaths are all of a model server that Berth publishes by default. vLLM serves others on
-// the same port, which pause it, load adapters or pass a request on unchecked.
-var inferencePaths = []string{
-	"/v1/completions", "/v1/chat/completions", "/v1/responses", "/v1/messages", "/v1/embeddings", "/v1/audio", "/v1/realtime",
-	"/rerank", "/v1/rerank", "/v2/rerank", "/score", "/v1/score", "/classify", "/pooling", "/v1/models", "/health",
-}
-
 // publicPaths returns the paths of the model server that callers outside the cluster may reach, each with all below it.
 func (res *Resolved) publicPaths() []string {
-	paths := slices.Clone(inferencePaths)
+	paths := slices.Clone(res.profile().Paths)
 	for _, extra := range res.Spec.Router.ExtraPaths {
 		if extra = path.Clean("/" + extra); extra == "/" {
 			return []string{extra}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	inferencev1 "sigs.k8s.io/gateway-api-inference-extension/api/v1"
 
+	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
@@ -53,6 +54,8 @@ type Facts struct {
 	Pools, AlphaPools bool
 	// HasVLLMService is true if the namespace has a Service named vllm.
 	HasVLLMService bool
+	// StorageContainers are the cluster's. They are needed only for a model with adapters.
+	StorageContainers []v1alpha1.ClusterStorageContainer
 }
 
 // Resolved is a service with all that it depends on, divided into workloads.
@@ -72,6 +75,11 @@ type Resolved struct {
 	// certificate, and Picker is that of a pool which the service refers to.
 	AuthorityPEM string
 	Picker       *offer.Pods
+
+	// Slot is the one whose pods the routes, pools and monitors are for. It is the stable revision's once that is known.
+	Slot int
+	// LoadsLive is true if the pods get their adapters from a list, and not from their template.
+	LoadsLive bool
 }
 
 // New resolves a service.
@@ -82,6 +90,7 @@ func New(svc *v1alpha2.LLMInferenceService, composed *compose.Result, cfg *setti
 	if errs = slices.Concat(errs, rules.Name(svc.Name), rules.Service(res.Spec, false), rules.ExtraPaths(res.Spec, svc.Namespace)); len(errs) > 0 {
 		return nil, failure.Stall(compose.ReasonInvalid, "the service is invalid with its configs: %v", errs.ToAggregate())
 	}
+	res.LoadsLive = res.Spec.Model.LoRA != nil && rules.LiveObstacle(res.Spec, facts.StorageContainers) == ""
 	if res.Spec.Prefill == nil {
 		res.Engines = []*Workload{res.engine(both)}
 	} else {
@@ -127,11 +136,13 @@ func (res *Resolved) meta(name, component string) metav1.ObjectMeta {
 
 // servingPods selects the pods that take requests.
 func (res *Resolved) servingPods() map[string]string {
-	return labels.Merge(res.labels(""), labels.Set{servingLabel: "workload"})
+	return labels.Merge(res.labels(""), labels.Set{servingLabel: res.servingValue()})
 }
 
 // PoolName is the name of the pool that the service makes or uses.
-func (res *Resolved) PoolName() string { return compose.PoolName(res.Service.Name, res.Spec) }
+func (res *Resolved) PoolName() string {
+	return cmp.Or(compose.PoolRef(res.Spec), res.inSlot(compose.PoolName(res.Service.Name, res.Spec)))
+}
 
 // poolGroup is the API group in which that pool is first looked for.
 func (res *Resolved) poolGroup() string {

@@ -13,7 +13,9 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/serving/credentials"
+	"github.com/berth-serving/berth/internal/serving/engine"
 	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
@@ -32,6 +34,9 @@ type contribution struct {
 	// Download is what the scheduler and the tokenizer inherit of the engine's initializer.
 	Download *corev1.Container `json:"engineDownload,omitempty"`
 	Cleared  serving.Zeros     `json:"cleared,omitempty"`
+	// Server is the name of the engine.
+	Server  string                  `json:"server,omitempty"`
+	Profile *v1alpha2.EngineProfile `json:"profile,omitempty"`
 }
 
 // ownerInputs are the service's contribution, and what follows for the pods from the rest of it.
@@ -42,6 +47,8 @@ type ownerInputs struct {
 	Pool     string            `json:"pool"`
 	Account  string            `json:"account,omitempty"`
 	TLS      bool              `json:"tls,omitempty"`
+	// LoadsLive takes the place of the adapters, which are then no part of the pods.
+	LoadsLive bool `json:"loadsLive,omitempty"`
 
 	PickerConfig string `json:"pickerConfig,omitempty"`
 	Prefill      bool   `json:"prefill,omitempty"`
@@ -58,6 +65,9 @@ type configInputs struct {
 func (w *Workload) contribution(name string, layer compose.Layer) contribution {
 	spec := layer.Spec
 	c := contribution{Name: name, Model: spec.Model, StorageInitializer: spec.StorageInitializer, Tracing: spec.Tracing}
+	if w.IsEngine() {
+		c.Server, c.Profile = spec.Engine, spec.EngineProfile
+	}
 	switch picker := ptr.Deref(compose.Scheduler(spec), v1alpha2.SchedulerSpec{}).EndpointPickerSpec; w.role {
 	case scheduler:
 		c.Picker, c.Download = picker, downloadEnv(spec.Template)
@@ -87,7 +97,7 @@ func (w *Workload) isShapedBy(path []string) bool {
 func (w *Workload) ownerInputs() ownerInputs {
 	p, inherited := w.Resolved, w.inherited()
 	in := ownerInputs{
-		contribution: w.contribution("", p.Own), Role: w.role, Pool: p.PoolName(), Account: w.Identity.Source, TLS: p.TLS,
+		contribution: w.contribution("", p.Own), Role: w.role, Pool: p.In(0).PoolName(), Account: w.Identity.Source, TLS: p.TLS,
 		Metadata: merged(inherited.Labels, inherited.Annotations, p.storageAnnotations(),
 			withPrefix(p.Service.Annotations, v1beta1.ReleaseAnnotation, v1alpha2.WithoutContainersAnnotation)),
 	}
@@ -111,8 +121,8 @@ func (w *Workload) configInputs() (in configInputs) {
 	return in
 }
 
-// desired returns the revision of the workload's freshly rendered templates.
-func (w *Workload) desired() (*revision.Desired, error) {
+// desired returns the revision of the workload's freshly rendered templates, for a slot.
+func (w *Workload) desired(slot int) (*revision.Desired, error) {
 	if w.fault != nil {
 		return nil, w.fault
 	}
@@ -130,8 +140,18 @@ func (w *Workload) desired() (*revision.Desired, error) {
 			ShapeLabel: ComponentLabel,
 		},
 	}
+	if w == w.Resolved.Engines[0] {
+		in.Facts = map[string]string{engine.ShapeFact: rules.Shape(w.Resolved.Spec)}
+	}
+	if owner := w.ownerInputs(); w.Resolved.LoadsLive && owner.Model.LoRA != nil {
+		in.StampedOwner, owner.Model.LoRA = in.Owner, &v1alpha2.LoRASpec{LoRALimits: owner.Model.LoRA.LoRALimits}
+		if owner.LoadsLive = true; w.IsEngine() {
+			in.Policy.Loader = sidecarapi.AdapterContainer
+		}
+		in.Owner = owner
+	}
 	var pods []corev1.PodTemplateSpec
-	for _, pod := range w.Pods {
+	for _, pod := range w.In(slot).Pods {
 		pods = append(pods, pod.Template)
 	}
 	return revision.New(pods, in)

@@ -58,7 +58,7 @@ func (w *Workload) completePicker(pod *corev1.PodTemplateSpec, s *v1alpha2.Sched
 	addFlag(w.Elects(), electionFlag, "")
 	addFlag(res.AlphaPools && !res.Pools, "pool-group", "="+thirdparty.AlphaPoolGroup)
 	opts := picker.Options{
-		Text: res.PickerConfig, Prefill: res.Spec.Prefill != nil, Adapters: len(res.adapters()) > 0, TokenizerURL: res.tokenizerURL(), Model: *res.Spec.Model.Name,
+		Text: res.PickerConfig, Prefill: res.Spec.Prefill != nil, Adapters: len(res.adapters()) > 0 || res.LoadsLive, TokenizerURL: res.tokenizerURL(), Model: *res.Spec.Model.Name,
 	}
 	if s.Config != nil && s.Config.Inline != nil {
 		opts.Text = string(s.Config.Inline.Raw)
@@ -101,12 +101,14 @@ func (res *Resolved) poolSpec() v1alpha2.InferencePool {
 	}
 	if len(spec.Selector.MatchLabels) == 0 {
 		spec.Selector.MatchLabels = res.servingPods()
+	} else if spec.Selector.MatchLabels[servingLabel] == "workload" {
+		spec.Selector.MatchLabels[servingLabel] = res.servingValue()
 	}
 	if spec.AppProtocol == "http" {
 		spec.AppProtocol = "" // That is the default, and older CRDs lack the field.
 	}
 	ref := &spec.EndpointPickerRef
-	if ref.Name = cmp.Or(ref.Name, gatewayv1.ObjectName(res.name("-epp-service"))); cmp.Or(ref.Kind, "Service") == "Service" {
+	if ref.Name = gatewayv1.ObjectName(res.inSlot(cmp.Or(string(ref.Name), res.name("-epp-service")))); cmp.Or(ref.Kind, "Service") == "Service" {
 		ref.Port = cmp.Or(ref.Port, &v1alpha2.Port{Number: pickerPort})
 	}
 	return spec
@@ -132,7 +134,7 @@ func (res *Resolved) AlphaPool() *thirdparty.AlphaInferencePool {
 
 // PickerService returns the Service of the scheduler, whose pods run the given template.
 func (res *Resolved) PickerService(template *corev1.PodTemplateSpec) *corev1.Service {
-	s := &corev1.Service{ObjectMeta: res.meta(res.PickerName(), schedulerComponent), Spec: corev1.ServiceSpec{Selector: res.labels(schedulerComponent)}}
+	s := &corev1.Service{ObjectMeta: res.meta(res.PickerName(), schedulerComponent), Spec: corev1.ServiceSpec{Selector: res.labels(res.inSlot(schedulerComponent))}}
 	for _, name := range []string{"grpc", "grpc-health", "metrics", "zmq"} {
 		for _, c := range template.Spec.Containers {
 			if i := slices.IndexFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.Name == name }); i >= 0 {
@@ -156,7 +158,7 @@ func (res *Resolved) DestinationRule() *thirdparty.DestinationRule {
 	if c == nil || slices.ContainsFunc(slices.Concat(c.Command, c.Args), func(arg string) bool { return strings.TrimLeft(arg, "-") == "secure-serving=false" }) {
 		return nil
 	}
-	return &thirdparty.DestinationRule{ObjectMeta: res.meta(res.name("-epp-tls"), schedulerComponent), Spec: thirdparty.DestinationRuleSpec{
+	return &thirdparty.DestinationRule{ObjectMeta: res.meta(res.inSlot(res.name("-epp-tls")), schedulerComponent), Spec: thirdparty.DestinationRuleSpec{
 		Host:          res.Hosts(res.PickerName())[1],
 		TrafficPolicy: thirdparty.IstioTrafficPolicy{TLS: thirdparty.IstioTLS{Mode: "SIMPLE", InsecureSkipVerify: true}},
 	}}

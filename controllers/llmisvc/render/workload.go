@@ -66,6 +66,8 @@ type Pod struct {
 
 	workload *Workload
 	inputs   modelmount.Inputs
+	// front is the port on which a sidecar for adapters takes the server's requests, or zero if the pod has none.
+	front int32
 }
 
 // Title is what messages call the workload.
@@ -99,19 +101,21 @@ func (w *Workload) components() []string {
 	return []string{prefix + w.suffix(), prefix + "-leader" + w.suffix(), prefix + "-worker" + w.suffix()}
 }
 
-// Names returns the workload's name as a Deployment and as a LeaderWorkerSet.
-func (w *Workload) Names() (deployment, group string) {
+// Names returns the workload's name as a Deployment and as a LeaderWorkerSet, in the first slot.
+func (w *Workload) Names() (deployment, group string) { return w.names("") }
+
+func (w *Workload) names(slotSuffix string) (deployment, group string) {
 	switch w.role {
 	case scheduler:
-		return w.Resolved.name("-kserve-router-scheduler"), ""
+		return w.Resolved.name("-kserve-router-scheduler" + slotSuffix), ""
 	case tokenizer:
 		return w.Resolved.name("-tokenizer"), ""
 	}
-	suffix := "-kserve-mn" + w.suffix()
+	suffix := "-kserve-mn" + w.suffix() + slotSuffix
 	if group = w.Resolved.name(suffix); len(group) > maxGroupName {
 		group = names.Fit(w.Resolved.Service.Name, suffix, maxGroupName-2) // room for a thousand groups
 	}
-	return w.Resolved.name("-kserve" + w.suffix()), group
+	return w.Resolved.name("-kserve" + w.suffix() + slotSuffix), group
 }
 
 func (res *Resolved) engine(r role) *Workload {
@@ -144,7 +148,7 @@ func (w *Workload) addEngine(spec *corev1.PodSpec, component string, serves bool
 	if !serves {
 		delete(pod.Template.Labels, servingLabel)
 	}
-	w.completeEngine(&pod.Template.Spec)
+	w.completeEngine(pod, serves)
 	w.fault = cmp.Or(w.fault, w.Resolved.claimDevices(&pod.Template))
 	podspec.DelayStop(&pod.Template.Spec, pod.Template.Spec.Containers)
 }

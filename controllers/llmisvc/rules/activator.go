@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/operator/settings"
@@ -19,7 +21,7 @@ var annotationsPath = field.NewPath("metadata", "annotations")
 func ActivatorRequest(spec *compose.Spec, annotations map[string]string, tls bool) activation.Request {
 	w := requestOf(&spec.WorkloadSpec)
 	switch {
-	case spec.Worker != nil || spec.Prefill != nil:
+	case (spec.Worker != nil || spec.Prefill != nil) && (w.Scales() || requestOf(cmp.Or(spec.Prefill, &spec.WorkloadSpec)).Scales()):
 		w.Obstacle = "the activator serves only a model with neither worker nor prefill"
 	case compose.Scheduler(spec) != nil:
 		w.Obstacle = "the scheduler sends requests past the activator"
@@ -35,7 +37,7 @@ func requestOf(workload *v1alpha2.WorkloadSpec) (w activation.Request) {
 		return w
 	}
 	w.Min = ptr.Deref(s.MinReplicas, 1)
-	if w.Sleeps = w.Min == 0; s.WVA == nil && s.KEDA == nil {
+	if w.Sleeps = w.Min == 0; s.WVA == nil && s.KEDA == nil && !compose.ScalesOnQueue(workload) {
 		w.Metric, w.Max, w.PerPod = ptr.Deref(s.ScaleMetric, serving.Concurrency), s.MaxReplicas, ptr.Deref(s.ScaleTarget, 0)
 	}
 	return w
@@ -44,7 +46,7 @@ func requestOf(workload *v1alpha2.WorkloadSpec) (w activation.Request) {
 // Annotations checks the annotations of a service.
 func Annotations(annotations map[string]string) field.ErrorList {
 	_, errs := DevicesOf(annotations)
-	for _, key := range activation.Annotations {
+	for _, key := range append([]string{v1beta1.CanaryDeadlineAnnotation}, activation.Annotations...) {
 		if value := annotations[key]; value != "" {
 			if remedy := activation.CheckAnnotation(key, value); remedy != "" {
 				errs = append(errs, field.Invalid(annotationsPath.Key(key), value, remedy))
@@ -62,7 +64,7 @@ func ActivatorWarnings(spec *compose.Spec, annotations map[string]string, cfg *s
 		if why := whole.Unmet(cfg.Installation.Activator); request.Scales() && why != "" {
 			warnings = append(warnings, fmt.Sprintf("%s neither goes to zero nor follows requests, since %s", at.Child("scaling"), why))
 		}
-		if w.Scaling != nil && w.Scaling.ScaleTarget != nil && request.Metric == "" {
+		if w.Scaling != nil && w.Scaling.ScaleTarget != nil && request.Metric == "" && !compose.ScalesOnQueue(w) {
 			warnings = append(warnings, fmt.Sprintf("%s has no effect beside wva or keda", at.Child("scaling", "scaleTarget")))
 		}
 	})

@@ -2,6 +2,7 @@
 package rules
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/operator/admit"
+	"github.com/berth-serving/berth/internal/serving/judge"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
@@ -48,7 +50,7 @@ func Service(spec *compose.Spec, partial bool) field.ErrorList {
 	if p := spec.Prefill; p != nil && actuator(p) != "" && actuator(&spec.WorkloadSpec) != "" && actuator(p) != actuator(&spec.WorkloadSpec) {
 		errs = append(errs, field.Invalid(root.Child("prefill", "scaling", "wva"), actuator(p), "must be what spec.scaling.wva uses, which is "+actuator(&spec.WorkloadSpec)))
 	}
-	return append(append(errs, containers(spec)...), router(spec, partial)...)
+	return slices.Concat(errs, containers(spec), router(spec, partial), engineName(spec), judge.Validate(spec.Rollout, rolloutPath))
 }
 
 // Config checks a config's spec, apart from its templates.

@@ -7,6 +7,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/controllers/llmisvc/compose"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 // scaling repeats the CRD's rules, which see each object alone and never their merge.
@@ -24,6 +26,9 @@ func scaling(w *v1alpha2.WorkloadSpec, parent *field.Path) (errs field.ErrorList
 	}
 	if (s.WVA != nil || s.KEDA != nil) && s.ScaleMetric != nil {
 		errs = append(errs, field.Forbidden(at.Child("scaleMetric"), "wva or keda already works out the number of copies; remove one"))
+	}
+	if compose.ScalesOnQueue(w) {
+		errs = append(errs, engine.CheckQueueTarget(s.ScaleTarget, at.Child("scaleTarget"))...)
 	}
 	if s.KEDA != nil {
 		return append(errs, directKEDA(s, least, at)...)

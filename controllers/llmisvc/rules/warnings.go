@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/config/presets"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podspec"
@@ -44,6 +45,7 @@ func Warnings(spec *compose.Spec) (warnings []string) {
 		warnings = append(warnings, "spec.prefill gets no requests without spec.router.scheduler, which chooses a prefill pod for each")
 	}
 	warnOfRouter(spec, warn)
+	warnOfEngine(spec, warn)
 	return warnings
 }
 
@@ -60,6 +62,9 @@ func warnOfRouter(spec *compose.Spec, warn func(bool, *field.Path, string)) {
 }
 
 func loraWarnings(spec *compose.Spec) (warnings []string) {
+	if compose.Engine(spec) != presets.DefaultEngine {
+		return nil
+	}
 	limits, at := ptr.Deref(spec.Model.LoRA, v1alpha2.LoRASpec{}).LoRALimits, root.Child("model", "lora")
 	if ranks := []int32{1, 8, 16, 32, 64, 128, 256, 320, 512}; !slices.Contains(ranks, ptr.Deref(limits.MaxRank, 1)) {
 		warnings = append(warnings, fmt.Sprintf("%s will stop vLLM, which takes only %v", at.Child("maxRank"), ranks))
@@ -100,9 +105,8 @@ func warnOfCommand(spec *compose.Spec, w *v1alpha2.WorkloadSpec, parallelism *fi
 	if c == nil {
 		return
 	}
-	const own = "on the flags of a command that does not name vllm; pass them yourself"
-	command, adapted := strings.Join(c.Command, " "), len(Adapters(spec)) > 0
-	foreign := command != "" && !strings.Contains(command, "vllm")
+	profile, adapted := compose.Profile(spec), len(Adapters(spec)) > 0
+	own, foreign := "on the flags of a command that does not name "+profile.Command+"; pass them yourself", len(c.Command) > 0 && !TakesFlags(c, profile)
 	warn(foreign && w.Worker == nil && w.Parallelism != nil, parallelism, own)
 	warn(foreign && adapted, adaptersPath, own)
 	warn(adapted && strings.Contains(VLLMLine(c), "--lora-modules"), adaptersPath, "on vLLM unless your --lora-modules lists them")

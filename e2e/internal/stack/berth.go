@@ -49,7 +49,7 @@ func (s *Stack) installBerth(ctx context.Context) error {
 // defaultImages has, for each manager, the other programs that its chart names, by the key of their values.
 var defaultImages = map[string]map[string]image.Program{
 	ManagerRelease: {"storageInitializer": image.StorageInitializer, "sidecar": image.Sidecar, "router": image.Router},
-	LLMRelease:     {"storageInitializer": image.StorageInitializer},
+	LLMRelease:     {"storageInitializer": image.StorageInitializer, "sidecar": image.Sidecar},
 	CacheRelease:   {"storageInitializer": image.StorageInitializer},
 }
 

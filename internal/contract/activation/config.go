@@ -34,6 +34,8 @@ const Label = "berth.serving.kserve.io/activator"
 const (
 	// RoleReplicas selects the activator's own pods. It counts only in the managers' namespace.
 	RoleReplicas = "replicas"
+	// RoleGateways selects the gateway's pods, and likewise counts only there.
+	RoleGateways = "gateways"
 	// RoleFront is the Service that callers use.
 	RoleFront = "front"
 	// RolePods selects the pods that the activator forwards to.
@@ -83,6 +85,8 @@ type ServiceConfig struct {
 type Canary struct {
 	Pods    string `json:"pods"`
 	Percent int64  `json:"percent"`
+	// Trial is set while a manager judges it. Its answers and the stable pods' are then counted, as package report says.
+	Trial string `json:"trial,omitempty"`
 }
 
 // Canaries returns all that get a share.

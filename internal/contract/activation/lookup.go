@@ -10,7 +10,7 @@ import (
 
 // CacheRule limits a manager's cache of EndpointSlices to those that this package reads.
 func CacheRule() cache.ByObject {
-	return cache.ByObject{Label: Roles(RoleReplicas, RoleFront, RoleEntry)}
+	return cache.ByObject{Label: Roles(RoleReplicas, RoleGateways, RoleFront, RoleEntry)}
 }
 
 // SliceIndex is the cache index that Slices needs.
@@ -35,13 +35,13 @@ func Slices(ctx context.Context, from client.Reader, service client.ObjectKey, r
 
 // Replicas returns the pods of the activator in the managers' namespace, including those that are stopping.
 func Replicas(ctx context.Context, from client.Reader, namespace string) (Addresses, error) {
-	all, err := ReplicaSlices(ctx, from, namespace)
+	all, err := ReplicaSlices(ctx, from, namespace, RoleReplicas)
 	return AddressesOf(all...), err
 }
 
-// ReplicaSlices returns the EndpointSlices that list those pods. They share memory with the cache.
-func ReplicaSlices(ctx context.Context, from client.Reader, namespace string) ([]discoveryv1.EndpointSlice, error) {
+// ReplicaSlices returns the EndpointSlices that list the pods with RoleReplicas, RoleGateways or both. They share memory with the cache.
+func ReplicaSlices(ctx context.Context, from client.Reader, namespace string, roles ...string) ([]discoveryv1.EndpointSlice, error) {
 	var list discoveryv1.EndpointSliceList
-	err := from.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy, client.MatchingLabels{Label: RoleReplicas})
+	err := from.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy, client.MatchingLabelsSelector{Selector: Roles(roles...)})
 	return list.Items, err
 }

@@ -6,6 +6,8 @@ package offer
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"strings"
 
@@ -14,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 )
 
 const (
@@ -36,11 +40,13 @@ type Offer struct {
 	Weight int32  `json:"weight,omitempty"`
 	// TLS is set if the servers speak HTTPS.
 	TLS *TLS `json:"tls,omitempty"`
-	// Picker is set if the service has an endpoint picker.
-	Picker *Pods `json:"picker,omitempty"`
+	// Metrics is set for an engine whose metrics have other names than the built-in ones'.
+	Metrics *v1alpha2.EngineMetrics `json:"metrics,omitempty"`
 
 	// Revisions has the stable pods first, and then each canary's.
 	Revisions []Revision `json:"revisions"`
+	// Trial is set while a manager judges the second of Revisions against the first, as package report says.
+	Trial string `json:"trial,omitempty"`
 	// ActivatorPort is the name of the Service's port, while requests must pass through the activator.
 	ActivatorPort *string `json:"activatorPort,omitempty"`
 }
@@ -50,6 +56,16 @@ type TLS struct {
 	// Authority is a certificate in PEM.
 	Authority  string `json:"authority"`
 	ServerName string `json:"serverName"`
+}
+
+// Config returns nil for nil.
+func (t *TLS) Config() *tls.Config {
+	if t == nil {
+		return nil
+	}
+	config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: t.ServerName}
+	config.RootCAs.AppendCertsFromPEM([]byte(t.Authority))
+	return config
 }
 
 // Pods is one port of some pods.
@@ -71,6 +87,8 @@ func PodsOf(s *corev1.Service) Pods {
 type Revision struct {
 	Pods
 	Percent int64 `json:"percent"`
+	// Picker is set if they have an endpoint picker.
+	Picker *Pods `json:"picker,omitempty"`
 }
 
 // WriteOn puts the offer on a Service.
@@ -101,13 +119,18 @@ func Unqualify(name string) (namespace, model string, qualified bool) {
 	return namespace, model, qualified && found && !strings.Contains(namespace, "/")
 }
 
-// GatewayOnly returns the policy that closes some pods to all but each other and the gateway, which runs in the namespace system.
+// GatewayOnly returns the policy that closes some pods to all but each other, the gateway, and the managers,
+// which send samples and read metrics. Both run in the namespace system.
 func GatewayOnly(meta metav1.ObjectMeta, pods metav1.LabelSelector, system string) *networkingv1.NetworkPolicy {
+	berth := &metav1.LabelSelector{MatchLabels: labels.Set{corev1.LabelMetadataName: system}}
 	return &networkingv1.NetworkPolicy{ObjectMeta: meta, Spec: networkingv1.NetworkPolicySpec{
 		PodSelector: pods, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
-		Ingress: []networkingv1.NetworkPolicyIngressRule{{From: []networkingv1.NetworkPolicyPeer{{PodSelector: &pods}, {
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: labels.Set{corev1.LabelMetadataName: system}},
-			PodSelector:       &metav1.LabelSelector{MatchLabels: labels.Set{GatewayLabel: "true"}},
-		}}}},
+		Ingress: []networkingv1.NetworkPolicyIngressRule{{From: []networkingv1.NetworkPolicyPeer{
+			{PodSelector: &pods},
+			{NamespaceSelector: berth, PodSelector: &metav1.LabelSelector{MatchLabels: labels.Set{GatewayLabel: "true"}}},
+			{NamespaceSelector: berth, PodSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+				{Key: "app.kubernetes.io/name", Operator: metav1.LabelSelectorOpIn, Values: []string{"isvc-manager", "llmisvc-manager"}},
+			}}},
+		}}},
 	}}
 }

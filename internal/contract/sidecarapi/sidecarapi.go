@@ -65,3 +65,14 @@ const (
 	DownloadFailed Phase = "DownloadFailed"
 	LoadFailed     Phase = "LoadFailed"
 )
+
+const (
+	// AdapterContainer is the name of the sidecar that stands in front of a language model with adapters.
+	AdapterContainer = "adapters"
+	// AdapterReadyPath is on AdminPort. It answers 200 while the model server has the adapters that it can have.
+	AdapterReadyPath = "/ready"
+)
+
+// AdapterID is the name under which a model server knows one version of an adapter. With a name for each version,
+// the next can be loaded beside it, and no prompt that the last has cached is used for it.
+func AdapterID(name, uri string) string { return "berth-lora-" + digest.Bytes([]byte(name+"\n"+uri)) }

@@ -46,7 +46,12 @@ func (all canaries) choose(stable *reverseproxy.Turn) *canary {
 	stable.Weight = 100
 	for _, c := range all {
 		c.turn.Weight = min(max(c.Percent, 0), stable.Weight)
-		stable.Weight -= c.turn.Weight
+		if stable.Weight -= c.turn.Weight; c.Trial != "" {
+			if reverseproxy.ByChance(c.turn.Weight) {
+				return c
+			}
+			c.turn.Weight = 0
+		}
 	}
 	i := reverseproxy.Next(len(all)+1, func(i int) *reverseproxy.Turn {
 		if i == 0 {

@@ -2,16 +2,12 @@ package activator
 
 import (
 	"cmp"
-	"math"
-	"slices"
 	"time"
 
 	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/internal/base/autoscale"
 	"github.com/berth-serving/berth/internal/contract/activation"
 )
-
-// smoothing is the number of ticks over which the load is averaged.
-const smoothing = 5
 
 // A demand is the recent load of one Service, as the leader has seen it.
 type demand struct {
@@ -19,15 +15,9 @@ type demand struct {
 	known time.Time
 	// active is when a request was last in flight, as far as is known.
 	active time.Time
-	loads  []float64
-	// needs are the replica counts that the load called for within the scale-down delay. They are in falling
-	// order, so the first is the greatest.
-	needs []need
-}
-
-type need struct {
-	at    time.Time
-	count int32
+	load   autoscale.Requests
+	// needed is the most replicas that the load called for within the scale-down delay.
+	needed int32
 }
 
 func newDemand(now time.Time) *demand { return &demand{known: now, active: now} }
@@ -43,16 +33,7 @@ func (d *demand) observe(now time.Time, scale activation.Scale, u usage, complet
 	if scale.Metric == serving.RPS {
 		load = u.RPS
 	}
-	d.loads = append(d.loads[max(len(d.loads)+1-smoothing, 0):], load)
-	var sum float64
-	for _, l := range d.loads {
-		sum += l
-	}
-	// The slack keeps a load that is exactly on target, but for the jitter of a tick, from adding a pod.
-	const slack = 0.02
-	count := int32(min(math.Ceil(sum/smoothing/float64(max(scale.PerPod, 1))-slack), math.MaxInt32))
-	d.needs = slices.DeleteFunc(d.needs, func(n need) bool { return n.count <= count || now.Sub(n.at) >= delay })
-	d.needs = append(d.needs, need{now, count})
+	d.needed = d.load.Observe(now, load, scale.PerPod, delay)
 }
 
 // isIdle reports whether the workload may sleep. It is false for the first DrainPeriod, because proxies
@@ -69,7 +50,7 @@ func (d *demand) counts(now time.Time, scale activation.Scale, delay time.Durati
 		return awake
 	}
 	allowed := replicaRange{max(scale.Min, 1), max(scale.Max, scale.Min, 1)}
-	needed := allowed.clamp(d.needs[0].count)
+	needed := allowed.clamp(d.needed)
 	if now.Sub(d.known) <= delay {
 		return replicaRange{needed, allowed.most}
 	}

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/contract/report"
 	"github.com/berth-serving/berth/internal/dataplane/netpolicy"
 	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
 )
@@ -42,6 +43,8 @@ type gate struct {
 	// stableTurn is the part of the stable pods in the rotation with the canaries.
 	stableTurn reverseproxy.Turn
 	meter      meter
+	// tally is nil unless a canary is being judged.
+	tally *report.Tally
 	// ports are the Service's, by number. The pools know them by name.
 	ports map[int32]corev1.ServicePort
 	held  int
@@ -87,6 +90,7 @@ func (g *gate) update(config activation.ServiceConfig, stable []discoveryv1.Endp
 		g.stable = g.stable.next(stable, g.opts.Dial)
 	}
 	g.config, g.canaries = config, g.canaries.next(config, canaries, g.opts)
+	g.tally = g.tally.For(config.Canary.Trial)
 	if g.stable.pods == 0 {
 		g.endSleepHoldLocked()
 	} else if !hadPods {
@@ -132,6 +136,9 @@ type request struct {
 	preferred netip.Addr
 	// server is where the request is in flight.
 	server *server
+	// tally counts its answer, as a canary's if onCanary. It may be nil.
+	tally    *report.Tally
+	onCanary bool
 	// deadline is set when the request is first held.
 	deadline time.Time
 }
@@ -264,6 +271,9 @@ func (g *gate) take(r *request) bool {
 	if r.canary != nil {
 		r.server = r.canary.pool.pick(g.ports[r.port].Name, r.preferred)
 	}
+	if r.tally, r.onCanary = g.tally, r.server != nil; r.onCanary && r.canary.Trial == "" {
+		r.tally = nil // A named canary is neither of the two revisions.
+	}
 	if r.server == nil && g.sleepHold == nil {
 		r.server = g.stable.pick(g.ports[r.port].Name, r.preferred)
 	}
@@ -340,4 +350,10 @@ func (g *gate) sample() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.meter.sample(time.Now())
+}
+
+func (g *gate) report() report.Report {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.tally.Report()
 }

@@ -8,23 +8,25 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/contract/report"
 )
 
 const maxReport = 16 << 20
 
-// A report has a replica's usage of each Service, by namespace/name.
-type report map[string]usage
+// A usageReport has a replica's usage of each Service, by namespace/name.
+type usageReport map[string]usage
 
-// peerHandler answers the leader. It takes calls only from the activator's own pods.
+// peerHandler answers the leader, and gives the managers their reports. It takes no call from another namespace.
 func (a *activator) peerHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /v1/usage", func(w http.ResponseWriter, _ *http.Request) {
-		all := report{}
+		all := usageReport{}
 		for key, proxied := range a.allServices() {
 			all[key.String()] = proxied.gate.read().usage
 		}
@@ -34,6 +36,13 @@ func (a *activator) peerHandler() http.Handler {
 	serviceOf := func(r *http.Request) *proxiedService {
 		return a.lookUp(client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")})
 	}
+	mux.HandleFunc("GET "+report.Path+"{namespace}/{name}", func(w http.ResponseWriter, r *http.Request) {
+		var counted report.Report
+		if proxied := serviceOf(r); proxied != nil {
+			counted = proxied.gate.report()
+		}
+		_ = json.NewEncoder(w).Encode(counted) // only a caller who left can make it fail
+	})
 	// "seals" in these paths means sleep holds. Replicas of different versions call each other, so the paths are fixed.
 	mux.HandleFunc("PUT /v1/seals/{namespace}/{name}", func(w http.ResponseWriter, r *http.Request) {
 		if proxied := serviceOf(r); proxied != nil && !proxied.gate.tryHoldForSleep() {
@@ -48,7 +57,9 @@ func (a *activator) peerHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, _, _ := net.SplitHostPort(r.RemoteAddr)
 		replicas, err := activation.Replicas(r.Context(), a.client, a.Namespace)
-		if _, known := replicas[caller]; err != nil || !known {
+		pod, _ := a.cluster.Caller(addressOf(r.RemoteAddr))
+		isManager := pod.Namespace == a.Namespace && strings.HasPrefix(r.URL.Path, report.Path)
+		if _, known := replicas[caller]; !isManager && (err != nil || !known) {
 			http.Error(w, "this port is for the activator's own pods", http.StatusForbidden)
 			return
 		}
@@ -78,7 +89,7 @@ func (a *activator) call(ctx context.Context, address, method, path string, repl
 
 // A totalUsage is the sum of the usage that the replicas report.
 type totalUsage struct {
-	total report
+	total usageReport
 	// answered lists the replicas that are in it.
 	answered []string
 	// complete is false if a ready replica did not answer. One that is not ready is stopping or gone, so its
@@ -87,12 +98,12 @@ type totalUsage struct {
 }
 
 func (a *activator) collectUsage(ctx context.Context, replicas activation.Addresses) totalUsage {
-	sum := totalUsage{total: report{}, complete: true}
+	sum := totalUsage{total: usageReport{}, complete: true}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	for address, ready := range replicas {
 		calls.Go(func() {
-			var one report
+			var one usageReport
 			err := a.call(ctx, address, http.MethodGet, "/v1/usage", &one)
 			mu.Lock()
 			defer mu.Unlock()

@@ -155,7 +155,7 @@ func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 		} else if req.Body != nil {
 			attempt.Body, _ = req.GetBody() // it is in memory
 		}
-		resp, err := gated.server.transport.RoundTrip(&attempt)
+		resp, err := gated.tally.RoundTrip(gated.server.transport, &attempt, gated.onCanary)
 		if !reverseproxy.NeverConnected(err) || ctx.Err() != nil || (stream != nil && stream.begun.Load()) {
 			return resp, err
 		}

@@ -79,7 +79,7 @@ func (a *activator) serve(ctx context.Context, service *corev1.Service, config a
 	if err := a.syncListeners(ctx, proxied, service, activation.PortsOf(own), activation.PortsOf(activation.Oldest(activatorSlices))); err != nil {
 		return err
 	}
-	listing, err := activation.ReplicaSlices(ctx, a.client, a.Namespace)
+	listing, err := activation.ReplicaSlices(ctx, a.client, a.Namespace, activation.RoleReplicas)
 	replicas := activation.AddressesOf(listing...)
 	if err != nil || !replicas[a.Address] || a.running.Err() != nil {
 		return err

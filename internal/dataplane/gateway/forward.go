@@ -116,7 +116,7 @@ func (x *exchange) route(to *destination, prompt balance.Prompt) *llmapi.Error {
 		}
 	}
 	if to.direct = len(b.Activators) == 0; to.direct {
-		to.url, to.transport = to.lease.Pod.URL, to.lease.Pod.Transport
+		to.url, to.transport = to.lease.Pod.URL, to.lease
 		return nil
 	}
 	to.url, to.transport = "http://"+b.Activators[rand.IntN(len(b.Activators))].String(), x.activators
@@ -133,7 +133,7 @@ func (x *exchange) acquire(to *destination, prompt balance.Prompt) *llmapi.Error
 		return &llmapi.Error{Status: http.StatusTooManyRequests, Code: "model_busy", Message: err.Error(), RetryAfter: 2 * time.Second}
 	case err != nil:
 		return unavailable("model_unavailable", err)
-	case len(x.backend.Pickers) > 0 && !x.request.IsForm():
+	case len(x.backend.Pickers[to.lease.Revision]) > 0 && !x.request.IsForm():
 		return x.askPicker(to)
 	}
 	return nil
@@ -141,7 +141,7 @@ func (x *exchange) acquire(to *destination, prompt balance.Prompt) *llmapi.Error
 
 // askPicker lets the service's own scheduler choose among its pods. If that fails, the gateway's choice stands.
 func (x *exchange) askPicker(to *destination) *llmapi.Error {
-	pickers := x.backend.Pickers
+	pickers := x.backend.Pickers[to.lease.Revision]
 	choice, err := x.pickers.Pick(x.r.Context(), pickers[rand.IntN(len(pickers))], x.r.URL.Path, to.body, pickerTimeout)
 	if err != nil {
 		x.metrics.failedPicks.WithLabelValues(x.model.Label).Inc()

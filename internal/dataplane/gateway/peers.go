@@ -13,10 +13,13 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/internal/contract/report"
 	"github.com/berth-serving/berth/internal/dataplane/gateway/balance"
 	"github.com/berth-serving/berth/internal/dataplane/gateway/catalog"
 	"github.com/berth-serving/berth/internal/dataplane/gateway/limits"
+	"github.com/berth-serving/berth/internal/dataplane/gateway/llmapi"
 )
 
 const (
@@ -72,7 +75,7 @@ func (g *gateway) tell(ctx context.Context, peers *http.Client, address string, 
 	}
 }
 
-// A peerListener takes connections only from the gateway's own pods.
+// A peerListener takes connections only from the gateway's own namespace, which has its replicas and the managers.
 type peerListener struct {
 	net.Listener
 	catalog *catalog.Catalog
@@ -84,7 +87,7 @@ func (l peerListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if caller, _, _ := net.SplitHostPort(c.RemoteAddr().String()); slices.Contains(l.catalog.Replicas(), caller) {
+		if caller, _, _ := net.SplitHostPort(c.RemoteAddr().String()); l.catalog.IsSystemPod(caller) {
 			return c, nil
 		}
 		c.Close()
@@ -94,16 +97,27 @@ func (l peerListener) Accept() (net.Conn, error) {
 func (g *gateway) peerHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/news", func(w http.ResponseWriter, r *http.Request) {
+		caller, _, _ := net.SplitHostPort(r.RemoteAddr)
+		if !slices.Contains(g.catalog.Replicas(), caller) {
+			http.Error(w, "only the gateway's own pods have news", http.StatusForbidden)
+			return
+		}
 		var n news
 		if err := json.NewDecoder(io.LimitReader(r.Body, maxNews)).Decode(&n); err != nil {
 			http.Error(w, "the body is not a replica's news", http.StatusBadRequest)
 			return
 		}
-		caller, _, _ := net.SplitHostPort(r.RemoteAddr)
 		g.limiter.Memory.Hear(caller, n.Counts, time.Now())
 		for _, b := range g.catalog.Backends() {
 			b.Pods.Hear(n.Placements[b.Key.String()])
 		}
+	})
+	mux.HandleFunc("GET "+report.Path+"{namespace}/{name}", func(w http.ResponseWriter, r *http.Request) {
+		var counted report.Report
+		if b := g.catalog.Backend(client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}); b != nil {
+			counted = b.Pods.Report()
+		}
+		llmapi.WriteJSON(w, http.StatusOK, counted)
 	})
 	return mux
 }

@@ -1,5 +1,9 @@
 package reverseproxy
 
+import (
+	"math/rand/v2"
+)
+
 // A Turn is one destination's part in a weighted rotation. Its owner guards it.
 type Turn struct {
 	Weight int64
@@ -28,3 +32,7 @@ func Next(count int, turn func(int) *Turn) int {
 	}
 	return index
 }
+
+// ByChance reports whether a request goes to a canary that is being judged. In a rotation, a caller
+// whose every tenth request fails could send all those to one revision, and get it blamed.
+func ByChance(percent int64) bool { return rand.Int64N(100) < percent }

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/dataplane/drain"
 	"github.com/berth-serving/berth/internal/dataplane/httpbody"
+	"github.com/berth-serving/berth/internal/dataplane/sidecar/adapters"
 	"github.com/berth-serving/berth/internal/dataplane/sidecar/batcher"
 	"github.com/berth-serving/berth/internal/dataplane/sidecar/logger"
 	"github.com/berth-serving/berth/internal/dataplane/sidecar/puller"
@@ -39,6 +40,10 @@ type Config struct {
 	Logger  *logger.Config
 	Batcher *batcher.Config
 	Puller  *puller.Config
+	// Adapters makes it the proxy of a language model, whose adapters Puller then loads.
+	Adapters *adapters.Config
+	// CertDir, if set, has tls.crt and tls.key for a language model whose server speaks HTTPS.
+	CertDir string
 
 	// Admin gets the handler of the puller's report.
 	Admin   *http.ServeMux
@@ -54,9 +59,24 @@ func Run(ctx context.Context, listener net.Listener, cfg Config) error {
 	defer background.Wait()
 	defer stop()
 
-	drainer, transport := drain.New(cfg.Quiet), newTransport()
+	cfg.Budget = cmp.Or(cfg.Budget, httpbody.NewBudget(httpbody.DefaultBudget))
+	drainer := drain.New(cfg.Quiet)
+	follow := func(models *puller.Puller) {
+		background.Go(func() { models.Run(working) })
+		cfg.Admin.HandleFunc("GET "+sidecarapi.ReportPath, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(models.Report()) // Only a caller who left can make it fail.
+		})
+	}
+	if cfg.Adapters != nil {
+		handler, err := cfg.adapterProxy(follow)
+		if err != nil {
+			return err
+		}
+		return drainer.Serve(ctx, cfg.httpServer(drainer.Track(handler)), cfg.secure(listener))
+	}
+	transport, budget := newTransport(), cfg.Budget
 	handler, health := newProxy(cfg.Server, transport, cfg.Log), newHealth(cfg.Server, cfg.Probes, drainer)
-	budget := cmp.Or(cfg.Budget, httpbody.NewBudget(httpbody.DefaultBudget))
 	if cfg.Batcher != nil {
 		cfg.Batcher.Budget = budget
 		handler = batcher.New(*cfg.Batcher, cfg.Server, transport, handler, cfg.Metrics)
@@ -78,19 +98,15 @@ func Run(ctx context.Context, listener net.Listener, cfg Config) error {
 		if err != nil {
 			return err
 		}
-		background.Go(func() { models.Run(working) })
+		follow(models)
 		health.models = models
-		cfg.Admin.HandleFunc("GET "+sidecarapi.ReportPath, func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(models.Report()) // Only a caller who left can make it fail.
-		})
 	}
+	return drainer.Serve(ctx, cfg.httpServer(health.wrap(drainer.Track(handler))), listener)
+}
 
-	server := &http.Server{
-		Handler: health.wrap(drainer.Track(handler)), Protocols: new(http.Protocols),
-		ReadHeaderTimeout: time.Minute, ErrorLog: zap.NewStdLog(cfg.Log),
-	}
+func (cfg Config) httpServer(handler http.Handler) *http.Server {
+	server := &http.Server{Handler: handler, Protocols: new(http.Protocols), ReadHeaderTimeout: time.Minute, ErrorLog: zap.NewStdLog(cfg.Log)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	return drainer.Serve(ctx, server, listener)
+	return server
 }

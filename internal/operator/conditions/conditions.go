@@ -92,6 +92,8 @@ func (s State) rank() int {
 type Set struct {
 	list  []serving.Condition
 	worst State
+	// stalled is a state that needs someone to act, although Ready does not depend on it.
+	stalled State
 }
 
 // Require adds a condition that Ready depends on. Of equally bad ones, Ready repeats the first,
@@ -108,6 +110,13 @@ func (s *Set) Inform(t serving.ConditionType, state State) {
 	s.add(t, serving.SeverityInfo, state)
 }
 
+// Stall makes Stalled True for a state that is, whatever Ready says. GitOps tools then see that the spec is not served.
+func (s *Set) Stall(state State) {
+	if state.Stalled {
+		s.stalled = state
+	}
+}
+
 func (s *Set) add(t serving.ConditionType, severity string, state State) {
 	s.list = append(s.list, serving.Condition{
 		Type: t, Status: state.Status, Severity: severity, Reason: state.Reason, Message: Clip(state.Message),
@@ -117,7 +126,7 @@ func (s *Set) add(t serving.ConditionType, severity string, state State) {
 // Commit replaces the conditions in status with the set and its summary. A condition whose
 // status is unchanged keeps its transition time.
 func (s *Set) Commit(status *serving.Status, generation int64, now metav1.Time) {
-	all := Set{list: slices.Clone(s.list)}
+	all := Set{list: slices.Clone(s.list), stalled: s.stalled}
 	all.summarize(s.worst, (&serving.Status{Conditions: s.list}).IsTrue(serving.Stopped))
 	for i := range all.list {
 		c := &all.list[i]
@@ -139,6 +148,8 @@ func (s *Set) summarize(worst State, stopped bool) {
 	switch {
 	case worst.Stalled:
 		s.Inform(serving.Stalled, True(worst.Reason, worst.Message))
+	case s.stalled.Stalled:
+		s.Inform(serving.Stalled, True(s.stalled.Reason, s.stalled.Message))
 	case worst.rank() > 0 && !stopped:
 		s.Inform(serving.Reconciling, True(worst.Reason, worst.Message))
 	}

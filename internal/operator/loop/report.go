@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
@@ -37,14 +38,14 @@ func ShouldWriteStatus(obj client.Object, stored *serving.Status, err error) boo
 
 // A Reporter writes the status of one kind, with the Events and metrics that go with it.
 type Reporter struct {
-	kind        string
-	timeToReady prometheus.Histogram
-	count       *prometheus.Desc
-	each        func(cache client.Reader, visit Visit) error
+	kind           string
+	timeToReady    prometheus.Histogram
+	count, problem *prometheus.Desc
+	each           func(cache client.Reader, visit Visit) error
 }
 
-// A Visit is called with each resource's namespace and status.
-type Visit = func(namespace string, status *serving.Status)
+// A Visit is called with each resource and its status.
+type Visit = func(resource metav1.Object, status *serving.Status)
 
 // NewReporter registers the kind's metrics, so call it once. Each goes through a list of the kind.
 func NewReporter[T any, L interface {
@@ -60,6 +61,8 @@ func NewReporter[T any, L interface {
 			Buckets: []float64{1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 3600},
 		}),
 		count: prometheus.NewDesc(prefix+"s", kind+"s by the status and reason of their Ready condition.", []string{"namespace", "ready", "reason"}, nil),
+		problem: prometheus.NewDesc(prefix+"_problem", "1 for each "+kind+" whose Ready is False, and for each whose canary has failed.",
+			[]string{"namespace", "name", "condition", "reason"}, nil),
 		each: func(cache client.Reader, visit Visit) error {
 			list := L(new(T))
 			err := cache.List(context.Background(), list, client.UnsafeDisableDeepCopy)
@@ -124,14 +127,26 @@ func (c *Counter) Start(ctx context.Context) error {
 }
 
 // Describe implements prometheus.Collector.
-func (c *Counter) Describe(out chan<- *prometheus.Desc) { out <- c.reporter.count }
+func (c *Counter) Describe(out chan<- *prometheus.Desc) {
+	out <- c.reporter.count
+	out <- c.reporter.problem
+}
 
 // Collect implements prometheus.Collector.
 func (c *Counter) Collect(out chan<- prometheus.Metric) {
 	counts := map[[3]string]float64{}
-	err := c.reporter.each(c.cache, func(namespace string, status *serving.Status) {
+	err := c.reporter.each(c.cache, func(resource metav1.Object, status *serving.Status) {
 		ready := readiness(status)
-		counts[[3]string{namespace, string(ready.Status), ready.Reason}]++
+		counts[[3]string{resource.GetNamespace(), string(ready.Status), ready.Reason}]++
+		problem := func(t serving.ConditionType, reason string) {
+			out <- prometheus.MustNewConstMetric(c.reporter.problem, prometheus.GaugeValue, 1, resource.GetNamespace(), resource.GetName(), string(t), reason)
+		}
+		if ready.Status == metav1.ConditionFalse && !status.IsTrue(serving.Stopped) {
+			problem(serving.Ready, ready.Reason)
+		}
+		if canary := status.Condition(v1beta1.CanaryReady); canary != nil && canary.Status == metav1.ConditionFalse && canary.Reason != v1beta1.ReasonRolledBack {
+			problem(canary.Type, canary.Reason)
+		}
 	})
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(c.reporter.count, err)

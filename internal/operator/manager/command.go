@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/berth-serving/berth/internal/operator/program"
+	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/version"
 )
 
@@ -60,4 +61,10 @@ func (o *Options) bind(flags *pflag.FlagSet, def Definition) {
 	if def.Flags != nil {
 		def.Flags(flags, &o.Installation)
 	}
+}
+
+// SidecarFlag is a Definition's Flags for a manager whose pods may have the sidecar.
+func SidecarFlag(set *pflag.FlagSet, in *settings.Installation) {
+	set.StringVar(&in.SidecarImage, "sidecar-image", "ghcr.io/berth-serving/sidecar:"+version.Version,
+		"Default image of the container that logs, batches, and loads models and adapters.")
 }

@@ -55,6 +55,8 @@ type Installation struct {
 	Kubernetes *version.Version
 	// Activator is whether one is ready. Only the settings that admission checks against have it.
 	Activator bool
+	// Gateway is the same for the gateway for language models.
+	Gateway bool
 }
 
 // Deploy is the key deploy.
@@ -236,6 +238,14 @@ type OpenShift struct {
 type Rollout struct {
 	// Automatic restarts models when a default changes, instead of waiting for their owners.
 	Automatic Switch `json:"automatic"`
+	// Prometheus answers the queries that judge canaries.
+	Prometheus struct {
+		URL string `json:"url"`
+		// NamespaceLabel has a series' namespace. Empty, it is "namespace".
+		NamespaceLabel string `json:"namespaceLabel"`
+		// SecretName, if set, is a Secret in the manager's namespace with a token, a ca.crt or both.
+		SecretName string `json:"secretName"`
+	} `json:"prometheus"`
 }
 
 // Resources are a container's requests and limits. An empty one is left unset.

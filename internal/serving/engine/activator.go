@@ -90,7 +90,7 @@ func (a *activatorPlan) wakeTimeout() time.Duration {
 func (a *activatorPlan) offer(service *corev1.Service, pods string, branches []branch) {
 	a.config.Installation, a.config.Pods = a.observed.Namespace, pods
 	for _, b := range branches {
-		if canary := (activation.Canary{Pods: b.service.Name, Percent: b.percent}); b.named {
+		if canary := (activation.Canary{Pods: b.service.Name, Percent: b.percent, Trial: b.trial}); b.named {
 			a.config.Named = append(a.config.Named, canary)
 		} else {
 			a.config.Canary = canary
@@ -134,7 +134,7 @@ func (a *activatorPlan) staleEntries() (stale []client.Object) {
 	return stale
 }
 
-// SettingsWithActivator returns the present settings with Installation.Activator filled in, for admission's warnings.
+// SettingsWithActivator returns the present settings with Installation.Activator and Gateway filled in, for admission's warnings.
 func SettingsWithActivator(ctx context.Context, from client.Reader, store *settings.Store) (*settings.Settings, error) {
 	shared, err := store.Get(ctx)
 	if err != nil {
@@ -142,6 +142,7 @@ func SettingsWithActivator(ctx context.Context, from client.Reader, store *setti
 	}
 	cfg := *shared
 	replicas, err := activation.Replicas(ctx, from, cfg.Installation.Namespace)
-	cfg.Installation.Activator = len(replicas.Ready()) > 0
-	return &cfg, err
+	gateways, gatewaysErr := activation.ReplicaSlices(ctx, from, cfg.Installation.Namespace, activation.RoleGateways)
+	cfg.Installation.Activator, cfg.Installation.Gateway = len(replicas.Ready()) > 0, len(gateways) > 0
+	return &cfg, cmp.Or(err, gatewaysErr)
 }

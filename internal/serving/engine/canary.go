@@ -3,16 +3,21 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/base/digest"
+	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/conditions"
-	"github.com/berth-serving/berth/internal/serving/podhealth"
+	"github.com/berth-serving/berth/internal/serving/monitor"
 	"github.com/berth-serving/berth/internal/serving/restore"
 )
 
@@ -32,6 +37,13 @@ type canaryPlan struct {
 	ready int32
 	// share is the percentage that it should get now.
 	share int64
+	// traded is the number of replicas that the stable revision gives up for it.
+	traded int32
+	// trial is set while its requests are counted, and traffic is what they have shown.
+	trial    string
+	traffic  monitor.Traffic
+	checks   []serving.CheckStatus
+	waitsFor []string
 }
 
 func (c canaryPlan) runs() bool { return len(c.steps) > 0 }
@@ -48,7 +60,7 @@ func (p *planner) keepsStable() bool {
 		// The workload has become one that cannot run twice. That is no request to undo a rollback.
 		return was.exists() && (asked == 0 || (was.failed() && was.Asked == asked && p.desired.HasOrigin(was.Origin)))
 	}
-	return was.exists() || (asked < 100 && p.hasServed())
+	return was.exists() || (p.spec.Canary.IsWanted() && p.hasServed())
 }
 
 // attempt runs the newer revision, unless it has failed or is rolled back.
@@ -57,14 +69,17 @@ func (p *planner) attempt() error {
 		return err
 	}
 	a := p.record.Attempt
+	if seen := p.observed.Findings.Traffic; seen.Trial != "" && seen.Trial == trialOf(a) {
+		p.canary.traffic = seen
+	}
 	switch {
 	case a.failed():
-		p.canary.state = conditions.False(a.Reason, a.Message)
+		p.canary.state = failedState(a)
 	case a.Asked == 0:
 		p.canary.state = conditions.False(v1beta1.ReasonRolledBack, "revision "+a.Revision+" does not run, since canaryTrafficPercent is 0")
-	case p.record.Candidate == nil:
+	case slices.ContainsFunc(p.members(), func(m *planner) bool { return m.record.Candidate == nil }):
 		p.canary.state = conditions.Pending(v1beta1.ReasonCanaryStarting, "revision "+a.Revision+" waits until the spec can be resolved")
-	case p.isOtherSlotTaken():
+	case slices.ContainsFunc(p.members(), (*planner).isOtherSlotTaken):
 		p.canary.state = conditions.Pending(v1beta1.ReasonCanaryStarting, "revision "+a.Revision+" waits for the pods of an earlier one to go")
 	default:
 		return p.runCanary()
@@ -82,22 +97,49 @@ func (p *planner) chooseCandidate() error {
 		}
 		return nil
 	}
-	desired, err := p.render(p.otherSlot())
-	if err != nil {
-		return err
+	for _, m := range p.members() {
+		desired, err := m.render(m.otherSlot())
+		if err != nil {
+			return err
+		}
+		m.record.Candidate = new(m.choose(desired, m.otherSlot(), m.record.Candidate).Revision)
 	}
-	r.Candidate = new(p.choose(desired, p.otherSlot(), r.Candidate).Revision)
-	name, hashes := r.Candidate.Name(p.spec.Name), r.Candidate.Hashes
-	switch sameRevision := name == was.Revision; {
-	case was.Asked == asked && (sameRevision || (was.failed() && desired.HasOrigin(was.Origin))):
+	fresh := restore.Attempt{Revision: r.Candidate.Name(p.spec.Name), With: p.followersOrigin(), Asked: asked}
+	if fresh.With != "" { // An approval of one edit must not hold for another that changes only a follower.
+		fresh.Revision = names.Label(p.spec.Name, fmt.Sprintf("-%.8s", digest.Bytes([]byte(fresh.Revision+fresh.With))))
+	}
+	fresh.Retry = numberFor(p.spec.Canary.Retried, fresh.Revision)
+	sameRevision, retried := fresh.Revision == was.Revision, was.failed() && numberFor(p.spec.Canary.Retried, was.Revision) > was.Retry
+	switch {
+	case retried:
+		r.Attempt = Attempt{Attempt: fresh}
+	case was.Asked == asked && (sameRevision || (was.failed() && p.desired.HasOrigin(was.Origin) && was.With == fresh.With)):
 		// New defaults do not give a failed revision another try.
-	case sameRevision:
-		r.Attempt = Attempt{Attempt: restore.Attempt{Revision: name, Asked: asked}, Share: was.Share}
+	case sameRevision && !was.failed() && was.Asked > 0:
+		r.Attempt.Attempt, r.Attempt.WaitingSince = fresh, metav1.Time{}
 	default:
-		r.Attempt = Attempt{Attempt: restore.Attempt{Revision: name, Asked: asked}}
+		r.Attempt = Attempt{Attempt: fresh}
 	}
-	r.Attempt.Owner, r.Attempt.Origin = hashes.Owner, hashes.Origin()
+	r.Attempt.Owner, r.Attempt.Origin = r.Candidate.Hashes.Owner, r.Candidate.Hashes.Origin()
 	return nil
+}
+
+// allSteps is the number that stands for serving.AllSteps.
+const allSteps = math.MaxInt32
+
+// numberFor returns the greatest number that a list of <revision>/<number> has for a revision, or zero.
+func numberFor(list, revision string) (greatest int) {
+	for entry := range strings.SplitSeq(list, ",") {
+		name, text, _ := strings.Cut(strings.ToLower(strings.TrimSpace(entry)), "/")
+		number, _ := strconv.Atoi(text)
+		if text == serving.AllSteps {
+			number = allSteps
+		}
+		if name == revision {
+			greatest = max(greatest, number)
+		}
+	}
+	return greatest
 }
 
 // isOtherSlotTaken reports whether a new canary must wait for what ran there before. Those pods'
@@ -111,40 +153,48 @@ func (p *planner) isOtherSlotTaken() bool {
 
 // runCanary promotes the candidate, fails it, or keeps it running with its share.
 func (p *planner) runCanary() error {
-	r, a, slot := &p.record, &p.record.Attempt, p.otherSlot()
-	live, replicas := p.observed.Slots[slot].Workload, canaryReplicas(p.count(r.Slot).wanted, p.spec.Scaling.Max, a.Asked)
-	objects, err := p.spec.Renderer.Workload(slot, r.Candidate, &replicas, live)
+	a := &p.record.Attempt
+	found, err := p.examine()
 	if err != nil {
 		return err
 	}
-	w, pods := expected(live, objects.Workload, r.Candidate, replicas), p.summarize(podsOf(r.Candidate, p.podsIn(slot)))
-	ready, promoting := pods.Ready > 0 && w.Serves(), a.Asked == 100
-	cause := w.State(pods, "").Message
-	if refusal := p.observed.Refusal; refusal != nil {
-		ready, cause = false, refusal.Error()
-		p.recheckAt(p.now.Add(refusalInterval))
-	}
-	if ready && promoting && w.IsRolledOut() && p.desired != nil {
-		p.promote()
+	if p.judge(found); p.failCanary(found) {
 		return nil
 	}
-	if p.failCanary(pods, ready && (!promoting || w.IsRolledOut()), cause) {
+	if p.finishStep(found) {
+		if found, err = p.examine(); err != nil {
+			return err
+		}
+	}
+	target := p.target()
+	if target == 100 && found.complete && p.isSampled() && p.desired != nil {
+		p.canary.ready = found.readyPods
+		p.promote()
 		return nil
 	}
 
 	switch {
-	case !ready:
-		p.canary.state = conditions.Pending(v1beta1.ReasonCanaryStarting, "revision "+a.Revision+" gets no traffic until it is ready: "+cause)
-	case promoting:
-		p.canary.state = conditions.Progressing(v1beta1.ReasonPromoting, fmt.Sprintf("revision %s gets all traffic once it has %d ready pods: %s", a.Revision, w.Wanted, cause))
+	case !found.ready:
+		p.canary.state = conditions.Pending(v1beta1.ReasonCanaryStarting, "revision "+a.Revision+" gets no traffic until it is ready: "+found.cause)
+	case !p.isSampled():
+		p.canary.state = conditions.Pending(v1beta1.ReasonCanaryStarting, "revision "+a.Revision+" gets no traffic until it has passed its samples: "+p.samples().Message)
+	case target == 100:
+		p.canary.state = conditions.Progressing(v1beta1.ReasonPromoting, fmt.Sprintf("revision %s gets all traffic once it has %d ready pods: %s", a.Revision, found.wanted, found.cause))
+		a.Share = max(a.Share, found.tradedShare)
 	default:
-		p.canary.state, a.Share = conditions.True(v1beta1.ReasonSplitting, ""), a.Asked
+		p.canary.state = conditions.True(v1beta1.ReasonSplitting, "")
+		p.giveShare(found, target)
 	}
-	if ready {
-		p.canary.ready, p.canary.share = pods.Ready, a.Share
+	if found.ready {
+		if p.canary.ready = found.readyPods; p.isSampled() {
+			p.canary.share = a.Share
+		}
 	}
-	r.DrainUntil = metav1.Time{}
-	p.addCanarySteps(applying(objects, r.Candidate, true))
+	p.watchCanary(found)
+	for i, m := range p.members() {
+		m.record.DrainUntil, m.canary.traded = metav1.Time{}, found.parts[i].traded
+		m.addCanarySteps(applying(found.parts[i].objects, m.record.Candidate, true))
+	}
 	return nil
 }
 
@@ -161,39 +211,62 @@ func (p *planner) addCanarySteps(all []Step) {
 
 func (p *planner) promote() {
 	r := &p.record
-	p.announce(corev1.EventTypeNormal, "CanaryPromoted", "revision "+r.Attempt.Revision+" gets all traffic")
-	r.Stable, r.Slot, r.Attempt, r.DrainUntil = *r.Candidate, p.otherSlot(), Attempt{}, metav1.Time{}
+	message := "revision " + r.Attempt.Revision + " gets all traffic"
+	p.announce(corev1.EventTypeNormal, reasonPromoted, message)
+	p.addVerdict(reasonPromoted, message)
+	r.Slot, p.canary = p.otherSlot(), canaryPlan{}
+	p.takeCandidate()
 	p.Status.Promoted = true
 }
 
-// failCanary ends the attempt if a pod has crashed, or if the canary is still not complete at its deadline. It reports whether it did.
-func (p *planner) failCanary(pods podhealth.Summary, complete bool, cause string) bool {
+// takeCandidate makes it the stable revision.
+func (p *planner) takeCandidate() {
+	r := &p.record
+	r.Stable, r.Candidate, r.Attempt, r.DrainUntil = *r.Candidate, nil, Attempt{}, metav1.Time{}
+}
+
+// failCanary ends the attempt if a pod has crashed, a check has failed, or the canary is still not what it
+// should be at its deadline. It reports whether it did.
+func (p *planner) failCanary(found candidate) bool {
 	a, deadline := &p.record.Attempt, p.spec.Canary.Deadline
-	if complete {
+	waits := !found.ready || !p.isSampled() || (p.mustGrow() && !found.complete && !found.grew)
+	if !waits {
 		a.WaitingSince = metav1.Time{}
 	} else if a.WaitingSince.IsZero() {
 		a.WaitingSince = p.after(0)
 	}
-	reason, what, due := "", "", a.WaitingSince.Add(deadline)
-	switch {
-	case pods.Fault != nil && pods.Fault.Exit != nil:
-		reason, what = v1beta1.ReasonCanaryFailed, "failed: "+pods.Fault.Message
-	case complete:
+	reason, what := p.failedCheck()
+	switch due := a.WaitingSince.Add(deadline); {
+	case found.crash != nil:
+		reason, what = v1beta1.ReasonCanaryFailed, "failed: "+found.crash.Message
+	case reason != "":
+	case !waits:
 		return false
 	case p.now.Before(due):
 		p.recheckAt(due)
 		return false
+	case found.ready && !p.isSampled():
+		reason, what = v1beta1.ReasonCanaryDeadline, fmt.Sprintf("did not pass its samples within %s: %s", deadline, p.samples().Message)
 	default:
-		reason, what = v1beta1.ReasonCanaryDeadline, fmt.Sprintf("was not ready within %s: %s", deadline, cause)
+		reason, what = v1beta1.ReasonCanaryDeadline, fmt.Sprintf("was not ready within %s: %s", deadline, found.cause)
 	}
-	*a = Attempt{Attempt: a.Attempt, Message: failedMessage(a.Revision, what)}
-	a.Reason, p.canary.state = reason, conditions.False(reason, a.Message)
+	message := failedMessage(a.Revision, what)
+	p.Log, p.canary.ready = found.logSource(), found.readyPods
+	p.addVerdict(reason, message)
+	*a = Attempt{Attempt: a.Attempt, Message: message}
+	a.Reason = reason
+	p.canary = canaryPlan{state: failedState(*a)}
 	p.announce(corev1.EventTypeWarning, reason, a.Message)
 	return true
 }
 
+// failedState is stalled, since the spec is not served until its owner acts.
+func failedState(a Attempt) conditions.State {
+	return conditions.State{Status: metav1.ConditionFalse, Reason: a.Reason, Message: a.Message, Stalled: true}
+}
+
 func failedMessage(revision, what string) string {
-	return conditions.Clip(fmt.Sprintf("revision %s %s; it gets no traffic until the spec or canaryTrafficPercent changes", revision, strings.TrimSuffix(what, ".")))
+	return conditions.Clip(fmt.Sprintf("revision %s %s; it gets no traffic until the spec or canaryTrafficPercent changes, or kubectl berth rollout retry", revision, strings.TrimSuffix(what, ".")))
 }
 
 // drain keeps the workload in the other slot until every proxy has heard that it has lost its requests.
@@ -224,16 +297,19 @@ func (p *planner) reportCanary() {
 	}
 	if was := p.was.Attempt; c.state.Reason == v1beta1.ReasonRolledBack && (!was.exists() || was.Asked != 0 || was.Origin != a.Origin) && p.stored != nil {
 		p.announce(corev1.EventTypeNormal, "CanaryRolledBack", c.state.Message)
+		p.addVerdict(v1beta1.ReasonRolledBack, c.state.Message)
 	}
 	s.Canary = &CanaryStatus{Revision: a.Revision, State: c.state, Ready: c.ready > 0}
 	if c.runs() && len(p.split.branches) > 0 {
 		own := p.split.branches[0]
 		if s.Canary.Percent = p.realShare(own); c.state.Reason == v1beta1.ReasonSplitting {
-			s.Canary.State.Message = "revision " + a.Revision + " " + p.describeShare(own)
+			s.Canary.State.Message = "revision " + a.Revision + " " + p.describeShare(own) + p.describeStep()
 		}
 	}
+	s.Canary.Rollout = p.rolloutStatus(s.Canary.Percent)
+	s.Canary.State.Progressing = c.state.Progressing || (c.state.IsTrue() && p.isUnderWay())
 	s.Copies += c.ready
-	if s.State.IsSettled() && (c.state.Status == metav1.ConditionUnknown || c.state.Progressing) {
-		s.State = conditions.Progressing(c.state.Reason, c.state.Message)
+	if s.State.IsSettled() && (c.state.Status == metav1.ConditionUnknown || s.Canary.State.Progressing) {
+		s.State = conditions.Progressing(c.state.Reason, s.Canary.State.Message)
 	}
 }

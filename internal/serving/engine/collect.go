@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/poller"
 )
 
 // restoreTime is how long a record waits for its resource, which a restore may bring later.
@@ -58,6 +59,7 @@ func listRecords(ctx context.Context, s *loop.Scope) ([]appsv1.ControllerRevisio
 // resource go, and otherwise once a record has waited for restoreTime.
 func (e *Engine) Collect(ctx context.Context, s *loop.Scope) error {
 	e.caches.Forget(s.Owner)
+	e.monitor.Stop(s.Owner, poller.All)
 	records, err := listRecords(ctx, s)
 	used := e.used.take(s.Owner)
 	for _, record := range records {

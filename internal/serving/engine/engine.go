@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -18,6 +19,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/monitor"
 	"github.com/berth-serving/berth/internal/serving/podhealth"
 )
 
@@ -31,8 +33,11 @@ type Engine struct {
 	// OwnerOf returns the name of the resource that a pod belongs to.
 	OwnerOf func(pod client.Object) string
 
-	caches modelcache.Finder
-	used   usedRecords
+	caches  modelcache.Finder
+	used    usedRecords
+	monitor monitor.Monitor
+	// pods reads logs. It is nil in the plugin.
+	pods corev1client.PodsGetter
 }
 
 // CacheRules keep a manager's cache to what the engine of the given kind reads.
@@ -67,7 +72,7 @@ func (e *Engine) Watch(ctx context.Context, mgr *manager.Manager, l *loop.Loop) 
 	return errors.Join(l.AddIndexes(ctx, e.Indexes()...), l.Watch(by(&corev1.Pod{}, e.OwnerOf)), l.Watch(by(&appsv1.ControllerRevision{}, ownerOfRecord)))
 }
 
-// WatchModels adds the watches for workloads that hold a model: on model caches, and on the activator.
+// WatchModels adds the watches for workloads that hold a model: on model caches, on the activator, and on their own answers.
 // All returns every resource, since all are concerned when the activator comes or goes.
 func (e *Engine) WatchModels(ctx context.Context, mgr *manager.Manager, l *loop.Loop, all handler.MapFunc) error {
 	concerned := func(ctx context.Context, slice client.Object) []reconcile.Request {
@@ -81,8 +86,10 @@ func (e *Engine) WatchModels(ctx context.Context, mgr *manager.Manager, l *loop.
 		}
 		return l.OwnerOf(ctx, &service)
 	}
+	var err error
+	e.pods, err = corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	return errors.Join(
-		l.AddIndexes(ctx, SliceIndex), l.Watch(source.Kind(mgr.GetCache(), SliceIndex.Kind, handler.EnqueueRequestsFromMapFunc(concerned))),
+		err, e.monitor.Start(l), l.AddIndexes(ctx, SliceIndex), l.Watch(source.Kind(mgr.GetCache(), SliceIndex.Kind, handler.EnqueueRequestsFromMapFunc(concerned))),
 		e.caches.Watch(ctx, mgr, l),
 	)
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/serving/restore"
@@ -52,6 +53,9 @@ type Record struct {
 	Candidate *revision.Revision `json:"candidate,omitempty"`
 	// DrainUntil is when the workload in the other slot, which has lost its requests, is deleted.
 	DrainUntil metav1.Time `json:"drainUntil,omitzero"`
+
+	// Verdicts say how the last attempts ended, oldest first.
+	Verdicts []Verdict `json:"verdicts,omitempty"`
 }
 
 // An Attempt is one try of a revision at one percentage.
@@ -63,13 +67,22 @@ type Attempt struct {
 	Share int64 `json:"share,omitempty"`
 	// WaitingSince starts its deadline.
 	WaitingSince metav1.Time `json:"waitingSince,omitzero"`
+	// Sampled is set once it has passed its samples.
+	Sampled bool `json:"sampled,omitempty"`
+	// Step is the index of its present step, and StepSince is when it got that step's share.
+	Step      int         `json:"step,omitempty"`
+	StepSince metav1.Time `json:"stepSince,omitzero"`
+	// Watched is set once its requests have passed through Berth. A proxy that goes away then holds its steps.
+	Watched bool `json:"watched,omitempty"`
 }
 
 func (a Attempt) exists() bool { return a.Revision != "" }
 func (a Attempt) failed() bool { return a.Reason != "" }
 
-// interrupt is for a time in which no pod runs, which must not count against a deadline.
-func (r *Record) interrupt() { r.Attempt.WaitingSince, r.DrainUntil = metav1.Time{}, metav1.Time{} }
+// interrupt is for a time in which no pod runs, which must not count against a deadline or towards a step.
+func (r *Record) interrupt() {
+	r.Attempt.WaitingSince, r.Attempt.StepSince, r.DrainUntil = metav1.Time{}, metav1.Time{}, metav1.Time{}
+}
 
 // equals compares templates by their IDs. Those that were read back may differ from fresh ones in form.
 func (r Record) equals(other Record) bool {
@@ -94,6 +107,11 @@ func (r Record) withoutPods() Record {
 
 func (r Record) isWhole() bool {
 	return !slices.ContainsFunc([]*revision.Revision{&r.Stable, r.Previous, r.Candidate}, func(rev *revision.Revision) bool { return rev != nil && len(rev.Templates) == 0 })
+}
+
+// HistoryOf selects the records of a resource.
+func HistoryOf(kind, name string) client.MatchingLabels {
+	return client.MatchingLabels{KindLabel: kind, nameLabel: name}
 }
 
 // Stored is a record with the object that holds it.
@@ -128,7 +146,7 @@ func encode(r Record, owner Owner, history []Stored, now time.Time) *appsv1.Cont
 	return &appsv1.ControllerRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: owner.Namespace, Name: r.Workload + "-" + digest.Bytes(strconv.AppendInt(slices.Clip(data), number, 10)),
-			Labels: map[string]string{KindLabel: owner.Kind, nameLabel: owner.Name},
+			Labels: HistoryOf(owner.Kind, owner.Name),
 		},
 		Data: runtime.RawExtension{Raw: data}, Revision: number,
 	}
@@ -162,7 +180,7 @@ func (p *planner) note() restore.Rollout {
 		noted.Pinned = r.Stable.Hashes.Owner
 	case p.desired == nil && p.spec.Noted.Pinned != "" && p.isNoted(&r.Stable):
 		return p.spec.Noted
-	case !r.DrainUntil.IsZero() || (canary.Possible && (canary.asked() < 100 || p.spec.Stopped)):
+	case !r.DrainUntil.IsZero() || (canary.Possible && (canary.IsWanted() || p.spec.Stopped)):
 		// A backup could hold two workloads now. It could also hold the next edit, a canary, before any pass has seen that.
 		noted.Origin = r.Stable.Hashes.Origin()
 	default:

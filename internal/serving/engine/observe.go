@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 
 	kedav1 "github.com/kedacore/keda/v2/apis/keda/v1alpha1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -16,8 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/monitor"
 	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
@@ -34,6 +37,13 @@ type Observed struct {
 	HPA          autoscalingv2.HorizontalPodAutoscaler
 	ScaledObject kedav1.ScaledObject
 	Activator    ObservedActivator
+	// HasGateway is true if the gateway for language models is installed. It is set only for a workload with an offer.
+	HasGateway bool
+	Findings   monitor.Findings
+	// Prometheus is set only for a workload with queries, and has no URL if the administrator has named none.
+	Prometheus ObservedPrometheus
+	// Log is what Result.Log asked for, or nil.
+	Log *string
 	// Refusal is set if the API server has refused a step for the canary in this pass.
 	Refusal error
 }
@@ -44,6 +54,12 @@ type ObservedSlot struct{ Workload, Replaces, Workers client.Object }
 // running returns the workload that the slot's revision is read from, or nil.
 func (o ObservedSlot) running() client.Object { return cmp.Or(o.Workload, o.Replaces) }
 
+// ObservedPrometheus is the server for queries, and the label by which it tells namespaces apart.
+type ObservedPrometheus struct {
+	monitor.Prometheus
+	NamespaceLabel string
+}
+
 // ObservedActivator has the EndpointSlices that show where the activator stands.
 type ObservedActivator struct {
 	// Namespace is the activator's, and Replicas list its pods.
@@ -53,9 +69,10 @@ type ObservedActivator struct {
 	Entries, Direct []discoveryv1.EndpointSlice
 }
 
-// Observe reads from the cache what Plan needs. It also fills in the spec's Owner and Noted.
+// Observe reads from the cache what Plan needs. It also fills in what the spec takes from the resource's metadata.
 func (r *Runner) Observe(ctx context.Context, spec *Spec) (o Observed, err error) {
 	spec.Owner, spec.Noted = r.owner(), r.Notes.Rollouts[spec.Name]
+	spec.Canary.Approved, spec.Canary.Retried = r.resource.GetAnnotations()[serving.ApproveAnnotation], r.resource.GetAnnotations()[serving.RetryAnnotation]
 	existing := func(name string, into client.Object) (found bool) {
 		if err != nil || name == "" || (!builtInKinds.Has(reflect.TypeOf(into)) && !r.scope.Kinds.Known(into)) {
 			return false
@@ -83,7 +100,35 @@ func (r *Runner) Observe(ctx context.Context, spec *Spec) (o Observed, err error
 	if err == nil && spec.Scaling.Activator != nil {
 		o.Activator, err = r.observeActivator(ctx, spec.Service)
 	}
+	if err == nil {
+		err = r.observeJudges(ctx, spec, &o)
+	}
 	return o, err
+}
+
+// observeJudges finds what a canary can be judged by.
+func (r *Runner) observeJudges(ctx context.Context, spec *Spec, o *Observed) error {
+	s := r.scope
+	if o.Findings = r.engine.monitor.Findings(s.Owner, spec.Name); spec.Offer != nil {
+		gateways, err := activation.ReplicaSlices(ctx, s.Cache, s.Settings.Namespace(), activation.RoleGateways)
+		if o.HasGateway = len(gateways) > 0; err != nil {
+			return err
+		}
+	}
+	if len(spec.Canary.Rollout.Queries) == 0 {
+		return nil
+	}
+	cfg, err := s.Settings.Get(ctx)
+	if err != nil {
+		return err
+	}
+	given, secret := cfg.Rollout.Prometheus, &corev1.Secret{}
+	if given.SecretName != "" {
+		err = s.References.Get(ctx, client.ObjectKey{Namespace: s.Settings.Namespace(), Name: given.SecretName}, secret)
+	}
+	server := monitor.Prometheus{URL: strings.TrimSpace(given.URL), Token: strings.TrimSpace(string(secret.Data["token"])), Authority: string(secret.Data["ca.crt"])}
+	o.Prometheus = ObservedPrometheus{server, cmp.Or(given.NamespaceLabel, "namespace")}
+	return client.IgnoreNotFound(err) // The queries then say that the server refuses them.
 }
 
 func (r *Runner) owner() Owner { return Owner{r.engine.Kind, r.scope.Owner, r.resource.GetUID()} }
@@ -101,7 +146,7 @@ func (r *Runner) observeActivator(ctx context.Context, service string) (o Observ
 	key, cache := client.ObjectKey{Namespace: r.scope.Owner.Namespace, Name: service}, r.scope.Cache
 	var errs [3]error
 	o.Namespace = r.scope.Settings.Namespace()
-	o.Replicas, errs[0] = activation.ReplicaSlices(ctx, cache, o.Namespace)
+	o.Replicas, errs[0] = activation.ReplicaSlices(ctx, cache, o.Namespace, activation.RoleReplicas)
 	o.Entries, errs[1] = activation.Slices(ctx, cache, key, activation.RoleEntry)
 	o.Direct, errs[2] = activation.Slices(ctx, cache, key, activation.RoleFront)
 	return o, errors.Join(errs[:]...)

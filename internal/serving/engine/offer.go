@@ -16,9 +16,18 @@ func (p *planner) planOffer(service, stable *corev1.Service) {
 		return
 	}
 	o := *given
-	o.Revisions, o.ActivatorPort = nil, nil
+	o.Revisions, o.ActivatorPort, o.Trial = nil, nil, ""
 	for _, b := range p.split.weights(stable) {
 		o.Revisions = append(o.Revisions, offer.Revision{Pods: offer.PodsOf(b.Service), Percent: b.Percent})
+	}
+	slots := []int{p.record.Slot}
+	if p.canary.runs() && p.split.branches[0].percent > 0 {
+		slots, o.Trial = append(slots, p.otherSlot()), p.canary.trial
+	}
+	for i, slot := range slots {
+		if p.spec.Picker != nil {
+			o.Revisions[i].Picker = p.spec.Picker(slot)
+		}
 	}
 	if p.activator.diverted {
 		o.ActivatorPort = new(service.Spec.Ports[0].Name)

@@ -31,6 +31,9 @@ type planner struct {
 	// desired is the spec's revision in the stable slot. It is nil while the recorded revisions must stay as they are.
 	desired *revision.Desired
 
+	// followers are the workloads that are tried together with this one.
+	followers []*planner
+
 	canary    canaryPlan
 	split     splitPlan
 	activator activatorPlan
@@ -39,24 +42,14 @@ type planner struct {
 
 // Plan decides what to do about a workload. It is a pure function, and changes none of its arguments.
 func Plan(spec *Spec, observed *Observed, now time.Time) (Result, error) {
-	p, known, err := newPlanner(spec, observed, now)
-	switch {
-	case err != nil:
-		return Result{}, err
-	case spec.Stopped:
-		return p.stop(known), nil
-	case !known:
-		err = p.begin()
-	default:
-		err = p.advance()
-	}
-	if err == nil {
-		err = p.run()
-	}
-	return p.Result, err
+	outcome := PlanTogether([]*Spec{spec}, []*Observed{observed}, now)[0]
+	return outcome.Result, outcome.Err
 }
 
 func newPlanner(spec *Spec, observed *Observed, now time.Time) (p *planner, known bool, err error) {
+	if spec.Fault != nil {
+		return nil, false, spec.Fault
+	}
 	p = &planner{spec: spec, observed: observed, now: now, rendered: map[int]*revision.Desired{}}
 	if known, err = p.recall(); err != nil {
 		return nil, false, err
@@ -118,16 +111,19 @@ func (p *planner) begin() error {
 // advance decides which revision is the stable one, and what runs beside it.
 func (p *planner) advance() (err error) {
 	r, hasCanary := &p.record, p.was.Attempt.exists()
+	// Status may forget that, as during an outage, and the next edit must still be a canary.
+	r.Served = r.Served || (p.spec.Canary.Possible && len(p.spec.Canary.Rollout.Steps)+len(p.spec.Canary.Rollout.Samples) > 0 && p.hasServed())
 	if p.desired != nil {
 		newest := p.choose(p.desired, r.Slot, &r.Stable)
-		if hasCanary = !newest.Is(&r.Stable) && p.keepsStable(); !hasCanary {
+		hasCanary = (!newest.Is(&r.Stable) || p.followersDiffer()) && p.keepsStable()
+		if hasCanary, err = p.checkShape(hasCanary); err != nil {
+			return err
+		} else if !hasCanary {
 			p.replaceStable(newest)
-		} else if r.Previous != nil && p.servesNow(r.Previous) && !p.servesNow(&r.Stable) {
-			r.Stable = *r.Previous // A canary is measured against the last revision that worked.
 		}
 	}
 	if hasCanary {
-		r.Previous = nil
+		p.holdStable()
 		err = p.attempt()
 	}
 	if !p.canary.runs() {
@@ -135,6 +131,15 @@ func (p *planner) advance() (err error) {
 		p.drain()
 	}
 	return err
+}
+
+// holdStable is for a stable revision that a canary will be measured against. That should be the last one that worked.
+func (p *planner) holdStable() {
+	r := &p.record
+	if p.desired != nil && r.Previous != nil && p.servesNow(r.Previous) && !p.servesNow(&r.Stable) {
+		r.Stable = *r.Previous
+	}
+	r.Previous = nil
 }
 
 // replaceStable is an ordinary update, or no change at all.
@@ -177,7 +182,8 @@ func (p *planner) run() error {
 	p.describeSleep(stable)
 	p.planTraffic()
 	p.reportCanary()
-	p.Candidate = p.record.Candidate
+	p.watchLoad(stable)
+	p.Candidate, p.Status.UsesBothSlots = p.record.Candidate, p.canary.runs() || p.isDraining()
 	p.Steps, p.Noted = slices.Concat(p.Steps, p.canary.steps, p.store(), scaling), p.note()
 	return nil
 }

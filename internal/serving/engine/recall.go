@@ -127,7 +127,7 @@ func (p *planner) mustWait(desired *revision.Desired) bool {
 		return true
 	}
 	sameAttempt := noted.Attempt.Asked == asked && desired.HasOwner(noted.Attempt.Owner)
-	return asked < 100 || sameAttempt || desired.HasOwner(noted.Pinned) || p.spec.Frozen
+	return p.spec.Canary.IsWanted() || sameAttempt || desired.HasOwner(noted.Pinned) || p.spec.Frozen
 }
 
 // formerAnnotation held a formerRecord on the workload's Service in Berth 0.2.

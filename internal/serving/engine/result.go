@@ -6,7 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/monitor"
 	"github.com/berth-serving/berth/internal/serving/podhealth"
 	"github.com/berth-serving/berth/internal/serving/restore"
 	"github.com/berth-serving/berth/internal/serving/revision"
@@ -24,6 +26,10 @@ type Result struct {
 	Candidate *revision.Revision
 	// Noted is what the resource's annotation should say of this workload.
 	Noted restore.Rollout
+	// Watch is what to ask about the workload until the next pass.
+	Watch monitor.Watch
+	// Log, if set, is the container whose last lines belong in a verdict. The plan is then made again with them.
+	Log *LogSource
 	// RecheckAt is when the plan changes although nothing else has, or zero.
 	RecheckAt time.Time
 }
@@ -103,6 +109,8 @@ type Status struct {
 	Promoted bool
 	// Canary is set while the stable revision is older than the spec.
 	Canary *CanaryStatus
+	// UsesBothSlots is true while a canary runs, or a revision that has lost its requests still does.
+	UsesBothSlots bool
 	// Named has an entry for each of Canary.Named.
 	Named []Share
 	// Sleeping and Autoscaler have no Status unless there is something to say.
@@ -118,6 +126,8 @@ type CanaryStatus struct {
 	Ready    bool
 	// Percent is its share of the resource's requests.
 	Percent int64
+	// Rollout has its steps, figures and checks.
+	Rollout serving.RolloutStatus
 }
 
 // A Share is what a canary really gets of the resource's requests.

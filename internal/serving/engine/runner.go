@@ -16,12 +16,15 @@ import (
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/restore"
+	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
 // A Runner runs the workloads of one resource in one pass.
 type Runner struct {
 	// Notes are those of the resource's annotation. SaveNotes writes them back.
 	Notes restore.Notes
+	// Rollouts describe the canaries of the workloads that have been run.
+	Rollouts []serving.RolloutStatus
 
 	engine   *Engine
 	scope    *loop.Scope
@@ -46,27 +49,76 @@ func (r *Runner) Pods() []corev1.Pod { return r.pods }
 
 // Run observes, plans and executes. It leaves the steps of the result's Traffic to the caller.
 func (r *Runner) Run(ctx context.Context, spec *Spec) (Result, error) {
-	observed, err := r.Observe(ctx, spec)
-	if err != nil {
-		return Result{}, err
-	}
-	result, err := Plan(spec, &observed, r.scope.Now)
-	if err == nil {
-		err = r.Commit(ctx, spec, result)
-	}
-	if refusal, refused := errors.AsType[canaryRefusal](err); refused {
-		observed.Refusal = refusal.error
-		if result, err = Plan(spec, &observed, r.scope.Now); err == nil {
-			result.Steps = result.Steps[refusal.stable:] // Those are the same in both plans, and are done.
-			err = r.Commit(ctx, spec, result)
+	outcome := r.RunTogether(ctx, spec)[0]
+	return outcome.Result, outcome.Err
+}
+
+// RunTogether is Run for workloads whose revisions are tried, promoted and rolled back as one. The first decides.
+func (r *Runner) RunTogether(ctx context.Context, specs ...*Spec) []Outcome {
+	observed := make([]*Observed, len(specs))
+	for i, spec := range specs {
+		o, err := r.Observe(ctx, spec)
+		if observed[i] = &o; err != nil {
+			return slices.Repeat([]Outcome{{Err: err}}, len(specs))
 		}
 	}
-	if err == nil && !spec.Stopped {
-		s := &result.Status
-		s.State = modelcache.Explain(ctx, r.scope, modelcache.MountOf(s.Revision.Main()), s.State)
-		err = r.holdVersions(ctx, spec, &result)
+	plan := func() []Outcome { return PlanTogether(specs, observed, r.scope.Now) }
+	outcomes := plan()
+	if source := outcomes[0].Log; source != nil {
+		observed[0].Log = new(r.readLog(ctx, *source))
+		outcomes = plan()
 	}
-	return result, err
+	for i, spec := range specs {
+		if outcomes[i].Err == nil {
+			outcomes[i].Err = r.Commit(ctx, spec, outcomes[i].Result)
+		}
+		if refusal, refused := errors.AsType[canaryRefusal](outcomes[i].Err); refused {
+			observed[i].Refusal = refusal.error
+			again := plan()
+			copy(outcomes[i:], again[i:])
+			outcomes[i].Steps = outcomes[i].Steps[min(refusal.stable, len(outcomes[i].Steps)):] // Those are the same in both plans, and are done.
+			if outcomes[i].Err = cmp.Or(again[i].Err, r.Commit(ctx, spec, outcomes[i].Result)); i > 0 && outcomes[0].Err == nil {
+				outcomes[0].Status.Canary = again[0].Status.Canary
+			}
+		}
+		if err := outcomes[0].Err; err != nil && (specs[0].Canary.IsWanted() || r.HasMoved(specs[0].Name)) {
+			// The others must not act on a decision that was not stored.
+			return slices.Repeat([]Outcome{{Err: err}}, len(specs))
+		}
+		if outcomes[i].Err == nil {
+			outcomes[i].Err = r.finish(ctx, spec, &outcomes[i].Result)
+		}
+	}
+	return outcomes
+}
+
+// finish follows a plan that has been carried out.
+func (r *Runner) finish(ctx context.Context, spec *Spec, result *Result) error {
+	if r.engine.monitor.Keep(r.scope.Owner, spec.Name, result.Watch); spec.Stopped {
+		return nil
+	}
+	s := &result.Status
+	if s.Canary != nil {
+		r.Rollouts = append(r.Rollouts, s.Canary.Rollout)
+	}
+	s.State = modelcache.Explain(ctx, r.scope, modelcache.MountOf(s.Revision.Main()), s.State)
+	return r.holdVersions(ctx, spec, result)
+}
+
+// Revisions returns the stable one and the candidate of each workload, as the pass found them.
+func (r *Runner) Revisions() (all []*revision.Revision) {
+	for _, s := range r.history {
+		if s.Record.Workload != "" {
+			all = append(all, &s.Record.Stable, cmp.Or(s.Record.Candidate, &s.Record.Stable))
+		}
+	}
+	return all
+}
+
+// HasMoved reports whether a workload may run anywhere but in its first slot alone.
+func (r *Runner) HasMoved(workload string) bool {
+	_, noted := r.Notes.Rollouts[workload]
+	return noted || slices.ContainsFunc(r.historyOf(workload), func(s Stored) bool { return s.Record.Slot != 0 || s.Record.Attempt.exists() })
 }
 
 // Commit executes a result's steps, and then passes on its Events, its notes and its time for the next pass.
@@ -123,6 +175,7 @@ func (r *Runner) execute(ctx context.Context, step Step) (err error) {
 
 // Prune deletes the history of all workloads but the named ones.
 func (r *Runner) Prune(ctx context.Context, workloads ...string) error {
+	r.engine.monitor.Stop(r.scope.Owner, func(name string) bool { return !slices.Contains(workloads, name) })
 	maps.DeleteFunc(r.Notes.Rollouts, func(name string, _ restore.Rollout) bool { return !slices.Contains(workloads, name) })
 	for _, s := range r.history {
 		if !slices.Contains(workloads, s.Record.Workload) {

@@ -1,11 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
-	"math"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/internal/base/names"
@@ -29,9 +30,10 @@ func (p *planner) count(slot int) count {
 	live, wanted := workload.From(stored.Workload), max(scaling.Min, scaling.Floor, 1)
 	switch {
 	case scaling.By == Fixed:
-		return count{wanted: scaling.Min, applied: new(scaling.Min)}
+		wanted = scaling.Min - p.canary.traded
+		return count{wanted: wanted, applied: &wanted}
 	case live != nil:
-		wanted = max(live.Wanted, p.leastReplicas(), scaling.Floor)
+		wanted = max(p.byLoad(live.Wanted), p.leastReplicas(), scaling.Floor)
 		return count{wanted: wanted, handOver: wanted != live.Wanted || stored.Workload.GetAnnotations()[workload.FixedReplicasAnnotation] != ""}
 	case stored.Replaces != nil:
 		wanted = workload.From(stored.Replaces).Wanted
@@ -41,12 +43,25 @@ func (p *planner) count(slot int) count {
 	return count{wanted: wanted, applied: &wanted} // The next pass hands it over.
 }
 
+// bounds returns the range of the count while the workload is awake.
+func (s Scaling) bounds() (least, most int32) { return max(s.Min, 1), max(s.Max, s.Min, 1) }
+
+// byLoad returns the count that the engines' load calls for. It is the present one if someone else sets that:
+// another scaler, or the activator while the workload sleeps or has yet to leave its care.
+func (p *planner) byLoad(present int32) int32 {
+	if p.spec.Scaling.By != Queue || present == 0 || p.activator.ownsCount() {
+		return present
+	}
+	least, most := p.spec.Scaling.bounds()
+	return min(max(cmp.Or(p.observed.Findings.Load.Replicas, present), least), most)
+}
+
 // leastReplicas is the count that the manager itself raises a workload to, where no autoscaler would.
 func (p *planner) leastReplicas() int32 {
 	switch scaling := p.spec.Scaling; {
 	case p.activator.scales() || scaling.By == KEDA:
 		return 0
-	case scaling.By == ActivatorOnly:
+	case scaling.By == ActivatorOnly || scaling.By == Queue:
 		return max(scaling.Min, 1)
 	case p.activator.stoppedScaling(), scaling.By == HPA && p.observed.HPA.UID == "":
 		return 1 // An HPA does not act on a workload with no replicas.
@@ -81,16 +96,6 @@ func (p *planner) autoscale(target autoscalingv2.CrossVersionObjectReference) (a
 	return append(all, steps(Apply, wanted...)...)
 }
 
-// canaryReplicas returns the number of pods that gives each the load of a stable one. With all the
-// requests ahead of it, the canary needs as many as the stable revision has.
-func canaryReplicas(stable, most int32, percent int64) int32 {
-	if stable = max(stable, 1); percent >= 100 {
-		return stable
-	}
-	even := math.Round(float64(stable) * float64(percent) / float64(100-percent))
-	return int32(min(max(even, 1), float64(max(stable, most))))
-}
-
 // KEDAHPAName returns a name for the HPA of a ScaledObject, or nothing if KEDA's own is short enough for its webhook.
 func KEDAHPAName(scaledObject string) string {
 	const prefix = "keda-hpa-"
@@ -98,4 +103,16 @@ func KEDAHPAName(scaledObject string) string {
 		return fitting
 	}
 	return ""
+}
+
+// StreamGrace is the terminationGracePeriodSeconds of pods that scale on their queue, unless their owner sets
+// another. Scaling down must not cut a long stream off, and a pod that has none ends at once.
+const StreamGrace = 600
+
+// CheckQueueTarget checks the scaleTarget of a workload that scales on its queue, which may be nil.
+func CheckQueueTarget(target *int32, at *field.Path) field.ErrorList {
+	if target != nil && (*target < 10 || *target > 100) {
+		return field.ErrorList{field.Invalid(at, *target, "must be a percentage from 10 to 100, of what a pod can hold")}
+	}
+	return nil
 }

@@ -7,6 +7,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -16,6 +17,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/internal/contract/activation"
 	"github.com/berth-serving/berth/internal/contract/offer"
 	"github.com/berth-serving/berth/internal/serving/restore"
@@ -39,8 +42,13 @@ type Spec struct {
 	// KeepsOffer leaves the stored one in its place, while the resource cannot be resolved.
 	Offer      *offer.Offer
 	KeepsOffer bool
+	// Picker, if set, returns the endpoint picker of a slot's pods, for the offer.
+	Picker func(slot int) *offer.Pods
+	Server Server
 
 	Stopped bool
+	// Fault, if set, is why the workload cannot be rendered. It is then the workload's outcome, and holds back those that run together with it.
+	Fault error
 	// Frozen keeps the revisions that the workload has, whatever the spec says. A new workload still starts.
 	Frozen bool
 	// Noted is what the resource's annotation says of this workload.
@@ -54,6 +62,17 @@ type Spec struct {
 	Elects bool
 	// Remedy tells the owner how to make old pods give their resources to new ones.
 	Remedy string
+}
+
+// Server says how the manager reaches the workload's model servers, for samples and metrics.
+type Server struct {
+	// Port is zero for the one that the workload's Service leads to.
+	Port int32
+	// Pods, if set, picks those of a slot's pods that take requests.
+	Pods labels.Selector
+	// TLS and Metrics are nil for plain HTTP, and for a built-in engine.
+	TLS     *offer.TLS
+	Metrics *v1alpha2.EngineMetrics
 }
 
 // Owner is the resource that a workload belongs to.
@@ -109,12 +128,16 @@ const (
 	KEDA
 	// ActivatorOnly keeps at least Scaling.Min replicas while no activator scales the workload.
 	ActivatorOnly
+	// Queue has the manager follow the load of the engines.
+	Queue
 )
 
 // Scaling says how a workload's replica count is set.
 type Scaling struct {
 	By       Scaler
 	Min, Max int32
+	// Target is for Queue, and is zero for the default.
+	Target int32
 	// Floor is a count that the manager raises the workload to at once, whoever scales it.
 	Floor int32
 	// HPAName and ScaledObjectName are empty for a workload that never has these.
@@ -130,13 +153,19 @@ type Canary struct {
 	Possible bool
 	// Percent is the new revision's share of requests. Unset or 100, it replaces the stable one.
 	Percent *int64
+	// Rollout has its steps and checks.
+	Rollout serving.RolloutSpec
+	// Approved and Retried are the values of the resource's annotations. Observe fills them in.
+	Approved, Retried string
+	// Passive is for a workload that runs together with another, and whose own edits start no canary.
+	Passive bool
 	// Deadline is how long it may take to become ready.
 	Deadline time.Duration
 	// HasServed is true if the resource's status shows that the workload has answered before.
 	HasServed bool
 	// Named are other workloads that get a share of this one's requests.
 	Named []Named
-	// AllPods selects the pods of both slots, and those of Named.
+	// AllPods selects the pods of both slots, and those of Named. It is nil if no selector can.
 	AllPods map[string]string
 	// Public is true if the workload has a route, and Weighted if that can split requests by itself.
 	Public, Weighted bool
@@ -154,3 +183,20 @@ type Named struct {
 }
 
 func (c Canary) asked() int64 { return min(max(ptr.Deref(c.Percent, 100), 0), 100) }
+
+// IsWanted reports whether the owner wants an edit to prove itself before it gets all requests.
+func (c Canary) IsWanted() bool {
+	return c.asked() < 100 || len(c.Rollout.Steps)+len(c.Rollout.Samples) > 0
+}
+
+// ShapeFact is the key in Revision.Facts of what two revisions must agree on to run side by side.
+const ShapeFact = "shape"
+
+// defaultDeadline is that of a Deployment.
+const defaultDeadline = 10 * time.Minute
+
+// Deadline reads the annotation that sets Canary.Deadline.
+func Deadline(annotation string) time.Duration {
+	deadline, _ := activation.ParseTimeout(annotation)
+	return cmp.Or(deadline, defaultDeadline)
+}

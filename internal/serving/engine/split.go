@@ -18,6 +18,8 @@ import (
 // activator, by a route's weights, or by a Service that selects all pods alike.
 type branch struct {
 	named bool
+	// trial is set while the branch is judged.
+	trial string
 	// service leads straight to the pods, and ready counts them.
 	service *corev1.Service
 	ready   int32
@@ -39,7 +41,8 @@ func (p *planner) planSplit(service, stable *corev1.Service) {
 	p.addBranches(stable)
 	s, canary := &p.split, p.spec.Canary
 	if slices.ContainsFunc(s.branches, func(b branch) bool { return b.percent > 0 }) {
-		if canary.Weighted && !p.activator.scales() {
+		// A route's weights go past the activator, which must see all requests while it scales or counts them.
+		if canary.Weighted && !p.activator.scales() && (!p.activator.diverted || p.canary.trial == "") {
 			p.Traffic.Split = s.weights(stable)
 		}
 		if !p.activator.diverted && p.canMix(stable) {
@@ -72,7 +75,7 @@ func (p *planner) addBranches(stable *corev1.Service) {
 	}
 	if c, slot := p.canary, p.otherSlot(); c.runs() {
 		own := p.spec.Renderer.Service(slot, p.record.Candidate, &corev1.Service{}, p.podsIn(slot))
-		b := branch{service: branchService(own, stable, p.podsName(slot)), ready: c.ready, asked: min(c.share, left), percent: min(c.share, left)}
+		b := branch{service: branchService(own, stable, p.podsName(slot)), ready: c.ready, asked: min(c.share, left), percent: min(c.share, left), trial: c.trial}
 		p.split.branches = slices.Insert(p.split.branches, 0, b)
 	}
 }
@@ -107,6 +110,9 @@ func (s *splitPlan) weights(stable *corev1.Service) []Backend {
 
 // canMix reports whether one Service may select all pods. Each of them must be meant to get requests, on the same ports.
 func (p *planner) canMix(stable *corev1.Service) bool {
+	if p.spec.Canary.AllPods == nil {
+		return false
+	}
 	meant := []labels.Selector{p.spec.Slots[p.record.Slot].Pods}
 	for _, b := range p.split.branches {
 		if b.asked == 0 || !equality.Semantic.DeepEqual(stable.Spec.Ports, b.service.Spec.Ports) {
@@ -167,6 +173,8 @@ func (p *planner) realShare(b branch) int64 {
 		return b.percent
 	case p.split.mixesInside || p.Traffic.Mixed != nil:
 		return b.byPods
+	case p.observed.HasGateway:
+		return b.percent
 	}
 	return 0
 }
@@ -198,6 +206,9 @@ func (p *planner) describeShare(b branch) string {
 		inside = fmt.Sprintf("about %d%% of the requests through the Ingress or Route, and %s", b.byPods, inside)
 	case p.spec.Canary.Public:
 		inside += " or through the Ingress or Route"
+	}
+	if p.observed.HasGateway {
+		inside = fmt.Sprintf("%d%% of the requests through the gateway, and %s", b.percent, inside)
 	}
 	return "gets " + inside + "; without the activator, a Service can only treat all its pods alike"
 }

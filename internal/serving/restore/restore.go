@@ -42,6 +42,10 @@ type Attempt struct {
 	// Owner is the hash of the resource's part in the revision, and Origin that of all its inputs.
 	Owner  string `json:"owner,omitempty"`
 	Origin string `json:"origin,omitempty"`
+	// With stands for the revisions of the workloads that are tried together with it.
+	With string `json:"with,omitempty"`
+	// Retry is the number that the owner has given this try, or zero.
+	Retry int `json:"retry,omitempty"`
 	// Asked is the percentage of requests that it was to get.
 	Asked int64 `json:"asked,omitempty"`
 	// Reason is set once it has failed.

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/berth-serving/berth/internal/base/digest"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
 // A Choice is the revision to run.
@@ -37,6 +38,9 @@ func (d *Desired) Choose(running *Revision, broken bool) Choice {
 	// The old hashes stay, so that the change still counts once nothing holds it back.
 	if was := running.Hashes; !running.IsInherited() {
 		kept.Hashes.Runtime, kept.Hashes.Credentials = older(was.Runtime, d.Hashes.Runtime), older(was.Credentials, d.Hashes.Credentials)
+	}
+	if loader := d.Policy.Loader; loader != "" && podspec.Container(running.Main().Spec.InitContainers, loader) == nil {
+		kept.Hashes.Owner = d.stampedOwner
 	}
 	kept.Waiting = d
 	return kept

@@ -24,7 +24,8 @@ const (
 type Inputs struct {
 	// Owner is what the resource's owner controls. A change always rolls out.
 	Owner any
-	// StampedOwner, if set, is Owner as Berth 0.2 hashed it, with the labels and annotations of deploy tools.
+	// StampedOwner, if set, is a fuller form of Owner that running templates may have been hashed with: with the
+	// labels and annotations of deploy tools as in Berth 0.2, or with what Policy.Loader takes care of.
 	StampedOwner any
 	// Runtime is the other objects that shape the pod, without those that Berth's charts ship.
 	Runtime any
@@ -55,6 +56,9 @@ type Policy struct {
 	Replace bool
 	// Inert, if set, picks the labels and annotations that are not worth a restart.
 	Inert func(key string) bool
+	// Loader, if set, names a sidecar among the init containers that applies some of the owner's edits without a restart. While the
+	// running templates lack it, those edits count, through StampedOwner.
+	Loader string
 	// ShapeLabel, if set, is a label whose value shows the kind of workload that a template is for.
 	ShapeLabel string
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,25 +15,78 @@ import (
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/terminal"
 )
 
+var withCanaries = []kinds.Kind{kinds.Service, kinds.LLMService}
+
 func (s *session) rollout() *cobra.Command {
 	list := func(cmd *cobra.Command, _ []string) error { return s.listWaiting(cmd.Context()) }
 	cmd := s.withAllNamespaces(&cobra.Command{
-		Use: "rollout", Short: "List and release waiting templates, and promote or abort canaries", Args: cobra.NoArgs, RunE: list,
+		Use: "rollout", Short: "Follow and steer canaries, and release waiting templates", Args: cobra.NoArgs, RunE: list,
 	})
 	var force, all bool
 	release := s.withAllNamespaces(s.decision("release", "released", "Let a waiting pod template roll out, which restarts the pods", kinds.Serving, &all, rollout.Release))
 	release.Flags().BoolVar(&all, "all", false, "Release every template that waits")
-	promote := s.decision("promote", "promoted", "Give a canary all the traffic", []kinds.Kind{kinds.Service}, new(bool),
+	promote := s.decision("promote", "promoted", "Give a canary all the traffic", withCanaries, new(bool),
 		func(ctx context.Context, c client.Client, obj cluster.Object) error {
 			return rollout.Promote(ctx, c, obj, force)
 		})
 	promote.Flags().BoolVar(&force, "force", false, "Promote a canary that is not ready")
 	cmd.AddCommand(
 		s.withAllNamespaces(&cobra.Command{Use: "list", Short: "List the waiting templates and the canaries", Args: cobra.NoArgs, RunE: list}),
-		release, promote,
-		s.decision("abort", "aborted", "Give the stable revision all the traffic again", []kinds.Kind{kinds.Service}, new(bool), rollout.Abort),
+		s.rolloutStatus(), s.rolloutHistory(), release, promote,
+		s.decision("approve", "approved", "Let a canary pass the step that waits for you", withCanaries, new(bool), rollout.Approve),
+		s.decision("retry", "retried", "Give a canary that has failed another try", withCanaries, new(bool), rollout.Retry),
+		s.decision("abort", "aborted", "Give the stable revision all the traffic again", withCanaries, new(bool), rollout.Abort),
 	)
 	return cmd
+}
+
+func (s *session) rolloutStatus() *cobra.Command {
+	var watch bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use: "status [KIND/]NAME", Short: "Follow a canary, with its figures beside the stable revision's", Args: oneName, ValidArgsFunction: s.completeNames(withCanaries...),
+		Long: "Shows each change until the canary is promoted, is rolled back, or stays at its canaryTrafficPercent.\nIt exits with 1 if the canary was rolled back.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return within(cmd.Context(), timeout, func(ctx context.Context) error {
+				c, obj, err := s.find(ctx, reads, args, withCanaries...)
+				if err != nil {
+					return err
+				}
+				progress, frame := rollout.ProgressOf(obj), s.frames()
+				if show := func(p rollout.Progress) { frame(p, p.Print) }; !watch {
+					show(progress)
+				} else if progress, err = rollout.Follow(ctx, c, obj, show); err != nil {
+					return err
+				}
+				return verdict(!progress.Failed())
+			})
+		},
+	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", true, "Go on until the rollout has come to rest")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "Give up after this long, such as 10m. 0 means never")
+	return cmd
+}
+
+func (s *session) rolloutHistory() *cobra.Command {
+	return &cobra.Command{
+		Use: "history [KIND/]NAME", Short: "Show how the last canaries ended, with the evidence", Args: oneName, ValidArgsFunction: s.completeNames(withCanaries...),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, obj, err := s.find(cmd.Context(), reads, args, withCanaries...)
+			if err != nil {
+				return err
+			}
+			history, err := rollout.HistoryOf(cmd.Context(), c, obj)
+			if err != nil {
+				return err
+			}
+			s.show(history, func(w terminal.Writer) {
+				if history.Print(w); len(history.Items) == 0 {
+					s.nothing("No canary of "+cluster.Ref(obj)+" has ended", "")
+				}
+			})
+			return nil
+		},
+	}
 }
 
 func (s *session) listWaiting(ctx context.Context) error {

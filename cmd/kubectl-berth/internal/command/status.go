@@ -66,7 +66,8 @@ func (s *session) inspect(ctx context.Context, args []string, watch bool) error 
 	}
 	var report *status.Report
 	if inspector := status.NewInspector(c, s.home); watch {
-		report, err = inspector.Watch(ctx, obj, s.frames(), func(err error) { s.warn(err.Error() + "; trying again") })
+		frame := s.frames()
+		report, err = inspector.Watch(ctx, obj, func(r *status.Report) { frame(r, r.Print) }, func(err error) { s.warn(err.Error() + "; trying again") })
 	} else if report, err = inspector.Inspect(ctx, obj); err == nil {
 		s.show(report, report.Print)
 	}
@@ -78,9 +79,9 @@ func (s *session) inspect(ctx context.Context, args []string, watch bool) error 
 
 // frames returns a function that prints a report. On a terminal it replaces the previous report, and
 // elsewhere it follows it.
-func (s *session) frames() func(*status.Report) {
+func (s *session) frames() func(report any, forPeople func(terminal.Writer)) {
 	first := true
-	return func(report *status.Report) {
+	return func(report any, forPeople func(terminal.Writer)) {
 		switch {
 		case s.format == "" && s.out.Interactive:
 			s.out.Clear()
@@ -88,6 +89,6 @@ func (s *session) frames() func(*status.Report) {
 			s.out.Join("---")
 		}
 		first = false
-		s.show(report, report.Print)
+		s.show(report, forPeople)
 	}
 }

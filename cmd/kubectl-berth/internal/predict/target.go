@@ -110,7 +110,7 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 		component, percent = v1beta1.TransformerComponent, svc.Spec.Transformer.CanaryTrafficPercent
 	}
 	var canary string
-	if s := svc.Status.Components[component]; !canariesToo && ptr.Deref(percent, 100) < 100 && s.LatestRolledoutRevision != "" && s.LatestRolledoutRevision != s.LatestCreatedRevision {
+	if s := svc.Status.Components[component]; !canariesToo && (ptr.Deref(percent, 100) < 100 || len(s.Traffic) > 1) && s.LatestRolledoutRevision != "" && s.LatestRolledoutRevision != s.LatestCreatedRevision {
 		canary = s.LatestCreatedRevision
 	}
 	return func(pod *corev1.Pod) int32 {

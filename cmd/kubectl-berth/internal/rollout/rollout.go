@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
@@ -83,6 +84,7 @@ func Release(ctx context.Context, c client.Client, obj cluster.Object) error {
 
 // A canary is a component's revision that is newer than its stable one.
 type canary struct {
+	// component is empty for a language model.
 	component       v1beta1.ComponentType
 	reason, message string
 	// unproven is true if it has failed, or has not become ready yet.
@@ -91,7 +93,11 @@ type canary struct {
 
 func canaries(obj cluster.Object) (all []canary) {
 	if cluster.KindOf(obj) != kinds.Service {
-		return nil
+		status := kinds.Status(obj)
+		if c := status.Condition(v1beta1.CanaryReady); c != nil {
+			all = append(all, canary{reason: c.Reason, message: c.Message, unproven: c.Status != metav1.ConditionTrue})
+		}
+		return all
 	}
 	status := cluster.As[v1beta1.InferenceService](obj).Status
 	for _, component := range []v1beta1.ComponentType{v1beta1.PredictorComponent, v1beta1.TransformerComponent, v1beta1.ExplainerComponent} {
@@ -116,6 +122,9 @@ func canaries(obj cluster.Object) (all []canary) {
 		if state := status.Condition(v1beta1.CanaryReady); state != nil {
 			c.reason = state.Reason
 			c.unproven = state.Status != metav1.ConditionTrue
+			if step := ProgressOf(obj).step(string(component)); step != "" {
+				c.message = fmt.Sprintf("%s: %s has %d%% of the traffic beside %s, at %s", component, s.LatestCreatedRevision, share, s.LatestRolledoutRevision, step)
+			}
 		} else if wanted == 0 {
 			c.reason, c.unproven = v1beta1.ReasonRolledBack, true
 		} else if c.unproven {
@@ -133,26 +142,54 @@ func Promote(ctx context.Context, c client.Client, obj cluster.Object, force boo
 			return fmt.Errorf("the canary of %s is not ready (%s); see kubectl berth status %s, or pass --force", name(obj), one.reason, cluster.Ref(obj))
 		}
 	}
-	return setPercent(ctx, c, obj, nil)
+	notes := map[string]string{}
+	for _, r := range ProgressOf(obj).Rollouts {
+		if r.Steps > 0 {
+			note(notes, obj, serving.ApproveAnnotation, r.Canary.Name, serving.AllSteps)
+		}
+		if hasFailed(r) {
+			note(notes, obj, serving.RetryAnnotation, r.Canary.Name, nextTry())
+		}
+	}
+	return setPercent(ctx, c, obj, nil, notes)
 }
 
 // Abort gives the stable revisions all the traffic.
 func Abort(ctx context.Context, c client.Client, obj cluster.Object) error {
-	return setPercent(ctx, c, obj, 0)
+	return setPercent(ctx, c, obj, 0, nil)
 }
 
-func setPercent(ctx context.Context, c client.Client, obj cluster.Object, percent any) error {
-	spec := map[v1beta1.ComponentType]any{}
+// setPercent also sets the given annotations.
+func setPercent(ctx context.Context, c client.Client, obj cluster.Object, percent any, notes map[string]string) error {
+	spec := map[string]any{}
 	for _, one := range canaries(obj) {
-		spec[one.component] = map[string]any{percentField: percent}
+		if spec[percentField] = percent; one.component != "" {
+			delete(spec, percentField)
+			spec[string(one.component)] = map[string]any{percentField: percent}
+		}
 	}
-	if percent == nil && kinds.Status(obj).ObservedGeneration < obj.GetGeneration() {
-		return fmt.Errorf("the status of %s does not describe its last edit yet; try again in a moment", name(obj))
+	if err := needCurrent(obj); err != nil && percent == nil {
+		return err
 	} else if len(spec) == 0 {
-		return fmt.Errorf("%s has no canary; one starts with an edit while %s is set", name(obj), percentField)
+		return fmt.Errorf("%s has no canary; one starts with an edit while %s or rollout.steps is set", name(obj), percentField)
 	}
-	// The version keeps the decision from applying to an edit that the user has not seen.
-	return patch(ctx, c, obj, map[string]any{"metadata": map[string]any{"resourceVersion": obj.GetResourceVersion()}, "spec": spec})
+	return patch(ctx, c, obj, map[string]any{"metadata": seenWith(obj, notes), "spec": spec})
+}
+
+func needCurrent(obj cluster.Object) error {
+	if kinds.Status(obj).ObservedGeneration < obj.GetGeneration() {
+		return fmt.Errorf("the status of %s does not describe its last edit yet; try again in a moment", name(obj))
+	}
+	return nil
+}
+
+// seenWith returns metadata for a patch. The version keeps a decision from applying to an edit that the user has not seen.
+func seenWith(obj cluster.Object, annotations map[string]string) map[string]any {
+	metadata := map[string]any{"resourceVersion": obj.GetResourceVersion()}
+	if len(annotations) > 0 {
+		metadata["annotations"] = annotations
+	}
+	return metadata
 }
 
 func patch(ctx context.Context, c client.Client, obj cluster.Object, fields map[string]any) error {

@@ -38,6 +38,7 @@ var adviceByReason = []struct{ reasons, advice, command string }{
 	{"WaitingForModelCache", "Look at the cache that the message names.", "kubectl berth status -n NS"},
 	{"StorageLimitExceeded InsufficientDisk", "Raise the node group's storageLimit, free the disk, or delete another cache.", "kubectl get localmodelnodegroups"},
 	{"CanaryFailed CanaryDeadlineExceeded", "The stable revision serves. Correct the edit or take it back; the canary is then tried again.", "kubectl edit REF"},
+	{"CanaryErrorRate CanaryLatency CanarySampleFailed CanaryQueryFailed", "The stable revision serves. Read the evidence, and then correct the edit or take it back.", "kubectl berth rollout history REF"},
 	{"Stopped", "To resume, remove the annotation.", "kubectl annotate REF " + serving.StopAnnotation + "-"},
 	{reasonDeleting, "If this lasts, check the controllers that the finalizers belong to.", ""},
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
@@ -70,7 +71,7 @@ func notes(obj cluster.Object) (all []string) {
 			all = append(all, "A newer pod template waits ("+c.Reason+"): kubectl berth rollout release "+cluster.Ref(obj))
 		case c.Type == v1beta1.CanaryReady && (isTrue || c.Reason == v1beta1.ReasonRolledBack),
 			c.Type == serving.Sleeping && c.Reason != serving.ReasonAwake,
-			(c.Type == v1beta1.AutoscalerReady || c.Type == v1beta1.MonitoringReady) && !isTrue:
+			(c.Type == v1beta1.AutoscalerReady || c.Type == v1beta1.MonitoringReady || c.Type == v1alpha2.AdaptersReady) && !isTrue:
 			all = append(all, fmt.Sprintf("%s is %s (%s): %s", c.Type, c.Status, c.Reason, c.Message))
 		}
 	}

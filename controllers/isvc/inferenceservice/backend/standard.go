@@ -64,7 +64,7 @@ func findOptionalKinds(ctx context.Context, s Scope, c *render.Component) error 
 func revisions(c *render.Component, result engine.Result) (s v1beta1.ComponentStatus) {
 	before, found := c.Before, result.Status
 	canary, stable := found.Canary, found.Revision.Name(c.Meta.Name)
-	if canary == nil && (c.CanaryObstacle() != "" || (c.CanaryTrafficPercent == nil && before.LatestCreatedRevision == "")) {
+	if canary == nil && (c.CanaryObstacle() != "" || (c.CanaryTrafficPercent == nil && c.Rollout == nil && before.LatestCreatedRevision == "")) {
 		return s
 	}
 	s.LatestCreatedRevision, s.LatestReadyRevision = stable, before.LatestRolledoutRevision

@@ -1,14 +1,12 @@
 package manifest
 
 import (
-	"time"
+	"k8s.io/utils/ptr"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/serving/judge"
 )
-
-// defaultCanaryDeadline is that of a Deployment.
-const defaultCanaryDeadline = 10 * time.Minute
 
 // CanaryObstacle says why the part cannot have a canary in Standard mode, or returns nothing.
 func (p Part) CanaryObstacle() string {
@@ -21,25 +19,27 @@ func (p Part) CanaryObstacle() string {
 	return ""
 }
 
-// CanaryDeadline is how long a canary may take to become ready.
-func (p Part) CanaryDeadline() time.Duration {
-	if deadline, ok := activation.ParseTimeout(p.Annotation(v1beta1.CanaryDeadlineAnnotation)); ok {
-		return deadline
-	}
-	return defaultCanaryDeadline
-}
-
 // warnOfIdleCanary also says so if the share cannot be exact.
 func (c *checker) warnOfIdleCanary(p Part, idle idler) {
-	if p.CanaryTrafficPercent == nil {
+	obstacle, rollout := p.CanaryObstacle(), ptr.Deref(p.Rollout, serving.RolloutSpec{})
+	idle(obstacle != "" && p.CanaryTrafficPercent != nil, "canaryTrafficPercent", obstacle)
+	if idle(obstacle != "" && p.Rollout != nil, "rollout", obstacle); obstacle != "" {
 		return
 	}
-	percent, obstacle := *p.CanaryTrafficPercent, p.CanaryObstacle()
-	idle(obstacle != "", "canaryTrafficPercent", obstacle)
-	if obstacle == "" && p.Class() == v1beta1.AutoscalerExternal {
-		c.warn(p.Path().Child("canaryTrafficPercent"), "moves the pods to a Deployment of another name at promotion; point your autoscaler at that one then")
+	c.Warnings = append(c.Warnings, judge.Warnings(p.Rollout, p.Path().Child("rollout"), judge.Surroundings{
+		HasPercent: p.CanaryTrafficPercent != nil, CanTrade: p.Class() == v1beta1.AutoscalerNone && ptr.Deref(p.MinReplicas, 1) > 1,
+		HasPrometheus: c.settings.Rollout.Prometheus.URL != "", Unwatched: c.unmet(p),
+	})...)
+	at, percent := p.Path().Child("canaryTrafficPercent"), ptr.Deref(p.CanaryTrafficPercent, 100)
+	if len(rollout.Steps) > 0 {
+		at, percent = p.Path().Child("rollout", "steps"), min(percent, rollout.Steps[0].Percent)
+	} else if p.CanaryTrafficPercent == nil {
+		return
 	}
-	if why := c.unmet(p); obstacle == "" && why != "" && percent > 0 && percent < 100 && !c.settings.Ingress.EnableGatewayAPI {
-		c.warn(p.Path().Child("canaryTrafficPercent"), "is met only as nearly as the numbers of pods allow, since Gateway API is off and %s", why)
+	if p.Class() == v1beta1.AutoscalerExternal {
+		c.warn(at, "moves the pods to a Deployment of another name at promotion; point your autoscaler at that one then")
+	}
+	if why := c.unmet(p); why != "" && percent > 0 && percent < 100 && !c.settings.Ingress.EnableGatewayAPI {
+		c.warn(at, "is met only as nearly as the numbers of pods allow, since Gateway API is off and %s", why)
 	}
 }

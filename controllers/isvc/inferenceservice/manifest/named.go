@@ -97,7 +97,7 @@ func addSchemaDefaults(p *v1beta1.PredictorSpec) {
 // fixReplicas keeps a canary at one count, whatever scales the predictor.
 func fixReplicas(canary *v1beta1.InferenceService, count int32) {
 	p := &canary.Spec.Predictor
-	p.ScaleMetric, p.ScaleTarget, p.ScaleMetricType, p.AutoScaling, p.CanaryTrafficPercent = nil, nil, nil, nil, nil
+	p.ScaleMetric, p.ScaleTarget, p.ScaleMetricType, p.AutoScaling, p.CanaryTrafficPercent, p.Rollout = nil, nil, nil, nil, nil, nil
 	switch Parts(canary)[0].Class() {
 	case v1beta1.AutoscalerHPA:
 		count = max(count, 1)

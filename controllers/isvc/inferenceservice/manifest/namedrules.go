@@ -94,6 +94,9 @@ func (c *checker) checkCanary(index int, taken sets.Set[string]) {
 	if own.CanaryTrafficPercent != nil {
 		c.warn(at.Child("canaryTrafficPercent"), "has no effect: use trafficPercent")
 	}
+	if own.Rollout != nil {
+		c.warn(at.Child("rollout"), "has no effect: only the canary of an edit is judged")
+	}
 	alone := &checker{svc: Alone(c.svc, *own), settings: c.settings, mode: c.mode}
 	alone.checkPredictor()
 	if c.adopt(alone.Verdict, at); len(c.Errors) > faults {

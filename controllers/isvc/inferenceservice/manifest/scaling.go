@@ -11,6 +11,8 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/serving/engine"
+	"github.com/berth-serving/berth/internal/serving/judge"
 )
 
 var (
@@ -21,6 +23,7 @@ var (
 
 func (c *checker) checkScaling(p Part) {
 	c.checkCounts(p)
+	c.Errors = append(c.Errors, judge.Validate(p.Rollout, p.Path().Child("rollout"))...)
 	switch class := p.Class(); {
 	case c.mode != v1beta1.Standard:
 		c.checkKnativeScaling(p)
@@ -60,6 +63,8 @@ func (c *checker) checkHPA(p Part, explicit bool) {
 		}
 	case explicit:
 		c.refuse(field.NotSupported(at.Child("scaleMetric"), metric, resourceMetrics))
+	case metric == v1beta1.MetricQueue:
+		c.checkQueue(p)
 	case ptr.Deref(p.ScaleTarget, 1) < 1:
 		c.refuse(field.Invalid(at.Child("scaleTarget"), *p.ScaleTarget, "must be at least 1"))
 	case c.unmet(p) != "":
@@ -78,6 +83,18 @@ func (c *checker) checkHPA(p Part, explicit bool) {
 			c.warn(at, "has no effect without the autoscalerClass keda")
 		}
 	}
+}
+
+func (c *checker) checkQueue(p Part) {
+	c.Errors = append(c.Errors, engine.CheckQueueTarget(p.ScaleTarget, p.Path().Child("scaleTarget"))...)
+	if p.MaxReplicas == 0 && p.ScalesOnQueue() {
+		c.warn(p.Path().Child("scaleMetric"), "queue adds no pod until you set maxReplicas, which has no default in Standard mode")
+	}
+}
+
+// ScalesOnQueue reports whether the manager sets the part's count in Standard mode, by its engines' load.
+func (p Part) ScalesOnQueue() bool {
+	return p.Class() == v1beta1.AutoscalerHPA && ptr.Deref(p.ScaleMetric, "") == v1beta1.MetricQueue && len(p.Metrics()) == 0 && !p.standalone
 }
 
 // Metrics returns autoScaling.metrics.

@@ -45,6 +45,7 @@ func (c *checker) warnOfIdleFields(p Part) {
 		c.warnOfIdleActivator(p)
 	} else {
 		idle(p.AutoScaling != nil, "autoScaling", forStandard)
+		idle(p.Rollout != nil, "rollout", forStandard)
 		c.warnOfKnativeGaps(p, idle)
 	}
 }
@@ -78,7 +79,7 @@ func (c *checker) warnOfIdleScaling(p Part, idle idler) {
 var knownAnnotations = []string{
 	v1beta1.ReleaseAnnotation, v1beta1.WorkloadAnnotation, v1beta1.RolloutStepsAnnotation, v1beta1.PodMonitorAnnotation,
 	v1beta1.CanaryDeadlineAnnotation, serving.IdleTimeoutAnnotation, serving.WakeTimeoutAnnotation, serving.UseActivatorAnnotation,
-	serving.DeploymentModeAnnotation, serving.AutoscalerClassAnnotation, serving.RestoreAnnotation,
+	serving.DeploymentModeAnnotation, serving.AutoscalerClassAnnotation, serving.RestoreAnnotation, serving.ApproveAnnotation, serving.RetryAnnotation,
 }
 
 // idleAnnotation says why an annotation of the service has no effect, or returns "".

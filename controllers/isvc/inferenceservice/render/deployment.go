@@ -15,6 +15,7 @@ import (
 	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
+	"github.com/berth-serving/berth/internal/serving/engine"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 	"github.com/berth-serving/berth/internal/serving/revision"
@@ -58,6 +59,9 @@ func (c *Component) metaOf(template *corev1.PodTemplateSpec) metav1.ObjectMeta {
 func (c *Component) standardTemplates() []corev1.PodTemplateSpec {
 	template := c.standardTemplate(c.Template, c.App())
 	c.Sidecar().Inject(&template, c.Meta.Namespace, c.SidecarAccess, c.Resolved.Settings)
+	if c.ScalesOnQueue() {
+		template.Spec.TerminationGracePeriodSeconds = cmp.Or(template.Spec.TerminationGracePeriodSeconds, new(int64(engine.StreamGrace)))
+	}
 	if !c.IsStandalone() { // A router serves until its requests have ceased.
 		podspec.DelayStop(&template.Spec, c.BaseTemplate.Spec.Containers)
 	}

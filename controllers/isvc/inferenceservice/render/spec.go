@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/base/names"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
@@ -29,7 +30,8 @@ func (c *Component) Spec() *engine.Spec {
 	if !c.IsStandalone() {
 		spec.Slots = append(spec.Slots, c.in(1).engineSlot())
 		canary := &spec.Canary
-		canary.Possible, canary.Deadline, canary.AllPods = c.CanaryObstacle() == "", c.CanaryDeadline(), c.identity()
+		canary.Possible, canary.Deadline, canary.AllPods = c.CanaryObstacle() == "", engine.Deadline(c.Annotation(v1beta1.CanaryDeadlineAnnotation)), c.identity()
+		canary.Rollout = ptr.Deref(c.Rollout, serving.RolloutSpec{})
 		canary.Named, canary.Public = c.Named, c.Resolved.IsPublic()
 		canary.Entry = c.Type != v1beta1.PredictorComponent || !c.Resolved.BehindTransformer
 		canary.Weighted = canary.Public && bool(c.Resolved.Settings.Ingress.EnableGatewayAPI)
@@ -86,6 +88,9 @@ var scalers = map[v1beta1.AutoscalerClass]engine.Scaler{
 
 func (c *Component) scaling() engine.Scaling {
 	s := engine.Scaling{By: scalers[c.Class()], Min: ptr.Deref(c.MinReplicas, 1), Max: c.MaxReplicas, Floor: c.Floor, HPAName: c.Meta.Name}
+	if c.ScalesOnQueue() {
+		s.By, s.Target = engine.Queue, ptr.Deref(c.ScaleTarget, 0)
+	}
 	if !c.IsStandalone() {
 		s.ScaledObjectName, s.Activator = c.Meta.Name, new(c.ActivatorRequest(false))
 	}

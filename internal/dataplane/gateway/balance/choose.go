@@ -60,7 +60,7 @@ func (p *pool) choose(prompt Prompt, now time.Time) *Pod {
 			continue
 		}
 		match := pod.prefixes.match(prompt, bestMatch)
-		if match <= prompt.opening && (pod.load(now) >= loadBound || pod.recent > maxNewShare*recent+newShareSlack || pod.report(now).cacheUse >= fullCache) {
+		if match <= prompt.opening && (pod.load(now) >= loadBound || pod.recent > maxNewShare*recent+newShareSlack || pod.report(now).CacheUse >= fullCache) {
 			continue
 		}
 		if best == nil || match > bestMatch || (match == bestMatch && pod.rank(conversation) > best.rank(conversation)) {

@@ -1,21 +1,31 @@
 package balance
 
 import (
+	"net/http"
 	"net/netip"
 	"time"
+
+	"github.com/berth-serving/berth/internal/contract/report"
 )
 
 // A Lease is one request's place on a pod.
 type Lease struct {
 	Pod *Pod
+	// Revision is the index of the one that it belongs to.
+	Revision int
 
 	service   *Service
 	namespace string
 	prompt    Prompt
-	revision  int
+	tally     *report.Tally
 	// decided is closed when a waiting request gets a pod, or is refused.
 	decided chan struct{}
 	refused bool
+}
+
+// RoundTrip sends the request to the pod, and counts its answer during a trial.
+func (l *Lease) RoundTrip(req *http.Request) (*http.Response, error) {
+	return l.tally.RoundTrip(l.Pod.Transport, req, l.Revision == judged)
 }
 
 // MoveTo changes the pod to one that a picker has chosen, and reports whether the service has that.

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/netip"
 	"time"
+
+	"github.com/berth-serving/berth/internal/base/autoscale"
 )
 
 const (
@@ -41,11 +43,10 @@ type Pod struct {
 
 // An engineReport is what an engine has said of itself.
 type engineReport struct {
-	at               time.Time
-	waiting, running int
+	autoscale.EngineLoad
+	at time.Time
 	// others counts those of its requests that came another way, such as through another replica.
-	others   int
-	cacheUse float64
+	others int
 }
 
 func (p *Pod) report(now time.Time) engineReport {
@@ -67,10 +68,10 @@ func (p *Pod) rank(conversation uint64) uint64 {
 
 // learn sets the pod's limit from its engine's queue: it doubles until requests wait there. InFlight is from when the engine was asked.
 func (p *Pod) learn(r engineReport, inFlight int) {
-	r.others = max(r.running+r.waiting-inFlight, 0)
-	if p.last, p.silent = r, false; r.waiting == 0 {
-		p.limit = max(p.limit, 2*min(inFlight, r.running), engineQueue)
+	r.others = max(r.Running+r.Waiting-inFlight, 0)
+	if p.last, p.silent = r, false; r.Waiting == 0 {
+		p.limit = max(p.limit, 2*min(inFlight, r.Running), engineQueue)
 	} else {
-		p.limit = max(inFlight+engineQueue-r.waiting, 1)
+		p.limit = max(inFlight+engineQueue-r.Waiting, 1)
 	}
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/berth-serving/berth/apis/serving/v1alpha2"
+	"github.com/berth-serving/berth/internal/contract/report"
 	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
 )
 
@@ -52,8 +54,11 @@ type Service struct {
 
 	mu sync.Mutex
 	// pools has the stable revision first.
-	pools []*pool
-	queue queue
+	pools   []*pool
+	queue   queue
+	metrics *v1alpha2.EngineMetrics
+	// tally is nil unless the second revision is being judged.
+	tally *report.Tally
 	// untold are the placements that the other replicas have not heard of.
 	untold []Placement
 }
@@ -101,6 +106,22 @@ func (s *Service) Update(revisions []Revision) {
 		}
 	}
 	s.dispatch(time.Now())
+}
+
+// Describe says what its engines call their metrics, which may be nil, and names the trial of its second revision, if there is one.
+func (s *Service) Describe(metrics *v1alpha2.EngineMetrics, trial string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.metrics, s.tally = metrics, s.tally.For(trial)
+}
+
+// Report returns what a manager asks for.
+func (s *Service) Report() report.Report {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.tally.Report()
+	r.Queued = s.queue.length
+	return r
 }
 
 func (s *Service) newPod(address netip.AddrPort, recent float64) *Pod {
@@ -159,7 +180,7 @@ func (s *Service) enter(l *Lease) (queued bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
-	l.revision = reverseproxy.Next(len(s.pools), func(i int) *reverseproxy.Turn { return &s.pools[i].turn })
+	l.Revision = s.nextRevision()
 	if s.queue.length == 0 && s.place(l, now) {
 		return false
 	}
@@ -174,14 +195,33 @@ func (s *Service) enter(l *Lease) (queued bool) {
 	return true
 }
 
+// judged is the index of the revision that a trial is about.
+const judged = 1
+
+func (s *Service) nextRevision() int {
+	isJudged := s.tally != nil && len(s.pools) > judged
+	if isJudged && reverseproxy.ByChance(s.pools[judged].turn.Weight) {
+		return judged
+	}
+	return reverseproxy.Next(len(s.pools), func(i int) *reverseproxy.Turn {
+		if isJudged && i == judged {
+			return nil
+		}
+		return &s.pools[i].turn
+	})
+}
+
 // place looks for a pod with room. A canary's request may go to a stable pod, but never the reverse.
 func (s *Service) place(l *Lease, now time.Time) bool {
-	for _, i := range []int{l.revision, 0} {
+	for _, i := range []int{l.Revision, 0} {
 		if i < 0 || i >= len(s.pools) {
 			continue
 		}
 		if l.Pod = s.pools[i].choose(l.prompt, now); l.Pod != nil {
 			l.Pod.inFlight++
+			if l.Revision = i; i <= judged {
+				l.tally = s.tally
+			}
 			if added := s.pools[i].note(l.Pod, l.prompt.hashes); len(s.untold) < maxUntold {
 				s.untold = append(s.untold, Placement{l.Pod.Address, added})
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/berth-serving/berth/internal/contract/enginemetrics"
 	"github.com/berth-serving/berth/internal/testing/property"
 )
 
@@ -163,18 +164,18 @@ func TestARequestWaitsForAPodButNotForEver(t *testing.T) {
 
 func TestAPodsLimitFollowsItsEnginesQueue(t *testing.T) {
 	report := func(page string) engineReport {
-		r, err := parseMetrics(strings.NewReader(page))
+		load, err := enginemetrics.Parse(strings.NewReader(page), nil)
 		require.NoError(t, err)
-		return r
+		return engineReport{EngineLoad: load}
 	}
 	pod := &Pod{limit: firstLimit}
 	pod.learn(report("# HELP vllm:num_requests_waiting x\nvllm:num_requests_waiting{engine=\"0\",model_name=\"a} 9\"} 0.0\n"+
 		"vllm:num_requests_running{engine=\"0\"} 10.0\nvllm:num_requests_running{engine=\"1\"} 8.0 1700000000\nvllm:kv_cache_usage_perc 0.5\n"), 16)
-	assert.Equal(t, []any{32, 2, 0.5}, []any{pod.limit, pod.last.others, pod.last.cacheUse})
+	assert.Equal(t, []any{32, 2, 0.5}, []any{pod.limit, pod.last.others, pod.last.CacheUse})
 
 	pod.learn(report("llamacpp:requests_processing 4\nllamacpp:requests_deferred 28\n"), 32)
 	assert.Equal(t, 4+engineQueue, pod.limit)
 
-	_, err := parseMetrics(strings.NewReader("404 page not found"))
-	assert.ErrorIs(t, err, errNoMetrics)
+	_, err := enginemetrics.Parse(strings.NewReader("404 page not found"), nil)
+	assert.ErrorIs(t, err, enginemetrics.ErrNoQueue)
 }

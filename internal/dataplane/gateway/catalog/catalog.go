@@ -156,6 +156,28 @@ func (c *Catalog) Backends() (all []*Backend) {
 	return all
 }
 
+// Backend returns the one behind a Service, or nil.
+func (c *Catalog) Backend(service client.ObjectKey) *Backend {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if n := c.offered[service.Namespace]; n != nil {
+		return n.backends[service.Name]
+	}
+	return nil
+}
+
+// IsSystemPod reports whether an address is that of a pod in the gateway's own namespace.
+func (c *Catalog) IsSystemPod(address string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, pod := range c.pods[c.system] {
+		if pod.Status.PodIP == address {
+			return true
+		}
+	}
+	return false
+}
+
 // Replicas returns the addresses of the gateway's own pods, including those that are stopping.
 func (c *Catalog) Replicas() (all []string) {
 	c.mu.RLock()

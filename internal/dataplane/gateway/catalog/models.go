@@ -2,8 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"net/netip"
 	"net/url"
 	"path"
@@ -36,8 +34,8 @@ type Backend struct {
 	// Path comes before /v1 in its servers' paths.
 	Path string
 	Pods *balance.Service
-	// Pickers are the ready pods of its endpoint picker.
-	Pickers []netip.AddrPort
+	// Pickers has the ready pods of each revision's endpoint picker, by the revision's index.
+	Pickers map[int][]netip.AddrPort
 	// Activators is where its requests must go, if there are any.
 	Activators []netip.AddrPort
 
@@ -163,31 +161,25 @@ func (v view) backend(n *namespace, s *corev1.Service, o *offer.Offer, ready pod
 	if before := v.before.backends[s.Name]; before != nil && ptr.Equal(before.offer.TLS, o.TLS) {
 		b.Pods = before.Pods
 	} else {
-		b.Pods = balance.NewService(opts, tlsConfig(o.TLS))
+		b.Pods = balance.NewService(opts, o.TLS.Config())
 	}
 	var revisions []balance.Revision
-	for _, r := range o.Revisions {
+	b.Pickers = map[int][]netip.AddrPort{}
+	for i, r := range o.Revisions {
+		if r.Picker != nil {
+			b.Pickers[i] = ready.find(*r.Picker)
+		}
 		pods := ready.find(r.Pods)
 		n.pods += len(pods)
 		revisions = append(revisions, balance.Revision{Percent: min(r.Percent, 100), Pods: pods, Forgetful: n.pods > maxRemembered})
 	}
-	if b.Pods.Update(revisions); o.Picker != nil {
-		b.Pickers = ready.find(*o.Picker)
-	}
+	b.Pods.Describe(o.Metrics, o.Trial)
+	b.Pods.Update(revisions)
 	if o.ActivatorPort != nil {
 		b.Activators = v.activators(s.Name, *o.ActivatorPort)
 	}
 	b.serves = len(revisions[0].Pods)+len(b.Activators) > 0
 	return b
-}
-
-func tlsConfig(given *offer.TLS) *tls.Config {
-	if given == nil {
-		return nil
-	}
-	config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: given.ServerName}
-	config.RootCAs.AppendCertsFromPEM([]byte(given.Authority))
-	return config
 }
 
 // activators returns the ready entries of a Service. A tenant can write one, so it counts only if it leads into the gateway's namespace.

@@ -2,6 +2,7 @@
 package puller
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,17 +32,34 @@ const (
 // Config says where the models are listed, and where they go.
 type Config struct {
 	ConfigDir, ModelDir string
+	// List is the name of the file in ConfigDir. Empty, it is sidecarapi.ModelsFile.
+	List string
 	// Download puts the model at a storage URI into a folder.
 	Download func(ctx context.Context, uri, dir string) error
 	// Backoff is the wait after a model's first failure. It doubles each time, up to a minute.
 	Backoff time.Duration
 }
 
+// ErrServerDown is a Store's error while the model server is not listening, which is no model's fault.
+var ErrServerDown = errors.New("the model server is not listening")
+
+// A Store puts models on disk and into one kind of server. Calls for one name do not overlap.
+type Store interface {
+	// Names lists the models that an earlier run has left.
+	Names() ([]string, error)
+	// Accepts reports whether a model can have a name.
+	Accepts(name string) bool
+	// Install does what is still to do. With an error, it returns the phase that failed.
+	Install(ctx context.Context, name string, want sidecarapi.Spec) (sidecarapi.Phase, error)
+	Remove(ctx context.Context, name string) error
+	// Has reports whether the server says that it has the model.
+	Has(ctx context.Context, name string) (bool, error)
+}
+
 // A Puller works on each model in order, and on several models at once.
 type Puller struct {
 	cfg     Config
-	disk    disk
-	server  server
+	store   Store
 	log     *zap.Logger
 	watcher *fsnotify.Watcher
 	queue   workqueue.TypedRateLimitingInterface[string]
@@ -64,13 +82,15 @@ type model struct {
 	visible bool
 }
 
-// New reads the list of models for the server at that host and port. Run acts on it.
-func New(cfg Config, address string, transport http.RoundTripper, metrics prometheus.Registerer, log *zap.Logger) (_ *Puller, err error) {
-	p := &Puller{
-		cfg: cfg, disk: disk(cfg.ModelDir), server: server{address, transport}, log: log,
-		verify: make(chan struct{}, 1), models: map[string]*model{}, starting: map[string]bool{},
-	}
-	left, err := p.disk.models()
+// New is NewFor a server at that host and port, which speaks the Open Inference Protocol.
+func New(cfg Config, address string, transport http.RoundTripper, metrics prometheus.Registerer, log *zap.Logger) (*Puller, error) {
+	return NewFor(cfg, repository{disk(cfg.ModelDir), Server{address, transport}, cfg.Download, log}, metrics, log)
+}
+
+// NewFor reads the list of models. Run acts on it.
+func NewFor(cfg Config, store Store, metrics prometheus.Registerer, log *zap.Logger) (_ *Puller, err error) {
+	p := &Puller{cfg: cfg, store: store, log: log, verify: make(chan struct{}, 1), models: map[string]*model{}, starting: map[string]bool{}}
+	left, err := store.Names()
 	if err != nil {
 		return nil, fmt.Errorf("--model-dir: %w", err)
 	}
@@ -140,7 +160,7 @@ func (p *Puller) Run(ctx context.Context) {
 // reread queues the models that have changed. A list that cannot be read changes nothing.
 func (p *Puller) reread() {
 	var listed []sidecarapi.Model
-	data, err := os.ReadFile(filepath.Join(p.cfg.ConfigDir, sidecarapi.ModelsFile))
+	data, err := os.ReadFile(filepath.Join(p.cfg.ConfigDir, cmp.Or(p.cfg.List, sidecarapi.ModelsFile)))
 	if err == nil {
 		err = json.Unmarshal(usertext.Decode(data), &listed)
 	}
@@ -152,7 +172,7 @@ func (p *Puller) reread() {
 	}
 	wanted := make(map[string]*sidecarapi.Spec, len(listed))
 	for _, m := range listed {
-		if isFolderName(m.Name) {
+		if p.store.Accepts(m.Name) {
 			wanted[m.Name] = &m.Spec
 		} else {
 			p.log.Error("Skipping a model whose name is not that of a folder", zap.String("model", m.Name))
@@ -214,13 +234,20 @@ func (p *Puller) Verify() {
 	}
 }
 
+// Requeue has models installed again.
+func (p *Puller) Requeue(names ...string) {
+	for _, name := range names {
+		p.queue.Add(name)
+	}
+}
+
 // reloadIfForgotten samples one model, since a server that restarted has lost all of them.
 func (p *Puller) reloadIfForgotten(ctx context.Context) {
 	sample := p.anyVisible()
 	if sample == "" {
 		return
 	}
-	if ready, err := p.server.has(ctx, sample); ready || err != nil {
+	if ready, err := p.store.Has(ctx, sample); ready || err != nil {
 		return
 	}
 	p.log.Warn("The server has lost a model, so all are checked", zap.String("model", sample))

@@ -6,64 +6,46 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"syscall"
 	"time"
 )
 
 const (
-	// loadTimeout only frees a worker from a server that hangs. A large model takes minutes.
-	loadTimeout  = 30 * time.Minute
-	readyTimeout = 5 * time.Second
-	maxMessage   = 1024
+	// LoadTimeout only frees a worker from a server that hangs. A large model takes minutes.
+	LoadTimeout = 30 * time.Minute
+	// AskTimeout is for a question that the server can answer at once.
+	AskTimeout = 5 * time.Second
+
+	maxReply, maxMessage = 1 << 20, 1024
 )
 
-var errServerDown = errors.New("the model server is not listening")
-
-// A server has the model repository extension of the Open Inference Protocol.
-type server struct {
-	address   string
-	transport http.RoundTripper
+// A Server is the model server in the same pod.
+type Server struct {
+	// Address is its host and port.
+	Address   string
+	Transport http.RoundTripper
 }
 
-func (s server) load(ctx context.Context, name string) error {
-	status, message, err := s.do(ctx, http.MethodPost, "/v2/repository/models/"+url.PathEscape(name)+"/load", "{}", loadTimeout)
-	if err == nil && status != http.StatusOK {
-		err = fmt.Errorf("the model server answered %d to the load: %s", status, message)
-	}
-	return err
-}
-
-// unload takes a 4xx to mean that the server does not have the model.
-func (s server) unload(ctx context.Context, name string) error {
-	status, message, err := s.do(ctx, http.MethodPost, "/v2/repository/models/"+url.PathEscape(name)+"/unload", "{}", loadTimeout)
-	if err == nil && status >= http.StatusInternalServerError {
-		err = fmt.Errorf("the model server answered %d to the unload: %s", status, message)
-	}
-	return err
-}
-
-func (s server) has(ctx context.Context, name string) (bool, error) {
-	status, _, err := s.do(ctx, http.MethodGet, "/v2/models/"+url.PathEscape(name)+"/ready", "", readyTimeout)
-	return status == http.StatusOK, err
-}
-
-func (s server) do(ctx context.Context, method, path, body string, limit time.Duration) (status int, message string, err error) {
+// Do sends a request, and returns the status and the body of the reply.
+func (s Server) Do(ctx context.Context, method, path, body string, limit time.Duration) (status int, reply string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, method, "http://"+s.address+path, strings.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, "http://"+s.Address+path, strings.NewReader(body))
 	if err != nil {
 		return 0, "", err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	resp, err := s.transport.RoundTrip(req)
+	resp, err := s.Transport.RoundTrip(req)
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		return 0, "", errServerDown
+		return 0, "", ErrServerDown
 	} else if err != nil {
 		return 0, "", fmt.Errorf("the model server did not answer: %w", err)
 	}
 	defer resp.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxMessage)) // The status is what counts.
-	return resp.StatusCode, strings.TrimSpace(string(text)), nil
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxReply)) // The status is what counts.
+	return resp.StatusCode, string(text), nil
 }
+
+// Shorten makes a reply fit into a message.
+func Shorten(reply string) string { return strings.TrimSpace(reply[:min(len(reply), maxMessage)]) }

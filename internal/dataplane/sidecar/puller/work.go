@@ -26,9 +26,9 @@ func (p *Puller) work(ctx context.Context, name string) {
 
 	phase, visible, err := sidecarapi.Loaded, false, error(nil)
 	if want == nil {
-		err = p.remove(ctx, name)
-	} else if phase, err = p.install(ctx, name, *want); err == nil {
-		visible, _ = p.server.has(ctx, name)
+		err = p.store.Remove(ctx, name)
+	} else if phase, err = p.store.Install(ctx, name, *want); err == nil {
+		visible, _ = p.store.Has(ctx, name)
 	}
 
 	p.mu.Lock()
@@ -42,10 +42,10 @@ func (p *Puller) work(ctx context.Context, name string) {
 
 // record is called with the lock held.
 func (p *Puller) record(name string, m *model, phase sidecarapi.Phase, err error) {
-	if errors.Is(err, errServerDown) {
+	if errors.Is(err, ErrServerDown) {
 		// A server that is down is not the model's fault, so do not back off: it should load as soon as the server is up.
 		if m.want != nil {
-			m.progress.Phase, m.progress.Message = sidecarapi.Loading, errServerDown.Error()
+			m.progress.Phase, m.progress.Message = sidecarapi.Loading, ErrServerDown.Error()
 		}
 		p.queue.AddAfter(name, min(p.cfg.Backoff, time.Second))
 		return
@@ -67,42 +67,4 @@ func (p *Puller) record(name string, m *model, phase sidecarapi.Phase, err error
 		m.progress.Phase, m.progress.Message = sidecarapi.Loaded, ""
 	}
 	p.queue.Forget(name)
-}
-
-// install does only what is still to do, so a restart of the sidecar neither fetches nor loads again.
-func (p *Puller) install(ctx context.Context, name string, want sidecarapi.Spec) (sidecarapi.Phase, error) {
-	switch stored, whole := p.disk.spec(name); {
-	case whole && stored == want:
-		if ready, err := p.server.has(ctx, name); ready || errors.Is(err, errServerDown) {
-			return sidecarapi.Loaded, err
-		}
-	default:
-		if whole {
-			// The load that follows replaces the model, so it may go on even if the unload fails.
-			if err := p.remove(ctx, name); err != nil && !errors.Is(err, errServerDown) {
-				p.log.Warn("Cannot unload the earlier version of a model", zap.String("model", name), zap.Error(err))
-			}
-		}
-		if err := p.fetch(ctx, name, want); err != nil {
-			return sidecarapi.DownloadFailed, err
-		}
-	}
-	if err := p.server.load(ctx, name); err != nil {
-		return sidecarapi.LoadFailed, err
-	}
-	return sidecarapi.Loaded, nil
-}
-
-func (p *Puller) fetch(ctx context.Context, name string, want sidecarapi.Spec) error {
-	if err := p.cfg.Download(ctx, want.StorageURI, p.disk.dir(name)); err != nil {
-		return err
-	}
-	return p.disk.mark(name, want)
-}
-
-func (p *Puller) remove(ctx context.Context, name string) error {
-	if err := p.disk.remove(name); err != nil {
-		return err
-	}
-	return p.server.unload(ctx, name)
 }
