@@ -23,9 +23,11 @@ func TestTheGatewayIsToldOfTheModel(t *testing.T) {
 	service := harness.Await[corev1.Service](h, "m-kserve-workload-svc")
 	assert.Equal(t, &offer.Offer{
 		Models: []string{"tiny", "sql"}, Group: "g", Weight: 3,
-		TLS:       &offer.TLS{Authority: string(harness.Await[corev1.Secret](h, certificate).Data["ca.crt"]), ServerName: service.Name + "." + h.Namespace + ".svc"},
-		Picker:    &offer.Pods{Selector: harness.Await[corev1.Service](h, "m-epp-service").Spec.Selector, Port: intstr.FromString("grpc")},
-		Revisions: []offer.Revision{{Pods: offer.Pods{Selector: service.Spec.Selector, Port: intstr.FromInt32(8000)}, Percent: 100}},
+		TLS: &offer.TLS{Authority: string(harness.Await[corev1.Secret](h, certificate).Data["ca.crt"]), ServerName: service.Name + "." + h.Namespace + ".svc"},
+		Revisions: []offer.Revision{{
+			Pods: offer.Pods{Selector: service.Spec.Selector, Port: intstr.FromInt32(8000)}, Percent: 100,
+			Picker: &offer.Pods{Selector: harness.Await[corev1.Service](h, "m-epp-service").Spec.Selector, Port: intstr.FromString("grpc")},
+		}},
 	}, offer.Of(service))
 }
 

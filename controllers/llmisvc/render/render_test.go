@@ -69,7 +69,7 @@ func TestGolden(t *testing.T) {
 }
 
 func objects(t *testing.T, p *render.Resolved) map[string]any {
-	all := map[string]any{"PodMonitor": p.PodMonitor().Spec, "HTTPRoute": p.HTTPRoute(&gatewayv1.HTTPRoute{}, render.Gateways{})}
+	all := map[string]any{"PodMonitor": p.PodMonitor(false).Spec, "HTTPRoute": p.HTTPRoute(&gatewayv1.HTTPRoute{}, render.Gateways{})}
 	for _, w := range p.Workloads() {
 		for _, pod := range w.Pods {
 			if c := &pod.Template.Spec.Containers[0]; compose.Script(c) != "" {

@@ -13,7 +13,7 @@ import (
 )
 
 func TestTheCountRisesAtOnceAndFallsAfterTheDelay(t *testing.T) {
-	const delay = 20 * time.Second
+	const delay, smoothing = 20 * time.Second, 5
 	for metric, busy := range map[serving.RequestMetric]usage{serving.Concurrency: {Concurrency: 30.1, RPS: 999}, serving.RPS: {Concurrency: 999, RPS: 30.1}} {
 		now, scale := time.Unix(0, 0), activation.Scale{Metric: metric, PerPod: 10, Max: 8}
 		d := newDemand(now)

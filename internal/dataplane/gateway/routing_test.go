@@ -136,7 +136,7 @@ func TestAServicesOwnPickerChoosesAmongItsPods(t *testing.T) {
 	t.Cleanup(server.Stop)
 	s.run(s.a, "m", answering("one"))
 	two, victim, key := s.run(s.a, "m", answering("two")), s.run(s.b, "m", answering("victim")), s.addKey(s.a, "k")
-	s.publish(s.a, "m", offer.Offer{Picker: new(podsOf("picker"))})
+	s.publish(s.a, "m", offer.Offer{Revisions: []offer.Revision{{Pods: podsOf("m"), Percent: 100, Picker: new(podsOf("picker"))}}})
 	wanting := func(pod string) call {
 		return call{key: key, fields: fmt.Sprintf(`,"want":%q,"padding":%q`, pod, strings.Repeat("x", 100<<10))}
 	}

@@ -146,7 +146,10 @@ func podsOf(app string) offer.Pods {
 
 // publish offers an app's pods. The model is m unless o names others.
 func (s *site) publish(in *harness.Harness, app string, o offer.Offer) {
-	if o.Revisions = []offer.Revision{{Pods: podsOf(app), Percent: 100}}; o.Models == nil {
+	if o.Revisions == nil {
+		o.Revisions = []offer.Revision{{Pods: podsOf(app), Percent: 100}}
+	}
+	if o.Models == nil {
 		o.Models = []string{"m"}
 	}
 	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: app}, Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}

@@ -7,6 +7,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"github.com/berth-serving/berth/internal/contract/offer"
+	"k8s.io/apimachinery/pkg/labels"
 	"net"
 	"net/http"
 	"slices"
@@ -72,7 +74,7 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 	case kinds.Graph:
 		t.Protocol, t.Path, portOf = cmp.Or(protocol, V1), "/", func(*corev1.Pod) int32 { return graph.Port }
 	case kinds.LLMService:
-		portOf, err = t.describeLLM(ctx, c, obj)
+		portOf, err = t.describeLLM(ctx, c, obj, podName != "")
 	default:
 		portOf, err = t.describeService(ctx, c, cluster.As[v1beta1.InferenceService](obj), podName != "")
 	}
@@ -143,18 +145,27 @@ func isOf(pod *corev1.Pod, revision string) bool {
 	return strings.HasPrefix(pod.Labels[modelpod.TemplateLabel], revision[strings.LastIndexByte(revision, '-')+1:])
 }
 
-func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluster.Object) (func(*corev1.Pod) int32, error) {
+func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluster.Object, canariesToo bool) (func(*corev1.Pod) int32, error) {
+	const servingLabel = "kserve.io/component"
 	t.Protocol = cmp.Or(t.Protocol, OpenAI)
 	t.Model, _, _ = unstructured.NestedString(obj.Object, "spec", "model", "name")
 	var services corev1.ServiceList
 	err := c.List(ctx, &services, client.InNamespace(obj.GetNamespace()), client.MatchingLabels{llm.ComponentLabel: llm.PartOf + "-workload"})
+	stable := labels.SelectorFromSet(labels.Set{servingLabel: "workload"})
 	for _, s := range services.Items {
-		if metav1.IsControlledBy(&s, obj) && !slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "http" }) {
+		if !metav1.IsControlledBy(&s, obj) {
+			continue
+		}
+		if !slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "http" }) {
 			t.Base = "https://localhost"
+		}
+		if offered := offer.Of(&s); offered != nil && len(offered.Revisions) > 0 {
+			stable = labels.SelectorFromSet(offered.Revisions[0].Selector)
 		}
 	}
 	return func(pod *corev1.Pod) int32 {
-		if pod.Labels["kserve.io/component"] != "workload" || pod.Labels[llm.RoleLabel] == "prefill" {
+		takesRequests := stable.Matches(labels.Set(pod.Labels)) || (canariesToo && pod.Labels[servingLabel] != "")
+		if !takesRequests || pod.Labels[llm.RoleLabel] == "prefill" {
 			return 0
 		}
 		return llmPort

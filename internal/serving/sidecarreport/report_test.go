@@ -1,4 +1,4 @@
-package trainedmodel
+package sidecarreport
 
 import (
 	"encoding/json"
@@ -20,12 +20,12 @@ func TestOnlyListedModelsOfAReportAreKept(t *testing.T) {
 	}
 	text, err := json.Marshal(sent)
 	require.NoError(t, err)
-	got, err := readReport(strings.NewReader(string(text)), sets.New("m7", "absent"))
+	got, err := Read(strings.NewReader(string(text)), sets.New("m7", "absent"))
 	require.NoError(t, err)
 	assert.Equal(t, sidecarapi.Report{"m7": sent["m7"]}, got)
 
 	for _, broken := range []string{"", "[]", `{"m7": {}`, `{"m7": {"message": "` + strings.Repeat("x", 4*maxEntry) + `"}}`} {
-		_, err := readReport(strings.NewReader(broken), sets.New("m7"))
+		_, err := Read(strings.NewReader(broken), sets.New("m7"))
 		assert.Error(t, err, "%.20s", broken)
 	}
 }
