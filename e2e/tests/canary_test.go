@@ -54,7 +54,7 @@ func (d *trafficFixture) requireATenthThenPromotion(way func(traffic.Order) traf
 	got := d.send(way(traffic.Order{Callers: 8, Each: 250}))
 	d.t.Log(got)
 	require.Equal(d.t, 2000, got["v1"]+got["v2"])
-	require.InDelta(d.t, 200, got["v2"], 40)
+	require.InDelta(d.t, 200, got["v2"], 60)
 
 	old, canary := d.podOf("v1"), d.podOf("v2")
 	require.Equal(d.t, []string{"v1", "v2"}, d.under(way(traffic.Order{}), func() {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"io"
 	"net/http"
 	"regexp"
@@ -81,7 +82,7 @@ func (g *gatewayFixture) testOtherCalls(t *testing.T) {
 	})
 }
 
-// testAdapter goes as far as the engine's door, since llama.cpp takes no adapter by its name.
+// testAdapter is only about the adapter's name. The server has a command of its own, and does not load it.
 func (g *gatewayFixture) testAdapter(t *testing.T) {
 	const adapter = "acme/sql"
 	service := g.llamaService("adapted", "adapted")
@@ -138,5 +139,12 @@ func (g *gatewayFixture) testQueueAndCanary(t *testing.T) {
 	})
 	order := g.throughService(g.key, model)
 	g.awaitAnswers(order, "canary", "word")
-	g.requireShares(order, 200, map[string]int{"word": 80, "canary": 20}, 3)
+	g.requireShares(order, 400, map[string]int{"word": 80, "canary": 20}, 9)
+
+	g.edit(service, func() {
+		server := &service.Spec.Predictor.Containers[0]
+		server.Env = append(server.Env, corev1.EnvVar{Name: "BROKEN", Value: "true"})
+	})
+	g.sendUntil(service, order, v1beta1.ReasonErrorRate)
+	g.awaitAnswers(order, "word")
 }

@@ -237,21 +237,25 @@ func (f *fixture) awaitMembers(service *v1alpha2.LLMInferenceService, want ...st
 	}))
 }
 
-// serveGroup runs the preset's own launch script in a group of two pods, with a stand-in for vLLM.
-func (f *fixture) serveGroup(extraPaths ...string) *v1alpha2.LLMInferenceService {
+// vllmImage has a stand-in for vLLM, which the preset's own launch script starts.
+func (f *fixture) vllmImage() string {
 	t := f.t
 	if runtime.GOOS != "linux" {
 		t.Skip("the image is made of this machine's bash")
 	}
-	require.NoError(t, env.Ensure(t.Context(), "LeaderWorkerSet", env.InstallLeaderWorkerSet))
 	program, err := env.Cluster.Source.Build(t.Context(), "e2e/internal/standin/vllm", runtime.GOARCH, "dev")
 	require.NoError(t, err)
 	img, err := image.WithShell(program)
 	require.NoError(t, err)
 	tag, err := env.Cluster.Load(t.Context(), "vllm", img)
 	require.NoError(t, err)
+	return tag.String()
+}
 
-	f.apply("llm-group.yaml", map[string]any{"Namespace": f.namespace, "Model": f.uploadModel(), "Image": tag.String(), "ExtraPaths": extraPaths})
+// serveGroup runs the stand-in in a group of two pods.
+func (f *fixture) serveGroup(extraPaths ...string) *v1alpha2.LLMInferenceService {
+	require.NoError(f.t, env.Ensure(f.t.Context(), "LeaderWorkerSet", env.InstallLeaderWorkerSet))
+	f.apply("llm-group.yaml", map[string]any{"Namespace": f.namespace, "Model": f.uploadModel(), "Image": f.vllmImage(), "ExtraPaths": extraPaths})
 	service := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta("wide")}
 	f.waitUntilLLMSettles(service)
 	return service

@@ -17,6 +17,8 @@ const (
 	normal, unknown, control, oneByte int32 = 1, 2, 3, 6
 
 	endOfText = 2
+	// firstWord is the token after the three special ones and those for single bytes.
+	firstWord = 3 + 256
 )
 
 // Reciting returns a model that answers any prompt with the given distinct words, and then stops.
@@ -26,7 +28,6 @@ func Reciting(words ...string) []byte {
 	for b := range 256 {
 		tokens, kinds = append(tokens, fmt.Sprintf("<0x%02X>", b)), append(kinds, oneByte)
 	}
-	first := len(tokens)
 	for _, word := range words {
 		tokens, kinds = append(tokens, "▁"+word), append(kinds, normal)
 	}
@@ -34,27 +35,43 @@ func Reciting(words ...string) []byte {
 	// Dimension n stands for "n words have been said".
 	embedding, output := make([]float32, len(tokens)*width), make([]float32, len(tokens)*width)
 	for token := range tokens {
-		embedding[token*width+max(0, token-first+1)] = 1
+		embedding[token*width+max(0, token-firstWord+1)] = 1
 	}
 	for said := range words {
-		output[(first+said)*width+said] = 10
+		output[(firstWord+said)*width+said] = 10
 	}
 	output[endOfText*width+len(words)] = 10
 
 	var f file
 	f.describe(tokens, kinds)
-	f.tensor("token_embd", embedding, width, len(tokens))
-	f.tensor("output", output, width, len(tokens))
+	f.tensor("token_embd.weight", embedding, width, len(tokens))
+	f.tensor("output.weight", output, width, len(tokens))
 	ones := make([]float32, width)
 	for i := range ones {
 		ones[i] = 1
 	}
 	for _, name := range []string{"output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"} {
-		f.tensor(name, ones, width)
+		f.tensor(name+".weight", ones, width)
 	}
 	for _, name := range []string{"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"} {
-		f.tensor("blk.0."+name, make([]float32, width*width), width, width)
+		f.tensor("blk.0."+name+".weight", make([]float32, width*width), width, width)
 	}
+	return f.bytes()
+}
+
+// StartingAt returns a LoRA adapter for a model of that many words, with which it begins at the word of the given index.
+func StartingAt(index, words int) []byte {
+	const rank = 8
+	in, out := make([]float32, rank*width), make([]float32, (firstWord+words)*rank)
+	in[0], out[(firstWord+index)*rank] = 1, 100
+
+	var f file
+	f.set("general.architecture", typeString, "llama")
+	f.set("general.type", typeString, "adapter")
+	f.set("adapter.type", typeString, "lora")
+	f.set("adapter.lora.alpha", typeFloat32, float32(rank))
+	f.tensor("output.weight.lora_a", in, width, rank)
+	f.tensor("output.weight.lora_b", out, rank, firstWord+words)
 	return f.bytes()
 }
 
@@ -97,7 +114,7 @@ func (f *file) describe(tokens []string, kinds []int32) {
 
 func (f *file) tensor(name string, values []float32, dimensions ...int) {
 	f.tensors++
-	write(&f.index, name+".weight", uint32(len(dimensions)))
+	write(&f.index, name, uint32(len(dimensions)))
 	for _, size := range dimensions {
 		write(&f.index, uint64(size))
 	}

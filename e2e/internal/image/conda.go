@@ -27,7 +27,7 @@ func Conda(prefix string, omit ...string) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(files.addEnvironment(prefix), files.addGlibc()); err != nil {
+	if err := errors.Join(files.addEnvironment(prefix), files.addDynamic("bash"), files.addGlibc()); err != nil {
 		return nil, fmt.Errorf("packing the conda environment %s: %w", prefix, err)
 	}
 	for _, pattern := range omit {

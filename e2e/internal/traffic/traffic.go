@@ -9,6 +9,8 @@ const (
 	NameVariable = "NAME"
 	// FaultVariable, if set, makes it exit with that message.
 	FaultVariable = "FAULT"
+	// StatusVariable and DelayVariable, if set, are the status of its answers and how long they take.
+	StatusVariable, DelayVariable = "STATUS", "DELAY"
 )
 
 // The ports of trafficgen.

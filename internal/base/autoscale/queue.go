@@ -10,16 +10,16 @@ import (
 const QueueInterval = 2 * time.Second
 
 // These come from the simulation in BenchmarkBurstyDay.
-var (
+const (
 	// DefaultTarget is the percentage of what its pods can hold that a workload should use.
-	DefaultTarget = int32(75)
+	DefaultTarget = 80
 	// averaging is about how far back the load counts.
 	averaging = 10 * time.Second
 	// backlogWeight is what a waiting request counts beside a running one. The queue grows for as long as new
 	// pods load, and they work it off quickly, so counting all of it would start too many.
-	backlogWeight = 0.5
+	backlogWeight = 0.15
 	// maxBacklog bounds that, as a part of the pods that serve.
-	maxBacklog = 0.5
+	maxBacklog = 1
 	// downDelay is how long a pod must have been spare before it goes, and downInterval the time between two that go.
 	downDelay, downInterval = 5 * time.Minute, 30 * time.Second
 )

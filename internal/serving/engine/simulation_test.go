@@ -1,8 +1,11 @@
 package engine_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/internal/serving/monitor"
 	"maps"
 	"slices"
 	"strconv"
@@ -55,6 +58,10 @@ type resource struct {
 	namespace string
 	stamp     int
 	noted     restore.Rollout
+	rollout   serving.RolloutSpec
+	replicas  int32
+	// approved and retried are its annotations.
+	approved, retried string
 	// hasServed is in its status, which a stop or a restore drops.
 	hasServed bool
 
@@ -69,8 +76,11 @@ func (r resource) spec() *engine.Spec {
 	spec := &engine.Spec{
 		Owner: engine.Owner{Kind: "Model", ObjectKey: client.ObjectKey{Namespace: r.namespace, Name: name}, UID: r.uid},
 		Name:  name, Title: "model", Service: name, Renderer: r, Stopped: r.stopped, Noted: r.noted,
-		Scaling: engine.Scaling{By: engine.Fixed, Min: 2},
-		Canary:  engine.Canary{Possible: true, Percent: r.percent, Deadline: deadline, HasServed: r.hasServed, Entry: true, AllPods: labels.Set{"model": name}},
+		Scaling: engine.Scaling{By: engine.Fixed, Min: cmp.Or(r.replicas, 2)},
+		Canary: engine.Canary{
+			Possible: true, Percent: r.percent, Deadline: deadline, HasServed: r.hasServed, Entry: true, AllPods: labels.Set{"model": name},
+			Rollout: r.rollout, Approved: r.approved, Retried: r.retried,
+		},
 	}
 	for _, slot := range slotNames {
 		spec.Slots = append(spec.Slots, engine.Slot{Workload: &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: slot}}, Pods: labels.Set{"app": slot}.AsSelector()})
@@ -122,6 +132,9 @@ type simulation struct {
 	objects map[string]client.Object
 	pods    []corev1.Pod
 	serial  int
+	// findings are the monitor's. It has some about traffic only if hasGateway.
+	findings   monitor.Findings
+	hasGateway bool
 
 	// result and err are those of the last pass.
 	result engine.Result
@@ -157,7 +170,7 @@ func (s *simulation) service() *corev1.Service {
 }
 
 func (s *simulation) observe() *engine.Observed {
-	o := &engine.Observed{Pods: slices.Clone(s.pods), Slots: make([]engine.ObservedSlot, 2)}
+	o := &engine.Observed{Pods: slices.Clone(s.pods), Slots: make([]engine.ObservedSlot, 2), Findings: s.findings, HasGateway: s.hasGateway}
 	var records []appsv1.ControllerRevision
 	for _, key := range s.keys() {
 		switch obj := s.objects[key].DeepCopyObject().(type) {
@@ -261,6 +274,7 @@ func newPod(name string, template corev1.PodTemplateSpec) corev1.Pod {
 	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: template.Labels}}
 	switch behaviour(template.Labels["behaviour"]) {
 	case serves:
+		pod.Status.PodIPs = []corev1.PodIP{{IP: "192.0.2.1"}}
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	case crashes:
 		exit := &corev1.ContainerStateTerminated{ExitCode: 1, Message: crashWords}

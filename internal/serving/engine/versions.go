@@ -13,4 +13,6 @@ type versions struct{ found []serving.ModelVersion }
 func (r *Runner) holdVersions(context.Context, *Spec, *Result) error { return nil }
 
 // ModelVersions returns them for the resource's status. Stored are those that it has now.
-func (r *Runner) ModelVersions(stored []serving.ModelVersion) []serving.ModelVersion { return r.versions.found }
+func (r *Runner) ModelVersions(stored []serving.ModelVersion) []serving.ModelVersion {
+	return r.versions.found
+}

@@ -25,7 +25,7 @@ spec:
     terminationGracePeriodSeconds: 600
     containers:
       - name: main
-        image: ghcr.io/ggml-org/llama.cpp:server
+        image: ghcr.io/ggml-org/llama.cpp:server-b9115
         imagePullPolicy: IfNotPresent
         command:
           - /bin/bash

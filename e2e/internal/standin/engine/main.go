@@ -82,6 +82,10 @@ func (e *engine) chat(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the body must be JSON with max_tokens", http.StatusBadRequest)
 		return
 	}
+	if os.Getenv("BROKEN") != "" {
+		http.Error(w, "the variable BROKEN is set", http.StatusInternalServerError)
+		return
+	}
 	if !e.enter(r) {
 		return
 	}

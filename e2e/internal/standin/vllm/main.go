@@ -1,4 +1,4 @@
-// Command vllm stands in for vLLM in a group of pods. A headless worker reports its arguments to the
+// Command vllm stands in for vLLM. Alone, it has the API for LoRA adapters. In a group of pods, a headless worker reports its arguments to the
 // leader, which is healthy once it has heard from one and lists all at /launches.
 package main
 
@@ -14,16 +14,22 @@ import (
 	"time"
 )
 
-func flag(name string) string {
-	if i := slices.Index(os.Args, name); i >= 0 && i+1 < len(os.Args) {
-		return os.Args[i+1]
+// flag returns the last value, as vLLM does.
+func flag(name string) (value string) {
+	for i, arg := range os.Args[:len(os.Args)-1] {
+		if arg == name {
+			value = os.Args[i+1]
+		}
 	}
-	return ""
+	return value
 }
 
 func main() {
 	if slices.Contains(os.Args, "--headless") {
 		work()
+	}
+	if flag("--nnodes") == "" {
+		log.Fatal(serveAdapters())
 	}
 	log.Fatal(lead())
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
 	"time"
 
 	"google.golang.org/grpc"
@@ -32,13 +33,24 @@ func main() {
 	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
 	go func() { log.Fatal(server.Serve(listener)) }()
 
-	mux, name := http.NewServeMux(), os.Getenv(traffic.NameVariable)
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, name) })
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", answer)
 	mux.HandleFunc(streamPath, stream)
 	takeOrders(mux)
 	if err := jsonhttp.ListenAndServe(traffic.HTTPPort, mux); err != nil {
 		log.Fatal(err)
 	}
+}
+
+func answer(w http.ResponseWriter, _ *http.Request) {
+	if delay, err := time.ParseDuration(os.Getenv(traffic.DelayVariable)); err == nil {
+		time.Sleep(delay)
+	}
+	if status, err := strconv.Atoi(os.Getenv(traffic.StatusVariable)); err == nil {
+		log.Print("answering with ", status)
+		w.WriteHeader(status)
+	}
+	fmt.Fprint(w, os.Getenv(traffic.NameVariable))
 }
 
 func stream(w http.ResponseWriter, r *http.Request) {
