@@ -147,7 +147,7 @@ func play(jobs []job, count scaler) cost {
 	return cost{float64(sum) / float64(len(f.waits)), float64(f.waits[len(f.waits)*99/100]), float64(f.podSeconds) / 3600}
 }
 
-// BenchmarkBurstyDay reports the means over ten days. The defaults were chosen on the days with seeds below 100.
+// BenchmarkBurstyDay reports the means over ten days. The defaults were chosen on the days with seeds below 200.
 // A pod holds about 34 average requests, and 24 is the customary 70% of that.
 func BenchmarkBurstyDay(b *testing.B) {
 	const days = 10
@@ -166,7 +166,7 @@ func BenchmarkBurstyDay(b *testing.B) {
 			for b.Loop() {
 				sum = cost{}
 				for seed := range uint64(days) {
-					one := play(burstyDay(100+seed), c.newScaler())
+					one := play(burstyDay(200+seed), c.newScaler())
 					sum = cost{sum.meanWait + one.meanWait, sum.p99Wait + one.p99Wait, sum.gpuHours + one.gpuHours}
 				}
 			}

@@ -17,11 +17,13 @@ const (
 	averaging = 10 * time.Second
 	// backlogWeight is what a waiting request counts beside a running one. The queue grows for as long as new
 	// pods load, and they work it off quickly, so counting all of it would start too many.
-	backlogWeight = 0.15
+	backlogWeight = 0.5
 	// maxBacklog bounds that, as a part of the pods that serve.
 	maxBacklog = 1
+	// afterQueue is how long the load is still raised by a queue that has gone.
+	afterQueue = time.Minute
 	// downDelay is how long a pod must have been spare before it goes, and downInterval the time between two that go.
-	downDelay, downInterval = 5 * time.Minute, 30 * time.Second
+	downDelay, downInterval = 5 * time.Minute, 10 * time.Second
 )
 
 const (
@@ -64,8 +66,8 @@ type Queue struct {
 	queuedLooks int
 
 	peak peak
-	// known is the time since which every engine has answered, and changed is when the count last did.
-	known, changed time.Time
+	// known is the time since which every engine has answered. Changed and queued are when the count last changed, and a queue last lasted.
+	known, changed, queued time.Time
 }
 
 // Observe returns the count that the workload should have.
@@ -78,7 +80,16 @@ func (q *Queue) Observe(now time.Time, f Fleet) int32 {
 	}
 	target := float64(cmp.Or(f.Target, DefaultTarget)) / 100
 	q.demand += (q.measure(f, target) - q.demand) * float64(QueueInterval) / float64(averaging)
-	needed := q.peak.add(now, int32(min(max(math.Ceil(q.demand/target), 1), math.MaxInt32)), downDelay)
+	needed := int32(min(max(math.Ceil(q.demand/target), 1), math.MaxInt32))
+	if q.queuedLooks >= lastingQueue {
+		q.queued = now
+	}
+	// The pods that work off a queue are more than the load itself needs, so that count is not remembered.
+	if now.Sub(q.queued) < afterQueue {
+		needed = max(needed, f.Replicas)
+	} else {
+		needed = q.peak.add(now, needed, downDelay)
+	}
 	switch {
 	case needed > f.Replicas:
 		q.changed = now
