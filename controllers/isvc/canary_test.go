@@ -161,7 +161,11 @@ func TestRoutesAndTheActivatorGetExactWeights(t *testing.T) {
 	h.Enter("m-predictor")
 	h.awaitCanary("True", v1beta1.ReasonSplitting, 10, "10% of all requests, except on connections")
 	split := func(want activation.Canary) func(*assert.CollectT, activation.ServiceConfig) {
-		return func(c *assert.CollectT, config activation.ServiceConfig) { require.Equal(c, want, config.Canary) }
+		return func(c *assert.CollectT, config activation.ServiceConfig) {
+			assert.Equal(c, want.Percent > 0, config.Canary.Trial != "", "it is judged while it has a share")
+			want.Trial = config.Canary.Trial
+			require.Equal(c, want, config.Canary)
+		}
 	}
 	h.AwaitActivatorConfig("m-predictor", split(activation.Canary{Pods: alt + "-pods", Percent: 10}))
 

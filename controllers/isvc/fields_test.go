@@ -118,8 +118,12 @@ func TestTwoManagersAndAPolicyComeToRest(t *testing.T) {
 		h.Patch(d, annotate("poke", rand.String(8)))
 		assert.Equal(c, "mirror/sklearn:1", d.Spec.Template.Spec.Containers[0].Image)
 	})
-	// Each manager registers this metric, and the two share a process.
-	metrics.Registry.Unregister(prometheus.NewGauge(prometheus.GaugeOpts{Name: "berth_inferenceservices"}))
+	// Each manager registers these metrics, and the two share a process.
+	counts := prometheus.NewRegistry()
+	for _, name := range []string{"berth_inferenceservices", "berth_inferenceservice_problem"} {
+		counts.MustRegister(prometheus.NewGauge(prometheus.GaugeOpts{Name: name}))
+	}
+	metrics.Registry.Unregister(counts)
 	h.StartSecondManager()
 	h.Settle()
 	h.RollOut(harness.Await[appsv1.Deployment](h, "m-predictor"))

@@ -68,7 +68,7 @@ type fixture struct{ *harness.Harness }
 func start(t testing.TB) *fixture { return startOn(t, full) }
 
 func startOn(t testing.TB, c *harness.Cluster, adjust ...func(*settings.Installation)) *fixture {
-	h := &fixture{harness.New(t, c, adjust...)}
+	h := &fixture{harness.New(t, c, append(adjust, func(in *settings.Installation) { in.SidecarImage = "sidecar:1" })...)}
 	t.Cleanup(func() {
 		require.NoError(t, h.Admin.DeleteAllOf(h.Ctx, &v1alpha2.LLMInferenceService{}, client.InNamespace(h.Namespace)))
 		require.NoError(t, h.Admin.DeleteAllOf(h.Ctx, &v1alpha2.LLMInferenceServiceConfig{}, client.InNamespace(h.Namespace)))

@@ -175,9 +175,10 @@ func TestSomeoneElsesObjectIsLeftAlone(t *testing.T) {
 
 func TestAdaptersAndParallelismReachTheEngine(t *testing.T) {
 	h := start(t)
-	pod := h.serve(spec(`parallelism: {tensor: 2, pipeline: 2}, model: {lora: {adapters: [{name: sql, uri: "hf://acme/sql"}, {name: chat, uri: "s3://b/chat"}]}}`)).Spec.Template.Spec
+	// With several API servers, vLLM takes adapters only at its start.
+	pod := h.serve(spec(`parallelism: {tensor: 2, data: 2, dataLocal: 2}, model: {lora: {adapters: [{name: sql, uri: "hf://acme/sql"}, {name: chat, uri: "s3://b/chat"}]}}`)).Spec.Template.Spec
 	assert.Equal(t, []string{
-		"--tensor-parallel-size", "2", "--pipeline-parallel-size", "2", "--lora-modules",
+		"--tensor-parallel-size", "2", "--data-parallel-size", "2", "--lora-modules",
 		"sql=/mnt/lora/0", "publishers/" + h.Namespace + "/models/sql=/mnt/lora/0",
 		"chat=/mnt/lora/1", "publishers/" + h.Namespace + "/models/chat=/mnt/lora/1", "--enable-lora",
 	}, pod.Containers[0].Args)

@@ -94,7 +94,7 @@ func TestJudgedCanaryGoesThroughItsSteps(t *testing.T) {
 		require.NoError(t, checkManagerPermissions(t.Context()))
 		d.stop(stack.BerthNamespace, "berth-"+stack.ManagerRelease)()
 		require.NoError(t, env.WaitForWebhooks(t.Context()))
-		require.Regexp(t, `step 2 of 3 +STABLE +CANARY\n(?s:.*)Share +50% +50%`, d.berth(0, "rollout", "status", d.model.Name, "--watch=false"))
+		require.Regexp(t, `STEP 2 OF 3 +STABLE +CANARY\n(?s:.*)Share +50% +50%`, d.berth(0, "rollout", "status", d.model.Name, "--watch=false"))
 		d.berth(0, "rollout", "approve", d.model.Name)
 		require.Contains(t, d.berth(0, "rollout", "status", d.model.Name), "has no canary")
 	}))

@@ -47,7 +47,8 @@ func TestTheShapeChoosesThePresets(t *testing.T) {
 func TestEveryPresetPassesAdmission(t *testing.T) {
 	presets, err := llmtest.Presets()
 	require.NoError(t, err)
-	require.Len(t, presets, len(compose.Presets))
+	const engines = 3
+	require.Len(t, presets, len(compose.Presets)+engines)
 	for _, preset := range presets {
 		assert.Nil(t, compose.CheckTemplates(&preset.Spec, llmtest.Settings), preset.Name)
 	}

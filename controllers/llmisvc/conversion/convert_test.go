@@ -127,6 +127,7 @@ func TestEveryFieldSurvivesTheOlderVersion(t *testing.T) {
 			func(q *resource.Quantity, c randfill.Continue) {
 				*q = *resource.NewQuantity(c.Int63n(1<<40), resource.BinarySI)
 			},
+			func(n *json.Number, c randfill.Continue) { *n = json.Number(fmt.Sprint(c.Int31())) },
 			func(n *intstr.IntOrString, c randfill.Continue) { *n = intstr.FromInt32(c.Int31()) },
 			func(raw *runtime.RawExtension, _ randfill.Continue) {
 				raw.Raw = []byte(`{"kind":"EndpointPickerConfig"}`)

@@ -64,10 +64,10 @@ func TestEveryDownloadIsDecryptedWhateverTheOverride(t *testing.T) {
 model: {uri: "s3://b/m", confidential: {enabled: true, resourceId: "kbs:///a/b/c"}, lora: {adapters: [{name: sql, uri: "hf://a/sql"}]}}
 template: {initContainers: [{name: storage-initializer, command: [cp], args: [x], env: [{name: CONFIDENTIAL_ENABLED, value: "false"}]}]}`, 0).Spec
 	require.Len(t, pod.InitContainers, 2)
-	for i, uri := range []string{"s3://b/m", "hf://a/sql"} {
+	for i, first := range []string{"s3://b/m", "--enable-puller"} {
 		download := pod.InitContainers[i]
 		assert.Empty(t, download.Command)
-		assert.Equal(t, uri, download.Args[0])
+		assert.Equal(t, first, download.Args[0])
 		assert.Contains(t, download.Env, corev1.EnvVar{Name: "CONFIDENTIAL_ENABLED", Value: "true"})
 	}
 }

@@ -143,7 +143,7 @@ template:
             {{- if .GlobalConfig.EnableTLS }} --enable-ssl-refresh{{- end }} \
             ${VLLM_ADDITIONAL_ARGS} $@"
         - --`)
-	svc := llmtest.Service(t, `{parallelism: {tensor: 2, pipeline: 2}, model: {uri: "", lora: {adapters: [{name: "it's", uri: "hf://a/b"}]}}}`)
+	svc := llmtest.Service(t, `{parallelism: {tensor: 2, pipeline: 2}, model: {uri: "", lora: {adapters: [{name: "it's", uri: "pvc://a/b"}]}}}`)
 	svc.Spec.Template = &corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Args: []string{"--pipeline_parallel_size 3", "--chat-template=" + chatTemplate}}}}
 	args, stderr, err := launch(t, resolve(t, svc, render.Facts{}, preset).Engines[0].Pods[0])
 	require.NoError(t, err, stderr)

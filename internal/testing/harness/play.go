@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -54,7 +55,10 @@ func (h *Harness) CheckInvariants(s *serving.Status) {
 		assert.NotEmpty(h.T, ready.Reason, "a service that is not ready says why")
 		assert.NotEmpty(h.T, ready.Message, "a service that is not ready says why")
 	}
-	assert.False(h.T, s.IsTrue(serving.Stalled) && (s.IsTrue(serving.Ready) || s.IsTrue(serving.Reconciling)), "Stalled stands alone")
+	assert.False(h.T, s.IsTrue(serving.Stalled) && s.IsTrue(serving.Reconciling), "a stalled service does not go on")
+	if s.IsTrue(serving.Stalled) && s.IsTrue(serving.Ready) {
+		assert.NotNil(h.T, s.Condition(v1beta1.CanaryReady), "only a canary stalls a service that is ready")
+	}
 }
 
 // Verdict is what Flux, or anything else built on kstatus, makes of a service.

@@ -87,6 +87,7 @@ func routingOf(t testing.TB, obj client.Object) (config activation.ServiceConfig
 	if text := obj.GetAnnotations()[activation.ConfigAnnotation]; text != "" {
 		require.NoError(t, json.Unmarshal([]byte(text), &config))
 	}
+	config.Canary.Trial = "" // A canary that was running is judged from now on.
 	return activation.ServiceConfig{Pods: config.Pods, Canary: config.Canary, Scale: config.Scale}
 }
 

@@ -1180,7 +1180,7 @@ Service m-epp-service:
 Service m-kserve-workload-svc:
   metadata:
     annotations:
-      berth.serving.kserve.io/offer: '{"models":["m"],"picker":{"selector":{"app.kubernetes.io/component":"llminferenceservice-router-scheduler","app.kubernetes.io/name":"m","app.kubernetes.io/part-of":"llminferenceservice"},"port":"grpc"},"revisions":[{"selector":{"app.kubernetes.io/name":"m","app.kubernetes.io/part-of":"llminferenceservice","kserve.io/component":"workload","llm-d.ai/role":"decode"},"port":8000,"percent":100}]}'
+      berth.serving.kserve.io/offer: '{"models":["m"],"revisions":[{"selector":{"app.kubernetes.io/name":"m","app.kubernetes.io/part-of":"llminferenceservice","kserve.io/component":"workload","llm-d.ai/role":"decode"},"port":8000,"percent":100,"picker":{"selector":{"app.kubernetes.io/component":"llminferenceservice-router-scheduler","app.kubernetes.io/name":"m","app.kubernetes.io/part-of":"llminferenceservice"},"port":"grpc"}}]}'
     labels:
       app.kubernetes.io/component: llminferenceservice-workload
       app.kubernetes.io/name: m
