@@ -92,7 +92,7 @@ spec:
                 - /bin/bash
                 - -c
                 - |
-                  sleep 10
+                  sleep 15
                   while [[ $(curl -sk "$0://127.0.0.1:8000/metrics") =~ llamacpp:requests_(processing|deferred)\ [1-9] ]]; do sleep 1; done
                 - "{{ if .GlobalConfig.EnableTLS }}https{{ else }}http{{ end }}"
         securityContext:

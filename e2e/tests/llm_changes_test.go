@@ -110,7 +110,7 @@ func (f *fixture) callPod(pod corev1.Pod, path, body string) (*http.Response, er
 
 func TestQueueScalingAddsAPodAndLetsStreamsFinish(t *testing.T) {
 	t.Parallel()
-	const endless = `{"prompt": "Go", "stream": true, "ignore_eos": true, "max_tokens": 1000000000}`
+	const endless = `{"prompt": "Go", "stream": true, "temperature": 0, "ignore_eos": true, "max_tokens": 1000000000}`
 	f := newFixture(t)
 	service := f.llamaPresetService("on")
 	service.Spec.Scaling = &v1alpha2.ScalingSpec{MaxReplicas: 2, ScaleMetric: new(serving.Queue)}
@@ -132,8 +132,8 @@ func TestQueueScalingAddsAPodAndLetsStreamsFinish(t *testing.T) {
 	f.annotate(&first, corev1.PodDeletionCost, "-1")
 	f.edit(service, func() { service.Spec.Scaling.MaxReplicas = 1 })
 	f.awaitCount("m-kserve", 1)
-	// The preset waits ten seconds in any case.
-	for end := time.Now().Add(15 * time.Second); time.Now().Before(end); {
+	// The preset waits 15 s in any case.
+	for end := time.Now().Add(20 * time.Second); time.Now().Before(end); {
 		_, err := io.ReadFull(stream.Body, make([]byte, 1024))
 		require.NoError(t, err, "the stream was cut off")
 	}

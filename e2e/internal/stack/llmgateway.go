@@ -31,7 +31,7 @@ var (
 	// LlamaCpp has two builds that differ, because only about one build a day is published as an image.
 	LlamaCpp = ThirdParty{
 		Name: "llama.cpp", Public: "ghcr.io/ggml-org/llama.cpp:server-b9115", Conda: []string{"llama.cpp=9222=cpu*", "coreutils", "curl"},
-		Omit: []string{"libmkl_[^r]*", "libicu*", "libSPIRV*", "libshaderc*"},
+		Omit: []string{"libmkl_[^r]*", "libicu[it]*", "libSPIRV*", "libshaderc*"},
 	}
 	// Valkey is a store for the gateway's limits.
 	Valkey = ThirdParty{Name: ValkeyName, Public: "docker.io/valkey/valkey:9.1.0", Conda: []string{"valkey-server=9.1.0"}}
