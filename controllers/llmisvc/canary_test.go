@@ -104,7 +104,7 @@ func TestACrashOfPrefillRollsDecodeBackToo(t *testing.T) {
 	h.Apply(base, edit...)
 	h.run("m-kserve-alt")
 	h.RunPod(harness.Await[appsv1.Deployment](h, "m-kserve-prefill-alt").Spec.Template, crashed)
-	svc := h.awaitCondition(v1beta1.CanaryReady, "False", v1beta1.ReasonCanaryFailed, "prefill: ", "CUDA out of memory")
+	svc := h.awaitCondition(v1beta1.CanaryReady, "False", v1beta1.ReasonCanaryFailed, "prefill workload: ", "CUDA out of memory")
 	assert.Equal(t, kstatus.FailedStatus, h.Verdict(svc))
 	harness.AwaitGone[appsv1.Deployment](h, "m-kserve-alt")
 	harness.AwaitGone[appsv1.Deployment](h, "m-kserve-prefill-alt")
@@ -155,7 +155,7 @@ func TestAdaptersChangeWithoutARestartWhereTheEngineCan(t *testing.T) {
 func TestAnEngineIsOneConfig(t *testing.T) {
 	h := start(t)
 	h.Apply(base, spec("engine: sglang, parallelism: {tensor: 2}"))
-	assert.Contains(t, fmt.Sprint(harness.Await[appsv1.Deployment](h, "m-kserve").Spec.Template.Spec.Containers[0].Command), "--tp-size 2")
+	assert.Contains(t, fmt.Sprint(harness.Await[appsv1.Deployment](h, "m-kserve").Spec.Template.Spec.Containers[0].Args), "--tp-size 2")
 
 	h.Apply(base, spec("engine: fourth, parallelism: {tensor: 2}"))
 	h.awaitReady("False", "ConfigNotFound", "config-llm-engine-fourth")
