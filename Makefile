@@ -87,6 +87,10 @@ bench-activator: ## Time a wake-up, and a warm request through the activator, on
 bench-gateway: ## Measure the gateway for language models against its targets; PARTS chooses some
 	cd e2e && go run ./bench/gateway $(call flag,parts,PARTS)
 
+.PHONY: bench-rollouts
+bench-rollouts: ## Simulate the judge of canaries, and a bursty day of scaling
+	go test ./internal/serving/judge ./internal/base/autoscale -run '^$$' -bench . -benchtime 1x
+
 bench-localmodel: ## Time a cached model's start on a real cluster, and count a large fleet's writes
 	cd e2e && go run ./bench/localmodel
 	go test ./controllers/localmodel -run '^$$' -bench . -benchtime 1x -timeout 60m
