@@ -2,6 +2,7 @@ package llmisvc_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -77,7 +78,7 @@ func TestDecodeAndPrefillAreOneRevision(t *testing.T) {
 	canary = append(canary[:1], h.run("m-kserve-prefill-alt")...)
 	h.awaitCondition(v1beta1.CanaryReady, "True", v1beta1.ReasonSplitting)
 	h.awaitBackends("m-inference-pool 80", "m-inference-pool-alt 20")
-	pods := append(stable[:2], canary...)
+	pods := slices.Concat(stable[:2], canary)
 	assert.Equal(t, []bool{true, true, false, false}, h.selects("m-inference-pool", pods))
 	assert.Equal(t, []bool{false, false, true, true}, h.selects("m-inference-pool-alt", pods))
 	assert.Contains(t, fmt.Sprint(harness.Await[appsv1.Deployment](h, "m-kserve-router-scheduler-alt").Spec.Template.Spec.Containers[0]), "m-inference-pool-alt")

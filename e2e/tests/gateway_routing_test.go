@@ -6,13 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"io"
 	"net/http"
 	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/berth-serving/berth/apis/serving/v1beta1"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/stretchr/testify/require"

@@ -117,7 +117,7 @@ func (p *pass) sync(ctx context.Context) error {
 	p.stopped = render.Enabled(p.svc, serving.StopAnnotation)
 	p.resolved, p.unresolved = p.resolve(ctx)
 	if p.stopped {
-		p.Syncer.adapters.Stop(p.Owner, poller.All)
+		p.adapters.Stop(p.Owner, poller.All)
 		if err := p.stopWorkloads(ctx); err != nil {
 			return err
 		}

@@ -1,9 +1,10 @@
 package render
 
 import (
-	"github.com/berth-serving/berth/internal/base/names"
 	"slices"
 	"strings"
+
+	"github.com/berth-serving/berth/internal/base/names"
 
 	corev1 "k8s.io/api/core/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"

@@ -9,9 +9,12 @@ import (
 	"time"
 )
 
-// Path, followed by a Service's namespace/name, answers with a Report. It is on the port named PortName,
-// which takes calls only from Berth's own namespace.
-const Path, PortName = "/v1/reports/", "peers"
+const (
+	// Path, followed by a Service's namespace/name, answers with a Report.
+	Path = "/v1/reports/"
+	// PortName is that of the port with Path, which takes calls only from Berth's own namespace.
+	PortName = "peers"
+)
 
 // A Report is one replica's. Either side may be the newer, so fields are only ever added.
 type Report struct {

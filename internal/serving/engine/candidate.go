@@ -77,16 +77,19 @@ func (p *planner) examinePart(found *candidate, target int64) error {
 	if refusal := p.observed.Refusal; refusal != nil {
 		ready, cause = false, refusal.Error()
 	}
-	complete := ready && w.IsRolledOut() && replicas == final
-	if (found.ready && !ready) || (found.complete && !complete) {
-		found.cause = prefix + cause
-	}
+	found.add(part, ready, ready && w.IsRolledOut() && replicas == final, prefix+cause)
 	if fault := summary.Fault; fault != nil && fault.Exit != nil && found.crash == nil {
 		fault.Message = prefix + fault.Message
 		found.crash = fault
 	}
-	found.parts, found.ready, found.complete = append(found.parts, part), found.ready && ready, found.complete && complete
 	return nil
+}
+
+func (c *candidate) add(part candidatePart, ready, complete bool, cause string) {
+	if (c.ready && !ready) || (c.complete && !complete) {
+		c.cause = cause
+	}
+	c.parts, c.ready, c.complete = append(c.parts, part), c.ready && ready, c.complete && complete
 }
 
 // trades reports whether the canary's replicas come out of the stable revision's.

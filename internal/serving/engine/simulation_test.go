@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"github.com/berth-serving/berth/apis/serving"
-	"github.com/berth-serving/berth/internal/serving/monitor"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/internal/serving/monitor"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"

@@ -11,8 +11,7 @@ import (
 	"github.com/berth-serving/berth/internal/serving/judge"
 )
 
-// QueryInterval is the time between two evaluations of a query. It is a variable so that tests can shorten it.
-var QueryInterval = 15 * time.Second
+const queryInterval = 15 * time.Second
 
 // failuresInARow is how often a query must be out of range, since one scrape can be off.
 const failuresInARow = 3
@@ -56,16 +55,18 @@ func (t *queriesTask) Poll(ctx context.Context, w QueriesWatch) (_ Queries, wake
 	t.last = Queries{ID: w.ID, At: time.Now()}
 	for i, q := range w.Queries {
 		result, message := server.Ask(ctx, w.Scope, q)
-		if result == serving.CheckPassing {
+		switch result {
+		case serving.CheckPassing:
 			t.failures[i] = 0
-		} else if result == serving.CheckFailed {
+		case serving.CheckFailed:
 			if t.failures[i]++; t.failures[i] < failuresInARow {
 				result = serving.CheckWaiting
 			}
+		default:
 		}
 		t.last.Results = append(t.last.Results, serving.CheckStatus{Name: QueryName(q), Result: result, Message: message})
 	}
-	return t.last, !slices.Equal(t.last.Results, before.Results), QueryInterval
+	return t.last, !slices.Equal(t.last.Results, before.Results), queryInterval
 }
 
 // QueryName is what status calls a query's check.

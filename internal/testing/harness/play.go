@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 
 	"github.com/stretchr/testify/assert"

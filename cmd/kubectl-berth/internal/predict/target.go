@@ -7,12 +7,14 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"github.com/berth-serving/berth/internal/contract/offer"
-	"k8s.io/apimachinery/pkg/labels"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/berth-serving/berth/internal/contract/offer"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
