@@ -72,26 +72,39 @@ func (r Report) Write(dir string) error {
 	if err != nil {
 		return err
 	}
-	name := filepath.Join(dir, reportName)
+	return replace(filepath.Join(dir, reportName), data)
+}
+
+// Read returns the report that job left in dir, or an empty one.
+func Read(dir, job string) (r Report) {
+	file := openRegular(filepath.Join(dir, reportName))
+	if file == nil {
+		return Report{}
+	}
+	defer file.Close()
+	if json.NewDecoder(io.LimitReader(file, maxReport)).Decode(&r) != nil || r.Job != job {
+		return Report{}
+	}
+	return r
+}
+
+func replace(name string, data []byte) error {
 	if err := os.WriteFile(name+".new", data, 0o644); err != nil {
 		return err
 	}
 	return os.Rename(name+".new", name)
 }
 
-// Read returns the report that job left in dir, or an empty one. A tenant can write to that
-// folder, so the file may be anything.
-func Read(dir, job string) (r Report) {
-	file, err := os.OpenFile(filepath.Join(dir, reportName), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+// openRegular returns nil for anything but a regular file. A tenant can write to a download's folder, so
+// the name may be a link or a pipe.
+func openRegular(name string) *os.File {
+	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return Report{}
+		return nil
 	}
-	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return Report{}
+		_ = file.Close()
+		return nil
 	}
-	if json.NewDecoder(io.LimitReader(file, maxReport)).Decode(&r) != nil || r.Job != job {
-		return Report{}
-	}
-	return r
+	return file
 }
