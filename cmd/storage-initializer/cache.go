@@ -17,6 +17,7 @@ func downloadForCache(ctx context.Context, client *storage.Client, req storage.R
 	var written time.Time
 	req.Durable, req.Revision, req.MaxBytes = true, config.Revision, config.MaxBytes
 	req.Record = downloadjob.ScratchPrefix + "files" // The agent ignores this file, and keeps its own list.
+	reuseEarlier(&req)
 	req.OnProgress = func(p storage.Progress) {
 		show(p)
 		report.Bytes, report.TotalBytes = p.Bytes, max(p.TotalBytes, 0)

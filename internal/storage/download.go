@@ -192,6 +192,8 @@ func (d *download) newJob(plan plan, version *tree.Version) (job transfer.Job, e
 	job.Installed, job.Keep = d.Dest, func(path string) { version.Kept = append(version.Kept, path) }
 	if job.Recorded, err = d.destination().Installed(); d.Key != nil {
 		d.keepDecrypted(plan, &job, version)
+	} else if d.Earlier != nil {
+		d.Earlier.offer(plan, &job)
 	}
 	return job, err
 }
@@ -223,6 +225,7 @@ func (d *download) transfer(ctx context.Context, plan plan, version *tree.Versio
 		case err := <-done:
 			if err == nil {
 				d.report(plan)
+				err = d.takeEarlier(plan, version)
 			}
 			return cmp.Or(d.checkSize(d.counters.Bytes.Load()), err)
 		}

@@ -69,6 +69,10 @@ type Request struct {
 	Revision string
 	// MaxBytes, if not zero, is the most that may be fetched.
 	MaxBytes int64
+	// Earlier, if not nil, supplies the files that have not changed, in place of Dest. It excludes Key.
+	Earlier *Earlier
+	// OnVersions, if not nil, is called after the transfer with each file's version, for a later Earlier.
+	OnVersions func(byPath map[string]string)
 	// Key, if not nil, decrypts the files that are encrypted. See FetchKey.
 	Key []byte
 

@@ -132,7 +132,8 @@ func (p *publication) addKept(v Version) error {
 		}
 		// The record of a folder above or below may list this file too. Changing its time makes that record treat
 		// it as someone else's, and so never delete it.
-		if !recorded[name] && info.Mode().IsRegular() && os.Chtimes(full, time.Time{}, time.Now()) == nil {
+		// A cache has its own record and no such folders, and its versions share files, whose times must stay.
+		if !recorded[name] && p.Record == "" && info.Mode().IsRegular() && os.Chtimes(full, time.Time{}, time.Now()) == nil {
 			if info, err = os.Lstat(full); err != nil {
 				return err
 			}
