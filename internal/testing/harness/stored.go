@@ -54,11 +54,7 @@ func (s Stored) UseNamespace(in *settings.Installation) { in.Namespace = s.Objec
 func (h *Harness) Upgrade(s Stored) {
 	h.T.Helper()
 	h.Stop()
-	uids := map[types.UID]types.UID{}
-	var loaded []*unstructured.Unstructured
-	for _, obj := range s.Objects {
-		loaded = append(loaded, h.load(obj, uids))
-	}
+	loaded := h.Load(s)
 	h.StartManager()
 	testenv.Eventually(h.T, func(c *assert.CollectT) {
 		var records appsv1.ControllerRevisionList
@@ -88,6 +84,15 @@ func routingOf(t testing.TB, obj client.Object) (config activation.ServiceConfig
 		require.NoError(t, json.Unmarshal([]byte(text), &config))
 	}
 	return activation.ServiceConfig{Pods: config.Pods, Canary: config.Canary, Scale: config.Scale}
+}
+
+// Load creates the stored objects in order.
+func (h *Harness) Load(s Stored) (loaded []*unstructured.Unstructured) {
+	uids := map[types.UID]types.UID{}
+	for _, obj := range s.Objects {
+		loaded = append(loaded, h.load(obj, uids))
+	}
+	return loaded
 }
 
 // load creates an object with its status and its fields' owners. Uids maps stored UIDs to new ones.
