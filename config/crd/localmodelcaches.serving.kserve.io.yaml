@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "2"
+    berth.serving.kserve.io/schema-revision: "3"
   name: localmodelcaches.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -69,6 +69,17 @@ spec:
                   type: string
                 minItems: 1
                 type: array
+              pinned:
+                description: 'pinned keeps the current version on every node: it evicts
+                  other copies to get its space, and is not evicted. A namespace can
+                  pin as much as its share of a group.'
+                type: boolean
+              refresh:
+                description: refresh fetches the source's newest version each time
+                  that it gets a new value, such as today's date. A service keeps
+                  the version that it has until its pods next restart.
+                maxLength: 128
+                type: string
               serviceAccountName:
                 description: serviceAccountName is the account that downloads run
                   as, and whose Secrets hold the credentials. It is in the job namespace
@@ -205,7 +216,8 @@ spec:
                       type: integer
                     claimName:
                       description: claimName is the claim through which pods mount
-                        the model, in any namespace.
+                        the model, in any namespace. A version with a name has the
+                        claim CLAIMNAME.VERSION.cache.berth.
                       type: string
                     name:
                       description: name is the group's.
@@ -214,8 +226,8 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      description: reserved is the space that is set aside on each
-                        node. It is unset while the cache waits for space.
+                      description: reserved is the space that is set aside on a node
+                        with a copy. It is unset while no node has space.
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
                   required:
@@ -234,18 +246,82 @@ spec:
                   - NodeDownloaded
                   - NodeDownloadError
                   type: string
-                description: nodeStatus maps a node's name to the state of its copy.
+                description: nodeStatus maps a node's name to the state of its copy
+                  of the current version. A node that has no space for it counts as
+                  NodeDownloadPending.
                 type: object
               observedGeneration:
                 description: observedGeneration is the metadata.generation that this
                   status describes. It is 0 until a controller has seen the resource.
                 format: int64
                 type: integer
-              revision:
-                description: 'revision is the version of the source that every node
-                  holds: a commit, an object''s version, or a digest of a folder''s.
-                  It is empty if the source or the download container gives none.'
+              refresh:
+                description: refresh is the last value of spec.refresh that has been
+                  carried out.
                 type: string
+              revision:
+                description: 'revision is that of the current version: a commit, an
+                  object''s version, or a digest of a folder''s. It is empty if the
+                  source or the download container gives none.'
+                type: string
+              versions:
+                description: versions are those that the cache has fetched, newest
+                  first.
+                items:
+                  description: CacheVersion is the content that a source had at one
+                    time. Each has a folder and claims of its own.
+                  properties:
+                    downloaded:
+                      description: downloaded is true once some node has had a whole
+                        copy. The revision never changes after that.
+                      type: boolean
+                    name:
+                      description: name is empty for the version of a cache that has
+                        never been refreshed.
+                      type: string
+                    revision:
+                      description: revision is the source's own name for this content,
+                        if it has one.
+                      type: string
+                    state:
+                      description: state is Fetching during a refresh, Current for
+                        what new pod templates get, and Superseded after that.
+                      enum:
+                      - Fetching
+                      - Current
+                      - Superseded
+                      type: string
+                  required:
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              waits:
+                description: waits has an entry for each node on which a pod waits
+                  for its copy.
+                items:
+                  description: CopyWait says why the pods on a node cannot mount a
+                    version yet.
+                  properties:
+                    failing:
+                      description: failing is true if something is wrong, and false
+                        if the copy is on its way.
+                      type: boolean
+                    message:
+                      description: message is the cause, or the download's progress.
+                      type: string
+                    node:
+                      description: node is the node's name.
+                      type: string
+                    version:
+                      description: version is the version's name.
+                      type: string
+                  required:
+                  - message
+                  - node
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         type: object
     served: true

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "1"
+    berth.serving.kserve.io/schema-revision: "2"
   name: localmodelnodegroups.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -46,6 +46,36 @@ spec:
           spec:
             description: spec selects the nodes and describes the volume.
             properties:
+              namespaceShares:
+                description: namespaceShares say how much of storageLimit a namespace
+                  may gain by evicting the copies of others. The namespaces that are
+                  not listed, and the cluster caches as one, divide the rest evenly.
+                items:
+                  description: NamespaceShare is one namespace's part of each node
+                    of a group. Its caches may take more while space is free.
+                  properties:
+                    namespace:
+                      description: namespace is the namespace's name.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    size:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: size is the share. With 0 the namespace evicts
+                        only its own copies, and pins none.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - namespace
+                  - size
+                  type: object
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-map-keys:
+                - namespace
+                x-kubernetes-list-type: map
               persistentVolumeClaimSpec:
                 description: persistentVolumeClaimSpec is the template for claims
                   on those volumes.
@@ -751,7 +781,7 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: available is what remains of storageLimit.
+                description: available is what remains of storageLimit on that node.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               conditions:
@@ -803,8 +833,8 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: used is the space that is set aside for caches on each
-                  node.
+                description: used is the space that is set aside for caches on the
+                  fullest node.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
             type: object

@@ -109,7 +109,7 @@ func TestACopyOfAnotherRevisionIsNeverOffered(t *testing.T) {
 
 	h.succeed(h.addWeary("b"), "r2")
 	assert.Equal(t, "r1", h.awaitCache(cache, "False", "SourceChanged", "from revision r1 to r2").Revision)
-	h.awaitLabels("b")
+	h.awaitLabel("b", key, modelcache.Unavailable)
 	h.awaitFiles("b")
 }
 
@@ -119,31 +119,54 @@ func TestNodesTakeTurns(t *testing.T) {
 	h.addWorkers("a", "b", "c", "d")
 	cache := h.Apply(clusterCache)
 	h.succeed(h.awaitJob(""), "r1")
-	running := func(want int) (jobs []batchv1.Job) {
-		testenv.Eventually(t, func(c *assert.CollectT) {
-			jobs = slices.DeleteFunc(h.jobs(), func(j batchv1.Job) bool { return j.Status.CompletionTime != nil })
-			assert.Len(c, jobs, want)
-		})
-		return jobs
-	}
-	running(2)
+	h.awaitRunning(2)
 	for _, node := range []string{"a", "b", "c", "d"} {
 		harness.Await(h, node, func(c *assert.CollectT, n *v1alpha1.LocalModelNode) { assert.NotEmpty(c, n.Status.Copies) })
 	}
 	h.awaitPass()
-	stuck := running(2)[0]
+	h.Restart()
+	h.awaitPass()
+	stuck := &h.awaitRunning(2)[0]
 
-	pod := stuck.Spec.Template
-	pod.Labels[batchv1.JobNameLabel] = stuck.Name
-	h.RunPod(pod, "containerStatuses: [{name: kserve-localmodel-download, state: {waiting: {reason: ErrImagePull, message: no such image}}}]")
+	const noImage = "containerStatuses: [{name: kserve-localmodel-download, state: {waiting: {reason: ErrImagePull, message: no such image}}}]"
+	pod := h.runJobPod(stuck, noImage)
+	harness.AwaitGone[batchv1.Job](h, stuck.Name)
 	h.awaitCache(cache, "False", "ImagePullFailed", "no such image")
-	others := slices.DeleteFunc(running(3), func(j batchv1.Job) bool { return j.Name == stuck.Name }) // It has given up its turn.
-	h.succeed(&others[0], "r1")
+	h.awaitPass()
+	h.awaitRunning(1) // Its pod may yet start, so no other node does.
+	h.endPod(pod)
+	next := &h.awaitRunning(2)[0]
+	assert.NotContains(t, []string{next.Name, h.awaitRunning(2)[1].Name}, stuck.Name)
 
+	h.succeed(next, "r1")
+	h.runJobPod(harness.Await[batchv1.Job](h, stuck.Name), noImage)
 	h.Configure("storageInitializer", `{"image": "initializer:2"}`)
 	harness.Await(h, stuck.Name, func(c *assert.CollectT, j *batchv1.Job) {
 		assert.Equal(c, "initializer:2", j.Spec.Template.Spec.Containers[0].Image)
 	})
+}
+
+func TestAPodThatIsStoppingKeepsItsSlotAcrossARestart(t *testing.T) {
+	h := start(t)
+	h.configure(`, "maxDownloadingNodes": 1`)
+	h.addWorkers("a")
+	h.Apply(clusterCache)
+	job := h.awaitJob("a")
+	h.tell(job, downloadjob.Report{Revision: "r1"})
+	pod := h.runJobPod(job, "phase: Running")
+	forged := job.Spec.Template
+	forged.Labels[batchv1.JobNameLabel], forged.Spec.Volumes, forged.Spec.Containers[0].VolumeMounts = "forged", nil, nil
+	h.RunPod(forged, "phase: Running")
+	h.addWorkers("b")
+	harness.Await(h, "b", func(c *assert.CollectT, n *v1alpha1.LocalModelNode) { assert.NotEmpty(c, n.Status.Copies) })
+
+	h.Patch(harness.Await[corev1.Node](h, "a"), "metadata: {labels: {pool: cpu}}")
+	harness.AwaitGone[batchv1.Job](h, job.Name)
+	h.Restart()
+	h.awaitPass()
+	assert.Empty(t, h.jobs())
+	h.endPod(pod)
+	h.awaitJob("b")
 }
 
 func TestAStorageContainerDownloads(t *testing.T) {
@@ -156,9 +179,7 @@ func TestAStorageContainerDownloads(t *testing.T) {
 	c := job.Spec.Template.Spec.Containers[0]
 	assert.Equal(t, []string{"fetch", "vault:1", "vault://$$(HOME)", "/mnt/models"}, append([]string{c.Name, c.Image}, c.Args...))
 
-	pod := job.Spec.Template
-	pod.Labels[batchv1.JobNameLabel] = job.Name
-	h.RunPod(pod, "{phase: Failed, containerStatuses: [{name: fetch, state: {terminated: {exitCode: 2, message: sealed}}}]}")
+	h.runJobPod(job, "{phase: Failed, containerStatuses: [{name: fetch, state: {terminated: {exitCode: 2, message: sealed}}}]}")
 	h.fail(job, "", "")
 	h.awaitCache(cache, "False", "ContainerCrashed", "exited with code 2: sealed")
 }

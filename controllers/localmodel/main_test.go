@@ -27,6 +27,7 @@ import (
 	"github.com/berth-serving/berth/controllers/localmodel"
 	"github.com/berth-serving/berth/controllers/localmodel/agent"
 	"github.com/berth-serving/berth/internal/operator/program"
+	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
 	"github.com/berth-serving/berth/internal/testing/tool"
@@ -115,8 +116,8 @@ type fixture struct {
 	roots map[string]string
 }
 
-func start(t testing.TB) *fixture {
-	h := &fixture{harness.New(t, shared), map[string]string{}}
+func start(t testing.TB, adjust ...func(*settings.Installation)) *fixture {
+	h := &fixture{harness.New(t, shared, adjust...), map[string]string{}}
 	t.Cleanup(h.reset)
 	h.configure("")
 	return h

@@ -1,6 +1,7 @@
 package localmodel_test
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -90,11 +92,7 @@ func (h *fixture) fail(job *batchv1.Job, reason, message string) {
 func (h *fixture) awaitCache(obj client.Object, status metav1.ConditionStatus, reason string, inMessage ...string) (found *v1alpha1.LocalModelCacheStatus) {
 	h.T.Helper()
 	testenv.Eventually(h.T, func(c *assert.CollectT) {
-		cache := modelcache.From(&v1alpha1.LocalModelCache{})
-		if obj.GetObjectKind().GroupVersionKind().Kind == "LocalModelNamespaceCache" {
-			cache = modelcache.From(&v1alpha1.LocalModelNamespaceCache{})
-		}
-		require.NoError(c, h.Admin.Get(h.Ctx, client.ObjectKeyFromObject(obj), cache.Object))
+		cache := h.readCache(c, obj)
 		ready := cache.Status.Condition(serving.Ready)
 		require.NotNil(c, ready)
 		require.Equal(c, cache.GetGeneration(), cache.Status.ObservedGeneration)
@@ -118,12 +116,94 @@ func (h *fixture) awaitLabels(node string, copies ...string) {
 	h.T.Helper()
 	harness.Await(h, node, func(c *assert.CollectT, n *corev1.Node) {
 		var have []string
-		for label := range n.Labels {
-			if id, ours := strings.CutPrefix(label, modelcache.NodeLabelPrefix); ours {
+		for label, value := range n.Labels {
+			if id, ours := strings.CutPrefix(label, modelcache.NodeLabelPrefix); ours && value == modelcache.Whole {
 				have = append(have, id)
 			}
 		}
 		assert.ElementsMatch(c, copies, have)
+	})
+}
+
+// awaitLabel waits until a node's label for a copy has a value, or is absent for "".
+func (h *fixture) awaitLabel(node string, folder modelcache.Copy, value string) {
+	h.T.Helper()
+	harness.Await(h, node, func(c *assert.CollectT, n *corev1.Node) { assert.Equal(c, value, n.Labels[folder.NodeLabel()]) })
+}
+
+// awaitCondition waits for a condition of a cache of either kind, and returns the cache.
+func (h *fixture) awaitCondition(obj client.Object, t serving.ConditionType, status metav1.ConditionStatus, reason string, inMessage ...string) (cache modelcache.Cache) {
+	h.T.Helper()
+	testenv.Eventually(h.T, func(c *assert.CollectT) {
+		cache = h.readCache(c, obj)
+		harness.HasCondition(c, cache, &cache.Status.Status, t, status, reason, inMessage...)
+	})
+	return cache
+}
+
+func (h *fixture) readCache(t require.TestingT, obj client.Object) modelcache.Cache {
+	cache := modelcache.From(&v1alpha1.LocalModelCache{})
+	if obj.GetObjectKind().GroupVersionKind().Kind == "LocalModelNamespaceCache" {
+		cache = modelcache.From(&v1alpha1.LocalModelNamespaceCache{})
+	}
+	require.NoError(t, h.Admin.Get(h.Ctx, client.ObjectKeyFromObject(obj), cache.Object))
+	return cache
+}
+
+// podFor returns the template that a service's controller would make for a cache's current version.
+func (h *fixture) podFor(obj client.Object, node string) corev1.PodTemplateSpec {
+	cache := h.readCache(h.T, obj)
+	version := cache.History().Current().Name
+	pod := corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "server", Image: "server"}}}}
+	m := &modelcache.Mount{
+		Use:  modelcache.Use{Cache: cache.GetName(), Namespaced: cache.GetNamespace() != "", Group: "gpu", Version: version},
+		Copy: cache.Copy(version), Claim: modelcache.ClaimOf(cache.GetName()+"-gpu", version),
+	}
+	m.Schedule(&pod)
+	return pod
+}
+
+// usePod runs a pod of a cache on a node, and returns once the manager has seen it.
+func (h *fixture) usePod(cache client.Object, node string) *corev1.Pod {
+	h.T.Helper()
+	pod := h.In(cmp.Or(cache.GetNamespace(), h.Namespace)).RunPod(h.podFor(cache, node), "phase: Pending")
+	h.AwaitCached(pod)
+	h.awaitPass()
+	return pod
+}
+
+// endPod deletes a pod, and returns once the manager has seen that.
+func (h *fixture) endPod(pod *corev1.Pod) {
+	h.T.Helper()
+	require.NoError(h.T, h.Admin.Delete(h.Ctx, pod, client.GracePeriodSeconds(0)))
+	testenv.Eventually(h.T, func(c *assert.CollectT) {
+		assert.True(c, apierrors.IsNotFound(h.Manager.GetCache().Get(h.Ctx, client.ObjectKeyFromObject(pod), &corev1.Pod{})))
+	})
+	h.awaitPass()
+}
+
+// runJobPod plays the Job controller. No garbage collector deletes the pod with its Job.
+func (h *fixture) runJobPod(job *batchv1.Job, status string) *corev1.Pod {
+	pod := job.Spec.Template
+	pod.Labels[batchv1.JobNameLabel] = job.Name
+	return h.RunPod(pod, status)
+}
+
+// awaitRunning waits until so many Jobs have not ended, and returns them.
+func (h *fixture) awaitRunning(want int) (jobs []batchv1.Job) {
+	h.T.Helper()
+	testenv.Eventually(h.T, func(c *assert.CollectT) {
+		jobs = slices.DeleteFunc(h.jobs(), func(j batchv1.Job) bool { return modelcache.JobEnd(&j) != nil })
+		assert.Len(c, jobs, want)
+	})
+	return jobs
+}
+
+// awaitMetric waits for the sum of the cache's series that have all the given label values.
+func (h *fixture) awaitMetric(want float64, name string, values ...string) {
+	h.T.Helper()
+	testenv.Eventually(h.T, func(c *assert.CollectT) {
+		assert.Equal(c, want, harness.Metric("berth_model_cache_"+name, values...), name)
 	})
 }
 

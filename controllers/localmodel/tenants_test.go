@@ -78,9 +78,12 @@ func TestASizeWithTheWrongUnitIsRefused(t *testing.T) {
 		assert.ErrorContains(t, try(clusterCache, fmt.Sprintf("spec: {modelSize: %q}", size)), "must be a size such as")
 	}
 	for field, patch := range map[string]string{
-		"spec.storageLimit":     "spec: {storageLimit: 500m}",
-		"capacity.storage":      "spec: {persistentVolumeSpec: {capacity: {storage: 500m}}}",
-		"resources.requests.st": "spec: {persistentVolumeClaimSpec: {resources: {requests: {storage: 500m}}}}",
+		"spec.storageLimit":       "spec: {storageLimit: 500m}",
+		"namespaceShares[0].size": "spec: {namespaceShares: [{namespace: a, size: 500m}]}",
+		"namespaceShares[1].size": "spec: {namespaceShares: [{namespace: a, size: 0}, {namespace: b, size: -1Gi}]}",
+		"namespaceShares[0].name": "spec: {namespaceShares: [{namespace: Team A, size: 1Gi}]}",
+		"capacity.storage":        "spec: {persistentVolumeSpec: {capacity: {storage: 500m}}}",
+		"resources.requests.st":   "spec: {persistentVolumeClaimSpec: {resources: {requests: {storage: 500m}}}}",
 	} {
 		assert.ErrorContains(t, try(nodeGroup, patch), field)
 	}

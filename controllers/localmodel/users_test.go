@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
 	"github.com/berth-serving/berth/internal/testing/tool"
@@ -55,13 +54,7 @@ func TestUsersGetAClaimAndHoldTheCache(t *testing.T) {
 	h.awaitUsers(0, 1)
 	require.ErrorContains(t, h.Admin.Delete(h.Ctx, cache), "in use by LLMInferenceService "+h.Namespace+"/l")
 
-	template := corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: "a", Containers: []corev1.Container{{Name: "server", Image: "server"}}}}
-	template.Labels = map[string]string{modelcache.Label: key}
-	template.Annotations = map[string]string{modelcache.MountAnnotation: fmt.Sprintf(`{"cache": "m", "group": "gpu", "copy": %q, "claim": "m-gpu"}`, key)}
-	pod := h.RunPod(template, "phase: Running")
-	testenv.Eventually(t, func(c *assert.CollectT) {
-		assert.NoError(c, h.Manager.GetCache().Get(h.Ctx, client.ObjectKeyFromObject(pod), &corev1.Pod{}))
-	})
+	pod := h.usePod(cache, "a")
 	require.NoError(t, h.Admin.Delete(h.Ctx, llm))
 	require.NoError(t, h.Admin.Delete(h.Ctx, cache), "a service that is gone holds nothing, whatever status says")
 	harness.Await(h, "m-gpu", func(c *assert.CollectT, claim *corev1.PersistentVolumeClaim) {

@@ -77,6 +77,13 @@ type LocalModelCacheSpec struct {
 	// nodeGroups name the LocalModelNodeGroups whose nodes hold a copy.
 	// +kubebuilder:validation:MinItems=1
 	NodeGroups []string `json:"nodeGroups"`
+	// refresh fetches the source's newest version each time that it gets a new value, such as
+	// today's date. A service keeps the version that it has until its pods next restart.
+	// +kubebuilder:validation:MaxLength=128
+	Refresh string `json:"refresh,omitempty"`
+	// pinned keeps the current version on every node: it evicts other copies to get its space, and
+	// is not evicted. A namespace can pin as much as its share of a group.
+	Pinned bool `json:"pinned,omitempty"`
 
 	LocalModelCredentials `json:",inline"`
 }
@@ -114,12 +121,21 @@ const (
 // LocalModelCacheStatus is the observed state of a cache.
 type LocalModelCacheStatus struct {
 	serving.Status `json:",inline"`
-	// revision is the version of the source that every node holds: a commit, an object's version,
-	// or a digest of a folder's. It is empty if the source or the download container gives none.
+	// revision is that of the current version: a commit, an object's version, or a digest of a
+	// folder's. It is empty if the source or the download container gives none.
 	Revision string `json:"revision,omitempty"`
+	// refresh is the last value of spec.refresh that has been carried out.
+	Refresh string `json:"refresh,omitempty"`
+	// versions are those that the cache has fetched, newest first.
+	// +listType=atomic
+	Versions []CacheVersion `json:"versions,omitempty"`
+	// waits has an entry for each node on which a pod waits for its copy.
+	// +listType=atomic
+	Waits []CopyWait `json:"waits,omitempty"`
 	// nodeGroups says what the cache has been given in each of its groups.
 	NodeGroups []NodeGroupShare `json:"nodeGroups,omitempty"`
-	// nodeStatus maps a node's name to the state of its copy.
+	// nodeStatus maps a node's name to the state of its copy of the current version. A node that
+	// has no space for it counts as NodeDownloadPending.
 	NodeStatus map[string]NodeStatus `json:"nodeStatus,omitempty"`
 	// copies counts the nodes by state.
 	Copies *ModelCopies `json:"copies,omitempty"`
@@ -129,13 +145,59 @@ type LocalModelCacheStatus struct {
 	LLMInferenceServices []NamespacedName `json:"llmInferenceServices,omitempty"`
 }
 
+// VersionState is the part that a version plays in its cache.
+// +kubebuilder:validation:Enum=Fetching;Current;Superseded
+type VersionState string
+
+// The states, in the order in which a version has them.
+const (
+	// VersionFetching is a refresh that services cannot use yet.
+	VersionFetching VersionState = "Fetching"
+	// VersionCurrent is what new pod templates get.
+	VersionCurrent VersionState = "Current"
+	// VersionSuperseded stays on the nodes only while a service or a pod uses it.
+	VersionSuperseded VersionState = "Superseded"
+)
+
+// CacheVersion is the content that a source had at one time. Each has a folder and claims of its own.
+type CacheVersion struct {
+	// name is empty for the version of a cache that has never been refreshed.
+	Name string `json:"name,omitempty"`
+	// state is Fetching during a refresh, Current for what new pod templates get, and Superseded after that.
+	State VersionState `json:"state"`
+	// revision is the source's own name for this content, if it has one.
+	Revision string `json:"revision,omitempty"`
+	// downloaded is true once some node has had a whole copy. The revision never changes after that.
+	Downloaded bool `json:"downloaded,omitempty"`
+}
+
+// CopyWait says why the pods on a node cannot mount a version yet.
+type CopyWait struct {
+	// node is the node's name.
+	Node string `json:"node"`
+	// version is the version's name.
+	Version string `json:"version,omitempty"`
+	// failing is true if something is wrong, and false if the copy is on its way.
+	Failing bool `json:"failing,omitempty"`
+	// message is the cause, or the download's progress.
+	Message string `json:"message"`
+}
+
+// Conditions of a cache that have no bearing on Ready.
+const (
+	// Refreshed is True when the latest spec.refresh has been carried out.
+	Refreshed serving.ConditionType = "Refreshed"
+	// Pinned is False if spec.pinned asks for more than the namespace's share.
+	Pinned serving.ConditionType = "Pinned"
+)
+
 // Conditions of a cache. Ready is True when all of them are.
 const (
-	// SpaceReserved is True when every group has set modelSize aside.
+	// SpaceReserved is True when some node has set modelSize aside, and so has each node that needs a copy.
 	SpaceReserved serving.ConditionType = "SpaceReserved"
 	// VolumesReady is True when the groups are usable, and the cache's volumes and claims exist.
 	VolumesReady serving.ConditionType = "VolumesReady"
-	// Downloaded is True when every node that is Ready has a whole copy.
+	// Downloaded is True when every node that is Ready and has space has a whole copy.
 	Downloaded serving.ConditionType = "Downloaded"
 )
 
@@ -143,9 +205,10 @@ const (
 type NodeGroupShare struct {
 	// name is the group's.
 	Name string `json:"name"`
-	// claimName is the claim through which pods mount the model, in any namespace.
+	// claimName is the claim through which pods mount the model, in any namespace. A version with
+	// a name has the claim CLAIMNAME.VERSION.cache.berth.
 	ClaimName string `json:"claimName"`
-	// reserved is the space that is set aside on each node. It is unset while the cache waits for space.
+	// reserved is the space that is set aside on a node with a copy. It is unset while no node has space.
 	Reserved *resource.Quantity `json:"reserved,omitempty"`
 	// available is the number of the group's nodes that have a whole copy.
 	Available int32 `json:"available,omitempty"`

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-serving/berth/apis/serving"
 )
@@ -40,6 +41,12 @@ type LocalModelNodeGroupList struct {
 type LocalModelNodeGroupSpec struct {
 	// storageLimit is the most disk space that cached models may take on each node.
 	StorageLimit resource.Quantity `json:"storageLimit"`
+	// namespaceShares say how much of storageLimit a namespace may gain by evicting the copies of
+	// others. The namespaces that are not listed, and the cluster caches as one, divide the rest evenly.
+	// +listType=map
+	// +listMapKey=namespace
+	// +kubebuilder:validation:MaxItems=1024
+	NamespaceShares []NamespaceShare `json:"namespaceShares,omitempty"`
 	// persistentVolumeSpec is the template for the cache's volumes. The nodes that match its
 	// nodeAffinity form the group.
 	PersistentVolumeSpec corev1.PersistentVolumeSpec `json:"persistentVolumeSpec"`
@@ -47,12 +54,22 @@ type LocalModelNodeGroupSpec struct {
 	PersistentVolumeClaimSpec corev1.PersistentVolumeClaimSpec `json:"persistentVolumeClaimSpec"`
 }
 
+// NamespaceShare is one namespace's part of each node of a group. Its caches may take more while space is free.
+type NamespaceShare struct {
+	// namespace is the namespace's name.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Namespace string `json:"namespace"`
+	// size is the share. With 0 the namespace evicts only its own copies, and pins none.
+	Size resource.Quantity `json:"size"`
+}
+
 // LocalModelNodeGroupStatus is the observed state of a group.
 type LocalModelNodeGroupStatus struct {
 	serving.Status `json:",inline"`
-	// used is the space that is set aside for caches on each node.
+	// used is the space that is set aside for caches on the fullest node.
 	Used *resource.Quantity `json:"used,omitempty"`
-	// available is what remains of storageLimit.
+	// available is what remains of storageLimit on that node.
 	Available *resource.Quantity `json:"available,omitempty"`
 }
 
@@ -82,8 +99,10 @@ type LocalModelNodeList struct {
 
 // LocalModelNodeSpec lists a node's models.
 type LocalModelNodeSpec struct {
-	// localModels has one entry for each cache that includes this node.
+	// localModels has one entry for each version of a cache that has space on this node.
 	LocalModels []LocalModelInfo `json:"localModels"`
+	// nodeUID is that of the Node. A new Node of the same name does not inherit this object.
+	NodeUID types.UID `json:"nodeUID,omitempty"`
 	// checkPeriodSeconds is the time between two checks of all copies. The default is 60.
 	CheckPeriodSeconds int32 `json:"checkPeriodSeconds,omitempty"`
 }
@@ -102,6 +121,14 @@ type LocalModelInfo struct {
 	ModelSize *resource.Quantity `json:"modelSize,omitempty"`
 	// revision is the version of the source that the copy must have. Unset, any will do.
 	Revision string `json:"revision,omitempty"`
+	// version is the name of the cache's version.
+	Version string `json:"version,omitempty"`
+	// versionState is that version's state. Unset, it is Current.
+	VersionState VersionState `json:"versionState,omitempty"`
+	// inUse is true while a pod on this node uses the copy, or waits for it.
+	InUse bool `json:"inUse,omitempty"`
+	// lastUsed is when the last such pod ended. It decides which copy is evicted first.
+	LastUsed *metav1.MicroTime `json:"lastUsed,omitempty"`
 
 	LocalModelCredentials `json:",inline"`
 }
@@ -120,7 +147,7 @@ const (
 
 // LocalModelNodeStatus is the observed state of a node's models.
 type LocalModelNodeStatus struct {
-	// modelStatus maps a cache's name, or namespace/name, to the state of its copy.
+	// modelStatus maps a cache's name, or namespace/name, to the state of its current version's copy.
 	ModelStatus map[string]ModelStatus `json:"modelStatus,omitempty"`
 	// hostPath is the folder on the node that the agent looks after.
 	HostPath string `json:"hostPath,omitempty"`
@@ -128,7 +155,7 @@ type LocalModelNodeStatus struct {
 	Copies map[string]LocalModelCopy `json:"copies,omitempty"`
 }
 
-// LocalModelCopy is one model's folder on one node. Caches of the same source and namespace share it.
+// LocalModelCopy is one model's folder on one node. Caches of the same source, namespace and version share it.
 type LocalModelCopy struct {
 	// state is as in modelStatus.
 	State ModelStatus `json:"state"`
@@ -142,6 +169,8 @@ type LocalModelCopy struct {
 	Adopted bool `json:"adopted,omitempty"`
 	// bytes is how much is on the disk.
 	Bytes int64 `json:"bytes,omitempty"`
+	// reusedBytes is the part of a whole copy that was taken from another version, and not downloaded.
+	ReusedBytes int64 `json:"reusedBytes,omitempty"`
 	// totalBytes is the size of a download in progress, if the source tells.
 	TotalBytes int64 `json:"totalBytes,omitempty"`
 	// job is the name of the download Job that the agent asks for. Each attempt has a new one.

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "1"
+    berth.serving.kserve.io/schema-revision: "2"
   name: localmodelnodes.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -37,11 +37,20 @@ spec:
                 format: int32
                 type: integer
               localModels:
-                description: localModels has one entry for each cache that includes
-                  this node.
+                description: localModels has one entry for each version of a cache
+                  that has space on this node.
                 items:
                   description: LocalModelInfo is one model on a node.
                   properties:
+                    inUse:
+                      description: inUse is true while a pod on this node uses the
+                        copy, or waits for it.
+                      type: boolean
+                    lastUsed:
+                      description: lastUsed is when the last such pod ended. It decides
+                        which copy is evicted first.
+                      format: date-time
+                      type: string
                     modelName:
                       description: modelName is the cache's name.
                       type: string
@@ -87,11 +96,26 @@ spec:
                           description: parameters override the entry's settings.
                           type: object
                       type: object
+                    version:
+                      description: version is the name of the cache's version.
+                      type: string
+                    versionState:
+                      description: versionState is that version's state. Unset, it
+                        is Current.
+                      enum:
+                      - Fetching
+                      - Current
+                      - Superseded
+                      type: string
                   required:
                   - modelName
                   - sourceModelUri
                   type: object
                 type: array
+              nodeUID:
+                description: nodeUID is that of the Node. A new Node of the same name
+                  does not inherit this object.
+                type: string
             required:
             - localModels
             type: object
@@ -101,7 +125,7 @@ spec:
               copies:
                 additionalProperties:
                   description: LocalModelCopy is one model's folder on one node. Caches
-                    of the same source and namespace share it.
+                    of the same source, namespace and version share it.
                   properties:
                     adopted:
                       description: adopted is true for a copy that KServe downloaded,
@@ -131,6 +155,11 @@ spec:
                       description: retryAt is when a failed download is tried again.
                       format: date-time
                       type: string
+                    reusedBytes:
+                      description: reusedBytes is the part of a whole copy that was
+                        taken from another version, and not downloaded.
+                      format: int64
+                      type: integer
                     revision:
                       description: revision is the version of the source, if it is
                         known.
@@ -170,7 +199,7 @@ spec:
                   - ModelDownloadError
                   type: string
                 description: modelStatus maps a cache's name, or namespace/name, to
-                  the state of its copy.
+                  the state of its current version's copy.
                 type: object
             type: object
         type: object

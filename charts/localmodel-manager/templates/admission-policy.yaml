@@ -114,11 +114,13 @@ spec:
     - name: claims
       expression: >-
         params.spec.nodeGroups.map(group, params.metadata.name + "-" + group) + params.?status.?nodeGroups.orValue([]).map(s, s.claimName)
+    # The claims of refreshed versions are known by their suffix, since a list of them could exceed CEL's budget.
     # An ephemeral volume's claim is named after the pod and the volume, and may exist already.
     - name: writable
       expression: >-
         object.spec.volumes.filter(v, has(v.persistentVolumeClaim) ?
-          !v.persistentVolumeClaim.?readOnly.orValue(false) && v.persistentVolumeClaim.claimName in variables.claims :
+          !v.persistentVolumeClaim.?readOnly.orValue(false) &&
+            (v.persistentVolumeClaim.claimName.endsWith(".cache.berth") || v.persistentVolumeClaim.claimName in variables.claims) :
           has(v.ephemeral) && (object.metadata.name + "-" + v.name) in variables.claims).map(v, v.name)
     - name: containers
       expression: dyn(object.spec.containers) + dyn(object.spec.?initContainers.orValue([])) + dyn(object.spec.?ephemeralContainers.orValue([]))
@@ -131,7 +133,7 @@ spec:
         (size(variables.writable) <= 8 && size(variables.containers) <= 64 && variables.containers.all(c, !has(c.volumeMounts) ||
           size(c.volumeMounts) <= 256 && c.volumeMounts.all(m, m.?readOnly.orValue(false) || !(m.name in variables.writable))))
       messageExpression: >-
-        "volume " + variables.writable[0] + " names a claim of {{ $kind }} " + params.metadata.name + ", which no pod may write to; set readOnly on its persistentVolumeClaim"
+        "volume " + variables.writable[0] + " names a claim of a model cache, which no pod may write to; set readOnly on its persistentVolumeClaim"
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

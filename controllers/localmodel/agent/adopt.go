@@ -20,7 +20,7 @@ import (
 // for each URI, whoever asked for it, so each namespace's is moved or linked to a folder of its own.
 func (a *Agent) adopt(ctx context.Context, desired []desiredCopy, reported map[string]v1alpha1.ModelStatus) {
 	desired = slices.DeleteFunc(slices.Clone(desired), func(d desiredCopy) bool {
-		return !slices.ContainsFunc(d.keys, func(key string) bool { return reported[key] == v1alpha1.ModelDownloaded })
+		return d.version != "" || !slices.ContainsFunc(d.keys, func(key string) bool { return reported[key] == v1alpha1.ModelDownloaded })
 	})
 	for i, d := range desired {
 		shared := slices.ContainsFunc(desired[i+1:], func(other desiredCopy) bool { return other.uri == d.uri }) ||
@@ -50,8 +50,7 @@ func (d disk) adopt(from, to modelcache.Copy, shared bool) error {
 	}
 	scratch := d.path(trashDir, string(to)) // If linking fails, the next sweep deletes this.
 	for _, f := range m.Files {
-		name := filepath.Join(scratch, f.Path)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.Link(filepath.Join(d.published(from), f.Path), name)); err != nil {
+		if err := link(filepath.Join(d.published(from), f.Path), filepath.Join(scratch, f.Path)); err != nil {
 			return err
 		}
 	}

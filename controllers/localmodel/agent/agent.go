@@ -23,7 +23,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
@@ -35,7 +34,7 @@ const (
 	// reportInterval is how often a running Job's report is read, and progressInterval how often its byte
 	// count is written to status.
 	reportInterval   = time.Second
-	progressInterval = 10 * time.Second
+	progressInterval = 3 * time.Second
 
 	defaultCheckPeriod = time.Minute
 	jobIndex           = "node"
@@ -124,39 +123,6 @@ func (a *Agent) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.R
 	return reconcile.Result{RequeueAfter: a.untilNextPass(status, period)}, nil
 }
 
-// A desiredCopy is a model's folder that one or more entries of the LocalModelNode ask for.
-type desiredCopy struct {
-	copy                modelcache.Copy
-	name, uri, revision string
-	limit               int64
-	// keys are those entries' keys in status.modelStatus.
-	keys []string
-	// specHash is a short digest of the entries. It is part of each Job's name, so that an edit can be detected.
-	specHash string
-}
-
-// accepts reports whether a copy of that revision will do. An unknown revision on either side matches any.
-func (d desiredCopy) accepts(revision string) bool {
-	return d.revision == "" || revision == "" || revision == d.revision
-}
-
-func desiredCopies(entries []v1alpha1.LocalModelInfo) (desired []desiredCopy) {
-	for _, e := range entries {
-		c := modelcache.CopyOf(e.Namespace, e.SourceModelURI)
-		i := slices.IndexFunc(desired, func(d desiredCopy) bool { return d.copy == c })
-		if i < 0 {
-			i, desired = len(desired), append(desired, desiredCopy{
-				copy: c, name: e.ModelName, uri: e.SourceModelURI, revision: e.Revision,
-				limit: modelcache.SizeLimit(entries, e.Namespace, e.SourceModelURI),
-			})
-		}
-		d := &desired[i]
-		sum, _ := digest.JSON([]any{d.specHash, e.ModelSize, e.LocalModelCredentials}) // these always marshal
-		d.keys, d.specHash = append(d.keys, modelcache.StatusKey(e.Namespace, e.ModelName)), sum[:4]
-	}
-	return desired
-}
-
 // sync takes the next step for each copy, and returns the new status. Without fullCheck it does not
 // inspect the copies that were complete last time.
 func (a *Agent) sync(ctx context.Context, desired []desiredCopy, last v1alpha1.LocalModelNodeStatus, jobs []batchv1.Job, fullCheck bool) v1alpha1.LocalModelNodeStatus {
@@ -193,7 +159,7 @@ func (a *Agent) sync(ctx context.Context, desired []desiredCopy, last v1alpha1.L
 			c = v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloadError, Reason: reasonDiskError, Message: conditions.Clip(err.Error())}
 		}
 		if c.State != before.State || c.Reason != before.Reason {
-			log.FromContext(ctx).Info("A copy changed", "caches", d.keys, "state", c.State, "reason", c.Reason, "message", c.Message)
+			log.FromContext(ctx).Info("A copy changed", "cache", d.name, "copy", d.copy, "state", c.State, "reason", c.Reason, "message", c.Message)
 		}
 		status.Copies[string(d.copy)] = c
 		for _, key := range d.keys {

@@ -142,6 +142,9 @@ func (d disk) free() int64 {
 // unfinished downloads are sparse.
 func diskUsage(dir string) (bytes int64) {
 	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && info.IsDir() && info.Name() == downloadjob.EarlierDir {
+			return fs.SkipDir // Its files belong to another version.
+		}
 		if err == nil && info.Mode().IsRegular() {
 			bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}

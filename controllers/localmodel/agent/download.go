@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"time"
@@ -30,15 +29,12 @@ const (
 	nonceLength = 8
 )
 
-// A tenant can forge a report, so only values that match these reach status, and from there other Jobs.
-var (
-	validReason   = regexp.MustCompile(`^[A-Z][A-Za-z]{0,63}$`)
-	validRevision = regexp.MustCompile(`^[ -~]{1,256}$`)
-)
+// A tenant can forge a report, so only a reason that matches this reaches status.
+var validReason = regexp.MustCompile(`^[A-Z][A-Za-z]{0,63}$`)
 
 var adviceByReason = map[string]string{
 	downloadjob.ReasonTooLarge:      "; raise spec.modelSize",
-	downloadjob.ReasonSourceChanged: "; restore the source, or delete the cache and create it again",
+	downloadjob.ReasonSourceChanged: "; restore the source, or give spec.refresh a new value to fetch what it has now",
 }
 
 // download takes the next step for an incomplete copy. Job is the one that the copy's status names, or nil
@@ -56,7 +52,7 @@ func (a *Agent) download(d desiredCopy, last v1alpha1.LocalModelCopy, job *batch
 	}
 
 	report := downloadjob.Read(a.disk.staged(d.copy), job.Name)
-	if validRevision.MatchString(report.Revision) {
+	if modelcache.IsRevision(report.Revision) {
 		last.Revision = report.Revision
 	}
 	switch end := modelcache.JobEnd(job); {
@@ -100,7 +96,7 @@ func (a *Agent) request(d desiredCopy, last v1alpha1.LocalModelCopy, freeSpace *
 		*freeSpace -= need
 	}
 	next.Job = names.Label(strings.ReplaceAll(d.name+"-"+a.Node, ".", "-"), "-"+d.specHash+strings.ToLower(rand.Text()[:nonceLength]))
-	return next, os.MkdirAll(a.disk.staged(d.copy), 0o755)
+	return next, a.disk.stage(d)
 }
 
 func (a *Agent) fail(last v1alpha1.LocalModelCopy, reason, message string) v1alpha1.LocalModelCopy {
@@ -129,6 +125,7 @@ func (a *Agent) publish(d desiredCopy, last v1alpha1.LocalModelCopy) (v1alpha1.L
 		return refuse(downloadjob.ReasonSourceChanged, "the source has moved from revision %s to %s", d.revision, last.Revision)
 	}
 	m.Job, m.Revision = last.Job, last.Revision
+	a.disk.noteReuse(d, m)
 	if earlier, _ := readManifest(a.disk.manifest(d.copy)); earlier != nil && earlier.Job == m.Job { // The agent crashed after writing this manifest, before the rename.
 		m.Revision = cmp.Or(m.Revision, earlier.Revision)
 	}

@@ -28,6 +28,8 @@ type manifest struct {
 	// Job made the copy. It is empty for one that was adopted from KServe.
 	Job   string `json:"job,omitempty"`
 	Files []file `json:"files"`
+	// Reused is how many bytes are hard links to the files of another version.
+	Reused int64 `json:"reused,omitempty"`
 	// Checked is when all files were last read, in seconds.
 	Checked int64 `json:"checked,omitempty"`
 }
@@ -38,6 +40,8 @@ type file struct {
 	// Modified is in seconds, which every file system and backup keeps.
 	Modified int64  `json:"modified"`
 	SHA256   string `json:"sha256,omitempty"`
+	// Version stands for the file's version in the source, if the Job has told it.
+	Version string `json:"version,omitempty"`
 	// Changed is the file's changeTime when it was last read.
 	Changed int64 `json:"changed,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,16 +40,16 @@ func (p *pass) nameClaims(ctx context.Context) error {
 			return err
 		}
 		if taken || slices.ContainsFunc(named, sh.collides) {
-			sh.ClaimName += "-" + sh.id()[:8]
+			sh.ClaimName += "-" + sh.id("")[:8]
 		}
 		named = append(named, sh)
 	}
 	return nil
 }
 
-// id identifies a share. It uses no UID, so that it stays the same after a restore from a backup.
-func (s *share) id() string {
-	return digest.Bytes(fmt.Appendf(nil, "%s %s %s", s.cache.Key(), s.cache.copy, s.Name))
+// id identifies a share of one version. It uses no UID, so that it stays the same after a restore from a backup.
+func (s *share) id(version string) string {
+	return digest.Bytes(fmt.Appendf(nil, "%s %s %s", s.cache.Key(), s.cache.Copy(version), s.Name))
 }
 
 // collides reports whether some namespace could need two claims of one name.
@@ -58,13 +59,13 @@ func (s *share) collides(other *share) bool {
 }
 
 func (p *pass) isTaken(ctx context.Context, sh *share) (bool, error) {
-	for _, name := range []string{sh.ClaimName, sh.downloadClaim()} {
+	for _, name := range []string{sh.ClaimName, sh.downloadClaim("")} {
 		var claims corev1.PersistentVolumeClaimList
 		if err := p.live.List(ctx, &claims, client.InNamespace(sh.cache.GetNamespace()), client.MatchingFields{"metadata.name": name}); err != nil {
 			return false, fmt.Errorf("looking for claims named %s: %w", name, err)
 		}
 		if slices.ContainsFunc(claims.Items, func(c corev1.PersistentVolumeClaim) bool {
-			return c.Labels[shareLabel] != sh.id() || c.Labels[modelcache.Label] == ""
+			return c.Labels[shareLabel] != sh.id("") || c.Labels[modelcache.Label] == ""
 		}) {
 			return true, nil
 		}
@@ -72,7 +73,23 @@ func (p *pass) isTaken(ctx context.Context, sh *share) (bool, error) {
 	return false, nil
 }
 
-// downloadClaim returns the name of the claim that Jobs write to. The chart's admission policy knows its
-// suffix, and lets no other pod mount it: such a pod could keep writing to the copy after it was
-// published.
-func (s *share) downloadClaim() string { return s.ClaimName + ".staging.berth" }
+// downloadSuffix ends the name of a claim that Jobs write to. The chart's admission policy lets no other pod
+// mount one: such a pod could keep writing to the copy after it was published.
+const downloadSuffix = ".staging.berth"
+
+func isDownloadClaim(name string) bool { return strings.HasSuffix(name, downloadSuffix) }
+
+func (s *share) downloadClaim(version string) string {
+	if version == "" {
+		return s.ClaimName + downloadSuffix
+	}
+	return s.ClaimName + "." + version + downloadSuffix
+}
+
+// volumePrefix starts the names of a version's volumes. It is no longer than a claim's name may be.
+func (s *share) volumePrefix(version string) string {
+	if version == "" {
+		return s.ClaimName
+	}
+	return names.Fit(s.ClaimName, "-"+version, maxClaimName)
+}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/base/names"
@@ -87,8 +88,8 @@ func (p *pass) addDownloader(ctx context.Context, c *cache, pod *corev1.PodTempl
 
 // renderJob returns the Job that a node's agent has asked for.
 func (s *snapshot) renderJob(p *placement, t *jobTemplate) *batchv1.Job {
-	c, pod := p.cache, t.pod.DeepCopy()
-	labels := map[string]string{modelcache.Label: c.copy.ID(), modelcache.JobNodeLabel: modelcache.JobNode(p.node.Name), "model": names.Label(c.GetName(), "")}
+	c, pod, claim := p.cache, t.pod.DeepCopy(), p.download().claim
+	labels := map[string]string{modelcache.Label: p.version.copy.ID(), modelcache.JobNodeLabel: modelcache.JobNode(p.node.Name), "model": names.Label(c.GetName(), "")}
 	if c.GetNamespace() != "" {
 		labels["modelNamespace"] = c.GetNamespace()
 	}
@@ -96,17 +97,18 @@ func (s *snapshot) renderJob(p *placement, t *jobTemplate) *batchv1.Job {
 	pod.Labels["sidecar.istio.io/inject"] = "false" // A sidecar would keep the Job from ending.
 	pod.Spec.NodeName = p.node.Name
 	podspec.AddVolume(&pod.Spec, corev1.Volume{Name: stagingVolume, VolumeSource: corev1.VolumeSource{
-		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: p.download.claim.Name},
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
 	}})
+	limit := modelcache.SizeLimit(p.node.entries, &v1alpha1.LocalModelInfo{Namespace: c.GetNamespace(), SourceModelURI: c.Spec.SourceModelURI, Version: p.version.Name})
 	podspec.SetEnv(&pod.Spec.Containers[0],
 		corev1.EnvVar{Name: downloadjob.JobVariable, Value: podspec.Literal(p.reported.Job)},
-		corev1.EnvVar{Name: downloadjob.RevisionVariable, Value: podspec.Literal(c.revision)},
-		corev1.EnvVar{Name: downloadjob.MaxBytesVariable, Value: strconv.FormatInt(modelcache.SizeLimit(p.node.entries, c.GetNamespace(), c.Spec.SourceModelURI), 10)},
+		corev1.EnvVar{Name: downloadjob.RevisionVariable, Value: podspec.Literal(p.version.Revision)},
+		corev1.EnvVar{Name: downloadjob.MaxBytesVariable, Value: strconv.FormatInt(limit, 10)},
 	)
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: p.download.claim.Namespace, Name: p.reported.Job, Labels: labels,
-			Annotations:     map[string]string{hashAnnotation: t.hash, claimAnnotation: p.download.claim.Name},
+			Namespace: claim.Namespace, Name: p.reported.Job, Labels: labels,
+			Annotations:     map[string]string{hashAnnotation: t.hash, claimAnnotation: claim.Name},
 			OwnerReferences: ownedBy("LocalModelNode", p.node.stored),
 		},
 		Spec: batchv1.JobSpec{

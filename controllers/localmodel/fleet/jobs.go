@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
@@ -26,124 +27,126 @@ const (
 	// claimAnnotation names a Job's claim. It is needed because cached Jobs have their pod template stripped.
 	claimAnnotation = "berth.serving.kserve.io/claim"
 
-	maxJobsPerNode = 2
 	// maxTrialNodes is how many nodes may try a source that no node has reached yet.
 	maxTrialNodes = 3
-	// startTimeout is how long a Job keeps its download slot without a running pod.
+	// startTimeout is how long a Job may be without a running pod before it counts as stuck.
 	startTimeout = 5 * time.Minute
 )
 
-// downloadSlots counts the running downloads, to limit them for each node and for the cluster.
-type downloadSlots struct {
-	maxNodes int
-	byNode   map[*node]int
-	byCopy   map[modelcache.Copy]int
-	// reachable has the copies whose source some node has reached. For the others, failing counts the nodes
-	// that have tried and failed.
-	reachable sets.Set[modelcache.Copy]
-	failing   map[modelcache.Copy]int
+// A stuckJob has been deleted to free its slot. Status goes on saying why it could not run.
+type stuckJob struct {
+	cause conditions.State
+	// template is the hash of its pod. Another may work.
+	template string
+	until    time.Time
 }
 
-func (slots *downloadSlots) take(p *placement) {
-	slots.byNode[p.node]++
-	slots.byCopy[p.cache.copy]++
+// A survey sorts the Jobs that agents ask for by what they are doing.
+type survey struct {
+	running, queued []*download
+	placements      map[*download]*placement
+	jobs            map[*download]*batchv1.Job
+	// finished are the copies whose Job has ended, and whose agent has not reported the result yet.
+	finished sets.Set[modelcache.Copy]
+	// failing counts the nodes that have tried a copy and failed.
+	failing map[modelcache.Copy]int
 }
 
-// wait says why a download may not start now, or returns "". At first only one node downloads a copy, to
-// learn the revision that the others must fetch.
-func (slots *downloadSlots) wait(p *placement) string {
-	switch c := p.cache.copy; {
-	case !slots.reachable.Has(c) && (slots.byCopy[c] > 0 || (slots.failing[c] >= maxTrialNodes && p.reported.Failures == 0)):
-		return "the download waits until another node has learnt the source's revision"
-	case slots.byNode[p.node] >= maxJobsPerNode:
-		return "the download waits for others on this node"
-	case slots.byNode[p.node] == 0 && slots.maxNodes > 0 && len(slots.byNode) >= slots.maxNodes:
-		return "the download waits for other nodes, of which localModel.maxDownloadingNodes may download at once"
-	}
-	return ""
+func (s *survey) add(to *[]*download, placed *placement) *download {
+	d := &download{node: placed.node.Name, copy: placed.version.copy, awaited: placed.isAwaited()}
+	*to, s.placements[d] = append(*to, d), placed
+	return d
 }
 
 // syncJobs starts the Jobs that agents ask for while there are free slots, and deletes those that are no
 // longer needed.
 func (p *pass) syncJobs(ctx context.Context) {
+	maps.DeleteFunc(p.stuckJobs, func(_ string, stuck stuckJob) bool { return p.now.After(stuck.until) })
 	stored := map[client.ObjectKey]*batchv1.Job{}
 	for i := range p.jobs {
 		stored[client.ObjectKeyFromObject(&p.jobs[i])] = &p.jobs[i]
 	}
-	slots := &downloadSlots{
-		maxNodes: int(*p.cfg.LocalModel.MaxDownloadingNodes.Count()), byNode: map[*node]int{}, byCopy: map[modelcache.Copy]int{},
-		reachable: sets.New[modelcache.Copy](), failing: map[modelcache.Copy]int{},
-	}
-	var queue []*placement
-	for _, placed := range p.downloads(slots) {
-		key := client.ObjectKey{Namespace: placed.download.claim.Namespace, Name: placed.reported.Job}
-		if job := stored[key]; job != nil && job.Annotations[claimAnnotation] == placed.download.claim.Name {
+	s := &survey{placements: map[*download]*placement{}, jobs: map[*download]*batchv1.Job{}, finished: sets.New[modelcache.Copy](), failing: map[modelcache.Copy]int{}}
+	var asking []*placement
+	for _, placed := range p.downloads() {
+		claim := placed.download().claim
+		key := client.ObjectKey{Namespace: claim.Namespace, Name: placed.reported.Job}
+		if job := stored[key]; job != nil && job.Annotations[claimAnnotation] == claim.Name {
 			delete(stored, key)
-			p.checkJob(ctx, placed, job, slots)
+			p.checkJob(ctx, placed, job, s)
 		} else if job == nil && placed.node.ready && placed.reported.State != v1alpha1.ModelDownloadError {
-			queue = append(queue, placed)
+			asking = append(asking, placed)
+		}
+		_, gaveWay := p.stuckJobs[placed.reported.Job]
+		if placed.node.ready && (placed.reported.Failures > 0 || placed.blocker.Reason != "" || gaveWay) {
+			s.failing[placed.version.copy]++
 		}
 	}
-	for _, placed := range queue {
-		p.start(ctx, placed, slots)
+	for _, placed := range asking {
+		p.enqueue(ctx, placed, s)
 	}
+	p.giveSlots(ctx, s)
 	p.pruneJobs(stored)
 }
 
-// downloads returns the placements that ask for a Job and can have one. It also records in slots which
-// sources are reachable or failing. Of the caches that share a copy, the oldest downloads it.
-func (s *snapshot) downloads(slots *downloadSlots) (all []*placement) {
+// downloads returns the placements that ask for a Job and can have one. Of the caches that share a copy, the
+// oldest downloads it.
+func (s *snapshot) downloads() (all []*placement) {
 	for _, n := range s.nodes {
 		seen := sets.New[modelcache.Copy]()
 		for _, p := range n.placements {
-			c := p.cache.copy
-			if p.cache.revision != "" || (p.reported.State == v1alpha1.ModelDownloaded && !p.reported.Adopted) {
-				slots.reachable.Insert(c)
+			if v := p.download(); p.reported.Job != "" && p.mismatch() == nil && v != nil && v.usable && !seen.Has(p.version.copy) {
+				seen.Insert(p.version.copy)
+				all = append(all, p)
 			}
-			if p.reported.Job == "" || p.mismatch() != nil || !p.download.usable || seen.Has(c) {
-				continue
-			}
-			if seen.Insert(c); p.reported.Failures > 0 && n.ready {
-				slots.failing[c]++
-			}
-			all = append(all, p)
 		}
 	}
 	return all
 }
 
-// checkJob counts a running Job against the slots, or records why its pod does not run. A Job that cannot
-// run gets no slot, so that one tenant's mistake does not hold up the others.
-func (p *pass) checkJob(ctx context.Context, placed *placement, job *batchv1.Job, slots *downloadSlots) {
+// isReachable reports whether some node has got bytes from the source.
+func (v *version) isReachable() bool {
+	return v.Revision != "" || slices.ContainsFunc(v.placements, func(p *placement) bool { return p.isWhole() && !p.reported.Adopted })
+}
+
+// checkJob counts a Job that has not ended against the slots, and records why its pod does not run.
+func (p *pass) checkJob(ctx context.Context, placed *placement, job *batchv1.Job, s *survey) {
 	key, end := client.ObjectKeyFromObject(job), modelcache.JobEnd(job)
-	fault, since := podFault(p.jobPods[key]), job.CreationTimestamp
-	if end != nil {
-		since = end.LastTransitionTime
-	}
-	busy := ptr.Deref(job.Status.Ready, 0) > 0 || p.now.Sub(since.Time) < startTimeout
-	switch {
+	switch fault := podFault(p.jobPods[key]); {
 	case placed.reported.State == v1alpha1.ModelDownloadError:
 		if fault != nil && placed.reported.Reason == modelcache.ReasonJobFailed {
 			placed.blocker = conditions.False(fault.Reason, fmt.Sprintf("Job %s: %s", key, fault.Message))
 		}
 		return
+	case end != nil:
+		if placed.node.ready && p.now.Sub(end.LastTransitionTime.Time) < startTimeout {
+			s.finished.Insert(placed.version.copy)
+			p.recheckAfter(recheckInterval)
+		}
+		return
 	case fault != nil && fault.Exit == nil:
 		placed.blocker = conditions.False(fault.Reason, fmt.Sprintf("Job %s: %s", key, fault.Message))
-	case busy && placed.node.ready: // A finished Job keeps its slot until the agent has reported the result.
-		slots.take(placed)
-		p.recheck = true
-		return
-	case len(p.jobPods[key]) == 0 || p.jobPods[key][0].Status.Phase == corev1.PodPending:
+	case p.now.Sub(job.CreationTimestamp.Time) >= startTimeout && (len(p.jobPods[key]) == 0 || p.jobPods[key][0].Status.Phase == corev1.PodPending):
 		placed.blocker = conditions.False(reasonNotStarted, fmt.Sprintf("Job %s has no running pod; kubectl describe says why, for the Job or its pod", key))
-	default:
+	}
+	p.recheckAfter(recheckInterval)
+	if !mayDelete(job) {
+		return // leftovers counts it.
+	}
+	d := s.add(&s.running, placed)
+	if s.jobs[d], d.stuck = job, placed.blocker.Reason != "" || !placed.node.ready; placed.blocker.Reason == "" {
 		return
 	}
-	if placed.reported.Failures == 0 && placed.node.ready {
-		slots.failing[placed.cache.copy]++ // Otherwise every node would get a Job, and all would start at once after the fix.
-	}
-	if template := p.template(ctx, placed.cache); end == nil && template.err == nil && template.hash != job.Annotations[hashAnnotation] {
+	if template := p.template(ctx, placed.cache); template.err == nil && template.hash != job.Annotations[hashAnnotation] {
+		d.ending = true
 		p.remove(job) // The template has changed, which may have fixed it.
 	}
+}
+
+// mayDelete reports whether a Job is still the manager's to delete. A namespace cache's is open to its tenant's edits.
+func mayDelete(job *batchv1.Job) bool {
+	owner := metav1.GetControllerOfNoCopy(job)
+	return owner != nil && owner.Kind == "LocalModelNode" && job.DeletionTimestamp == nil
 }
 
 // podFault describes the pod of a Job, or returns nil.
@@ -158,20 +161,62 @@ func podFault(pods []corev1.Pod) *podhealth.Fault {
 	return podhealth.Summarize([]corev1.Pod{pod}).Fault
 }
 
-func (p *pass) start(ctx context.Context, placed *placement, slots *downloadSlots) {
-	template, id := p.template(ctx, placed.cache), "Job "+placed.cache.Key()
-	if err := cmp.Or(template.err, p.refusal(id)); err != nil {
+func jobID(placed *placement) string { return "Job " + placed.cache.Key() }
+
+// enqueue has a download wait for a slot, unless it could not run.
+func (p *pass) enqueue(ctx context.Context, placed *placement, s *survey) {
+	template, alone := p.template(ctx, placed.cache), !placed.version.isReachable()
+	stuck, gaveWay := p.stuckJobs[placed.reported.Job]
+	if err := cmp.Or(template.err, p.refusal(jobID(placed))); err != nil {
 		placed.blocker = conditions.FromError(err)
-	} else if why := slots.wait(placed); why != "" {
-		placed.blocker = conditions.Pending(reasonQueued, why)
-	} else {
-		slots.take(placed)
-		p.create(id, p.renderJob(placed, template), ignoreExisting)
+		return
+	}
+	// Otherwise every node would try a source that does not work, and all would start at once after the fix.
+	if alone && s.failing[placed.version.copy] >= maxTrialNodes && placed.reported.Failures == 0 && !gaveWay {
+		placed.blocker = conditions.Pending(reasonQueued, "the download waits until one of the nodes that have failed reaches the source")
+		return
+	}
+	d := s.add(&s.queued, placed)
+	if d.alone, d.gaveWay = alone, gaveWay && stuck.template == template.hash; d.gaveWay {
+		placed.blocker = stuck.cause
+		p.recheckAfter(recheckInterval)
+	}
+}
+
+// giveSlots starts and stops Jobs. Before it does either it asks the API server what else runs, because
+// the cache may lag, and does not tell the pod of a deleted Job from a tenant's.
+func (p *pass) giveSlots(ctx context.Context, s *survey) {
+	maxNodes := int(*p.cfg.LocalModel.MaxDownloadingNodes.Count())
+	plan := planSlots(maxNodes, s.running, s.queued, s.finished)
+	if maxNodes > 0 && len(plan.start)+len(plan.stop) > 0 {
+		others, err := p.leftovers(ctx, s)
+		if err != nil {
+			p.fail(err)
+			return
+		}
+		plan = planSlots(maxNodes, append(s.running, others...), s.queued, s.finished)
+	}
+	for d, why := range plan.waits {
+		if !d.gaveWay {
+			s.placements[d].blocker = conditions.Pending(reasonQueued, why)
+		}
+	}
+	for d := range plan.stop {
+		if placed, job := s.placements[d], s.jobs[d]; placed.blocker.Reason != "" {
+			p.stuckJobs[job.Name] = stuckJob{placed.blocker, job.Annotations[hashAnnotation], p.now.Add(startTimeout)}
+		}
+		p.remove(s.jobs[d]) // Its agent goes on asking for it, and the next Job resumes the download.
+	}
+	for _, d := range plan.start {
+		placed := s.placements[d]
+		placed.blocker = conditions.State{}
+		delete(p.stuckJobs, placed.reported.Job)
+		p.create(jobID(placed), p.renderJob(placed, p.template(ctx, placed.cache)), ignoreExisting)
 	}
 }
 
 // pruneJobs deletes the Jobs that no agent asks for. A completed one is left until its time to live ends,
-// unless its pod would block the deletion of a claim.
+// unless its node has left, or its pod would block the deletion of a claim.
 func (p *pass) pruneJobs(unwanted map[client.ObjectKey]*batchv1.Job) {
 	usable := sets.New[client.ObjectKey]()
 	for _, c := range p.caches {
@@ -182,11 +227,11 @@ func (p *pass) pruneJobs(unwanted map[client.ObjectKey]*batchv1.Job) {
 		}
 	}
 	for _, job := range unwanted {
-		if owner := metav1.GetControllerOfNoCopy(job); owner == nil || owner.Kind != "LocalModelNode" {
+		if !mayDelete(job) {
 			continue
 		}
-		end := modelcache.JobEnd(job)
-		if end == nil || end.Type != batchv1.JobComplete || !usable.Has(client.ObjectKey{Namespace: job.Namespace, Name: job.Annotations[claimAnnotation]}) {
+		end, claim := modelcache.JobEnd(job), client.ObjectKey{Namespace: job.Namespace, Name: job.Annotations[claimAnnotation]}
+		if end == nil || end.Type != batchv1.JobComplete || !usable.Has(claim) || p.node(metav1.GetControllerOfNoCopy(job).Name) == nil {
 			p.remove(job)
 		}
 	}

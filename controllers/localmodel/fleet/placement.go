@@ -1,72 +1,116 @@
 package fleet
 
 import (
-	"cmp"
-	"maps"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/contract/downloadjob"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
-	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 const reasonPathMismatch = "PathMismatch"
 
-// A placement is one cache on one node.
+// A placement is one version of a cache on one node, whether or not it has space there.
 type placement struct {
 	*share
-	node *node
+	version *version
+	node    *node
+	// stored is the node's entry before this pass, or nil.
+	stored *v1alpha1.LocalModelInfo
+	// pending describes the pods that fit no node yet, and may run on this one.
+	pending pendingPods
+
+	// size is the space that the copy gets. Without it the node has no entry, and so no copy.
+	size *resource.Quantity
+	// plan says how the copy has fared in the node's space. It is nil while the group is missing or broken.
+	plan *plannedCopy
+	// left is what remains of the group's storageLimit on the node.
+	left int64
+
 	// reported is the copy's state according to the node's agent.
 	reported v1alpha1.LocalModelCopy
 	// blocker, if it has a reason, is what keeps the download from running.
 	blocker conditions.State
 }
 
-// entry returns the node's stored entry for a cache, or nil.
-func (n *node) entry(c *cache) *v1alpha1.LocalModelInfo {
-	name, namespace := c.GetName(), c.GetNamespace()
+// isOf reports whether an entry is for any version of the cache.
+func (c *cache) isOf(e *v1alpha1.LocalModelInfo) bool {
+	return e.ModelName == c.GetName() && e.Namespace == c.GetNamespace() && e.SourceModelURI == c.Spec.SourceModelURI
+}
+
+// entry returns the node's first stored entry that matches, or nil.
+func (n *node) entry(matches func(*v1alpha1.LocalModelInfo) bool) *v1alpha1.LocalModelInfo {
 	for i := range n.stored.Spec.LocalModels {
-		if e := &n.stored.Spec.LocalModels[i]; e.ModelName == name && e.Namespace == namespace && e.SourceModelURI == c.Spec.SourceModelURI {
+		if e := &n.stored.Spec.LocalModels[i]; matches(e) {
 			return e
 		}
 	}
 	return nil
 }
 
-// place puts each cache on the nodes of its groups. A node in several of them gets it through the
-// first that has space.
+// place puts each version of each cache on the nodes of its groups.
 func (s *snapshot) place() {
 	for _, c := range s.caches {
-		through := map[*node]*share{}
+		shares := map[*node][]*share{}
 		for _, sh := range c.shares {
 			for _, n := range s.nodesOf(sh) {
-				if first := through[n]; first == nil || (first.Reserved == nil && sh.Reserved != nil) {
-					through[n] = sh
-				}
+				shares[n] = append(shares[n], sh)
 			}
 		}
 		for _, n := range s.nodes {
-			if sh := through[n]; sh != nil {
-				p := &placement{share: sh, node: n}
-				if sh.Reserved != nil {
-					p.reported = n.stored.Status.Copies[string(c.copy)]
-				}
-				c.placements, n.placements = append(c.placements, p), append(n.placements, p)
+			if len(shares[n]) == 0 {
+				continue
+			}
+			for _, v := range c.versions {
+				v.placeOn(n, shares[n])
 			}
 		}
 	}
+}
+
+// placeOn takes the cache's shares of the groups that have the node.
+func (v *version) placeOn(n *node, shares []*share) {
+	p := &placement{share: chooseShare(n, shares), version: v, node: n}
+	p.stored = n.entry(func(e *v1alpha1.LocalModelInfo) bool { return e.Version == v.Name && v.cache.isOf(e) })
+	if v.isObsolete() && p.stored == nil && !p.isOnDisk() {
+		return
+	}
+	for _, sh := range shares {
+		p.pending = p.pending.plus(v.pending[sh.Name])
+	}
+	v.placements, n.placements = append(v.placements, p), append(n.placements, p)
+}
+
+// chooseShare picks the group through which a node gets a cache: the one that it came through, or else the
+// first that has free space.
+func chooseShare(n *node, shares []*share) *share {
+	if len(shares) == 1 {
+		return shares[0]
+	}
+	c := shares[0].cache
+	held := n.entry(c.isOf)
+	i := slices.IndexFunc(shares, func(sh *share) bool { return held != nil && held.NodeGroup == sh.Name })
+	if i < 0 {
+		i = slices.IndexFunc(shares, func(sh *share) bool { return sh.group != nil && sh.group.freeOn(n) >= bytesOf(&c.Spec.ModelSize) })
+	}
+	return shares[max(i, 0)]
 }
 
 // nodesOf returns the nodes that should hold a share. While its group is missing or broken, those are the
 // nodes that hold it now: the cause is more often a mistake or a replacement than an intent to empty the
 // disks.
 func (s *snapshot) nodesOf(sh *share) []*node {
-	if sh.group == nil || !sh.group.selects {
-		return s.nodesListing(sh)
+	if sh.group != nil && sh.group.selects {
+		return sh.group.nodes
 	}
-	return sh.group.nodes
+	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool {
+		e := n.entry(sh.cache.isOf)
+		return e == nil || (e.NodeGroup != "" && e.NodeGroup != sh.Name)
+	})
 }
 
 // mismatch returns an error if the group's volume and the node's agent use different folders, so that pods
@@ -80,58 +124,46 @@ func (p *placement) mismatch() error {
 		hostPath, p.Name, p.group.path)
 }
 
+// download returns the volume that the copy's Jobs write to. It is nil for a version that nobody needs.
+func (p *placement) download() *volume { return p.version.downloads[p.share] }
+
+// isOnDisk reports whether the agent has the copy, even if it has been told to delete it.
+func (p *placement) isOnDisk() bool {
+	return p.node.stored.Status.Copies[string(p.version.copy)].State == v1alpha1.ModelDownloaded
+}
+
 // isWhole reports whether pods may use the copy.
 func (p *placement) isWhole() bool {
 	return p.reported.State == v1alpha1.ModelDownloaded && p.mismatch() == nil &&
-		(p.reported.Revision == "" || p.reported.Revision == p.cache.revision)
+		(p.reported.Revision == "" || p.reported.Revision == p.version.Revision)
 }
 
-// pinRevisions chooses one version of each copy's source for all nodes.
-func (s *snapshot) pinRevisions() {
-	sharing := map[modelcache.Copy][]*cache{}
-	for _, c := range s.caches {
-		sharing[c.copy] = append(sharing[c.copy], c)
-	}
-	for _, caches := range sharing {
-		var pinned string
-		var copies []v1alpha1.LocalModelCopy
-		for _, c := range caches {
-			pinned = cmp.Or(pinned, c.Status.Revision)
-			for _, p := range c.placements {
-				if p.node.ready || p.node.entry(c) != nil { // Otherwise its report is about an earlier cache.
-					copies = append(copies, p.reported)
-				}
-			}
-		}
-		pinned = chooseRevision(pinned, copies)
-		for _, c := range caches {
-			c.revision = pinned
-		}
-	}
+// hasPods reports whether a pod on the node uses the copy, or waits for it.
+func (p *placement) hasPods() bool { return p.node.inUse.Has(p.version.copy) }
+
+// isForPendingPod reports whether the node came after a pod that still fits no node. An autoscaler may then
+// have added it for that pod.
+func (p *placement) isForPendingPod() bool {
+	return !p.pending.since.IsZero() && !p.node.CreationTimestamp.Time.Before(p.pending.since)
 }
 
-// chooseRevision keeps the pinned revision, unless no node has it and the source no longer does. It then
-// takes the revision that most nodes have. One complete copy outweighs any number of partial ones.
-func chooseRevision(pinned string, copies []v1alpha1.LocalModelCopy) string {
-	votes, lost := map[string]int{}, false
-	for _, c := range copies {
-		switch {
-		case c.State == v1alpha1.ModelDownloadError:
-			lost = lost || c.Reason == downloadjob.ReasonSourceChanged
-		case c.Revision != "" && c.State == v1alpha1.ModelDownloaded:
-			votes[c.Revision] += len(copies)
-		case c.Revision != "":
-			votes[c.Revision]++
-		}
+// isAwaited reports whether a pod waits for this download.
+func (p *placement) isAwaited() bool {
+	return p.hasPods() || p.pending.needLabel || p.isForPendingPod()
+}
+
+// isExpected reports whether the node should have a copy now: it has space for one, or it needs one.
+func (p *placement) isExpected() bool {
+	return p.node.ready && (p.size != nil || (p.plan != nil && p.plan.need > notNeeded))
+}
+
+// lastUsed returns when the copy's last pod on the node ended, or nil.
+func (p *placement) lastUsed(now time.Time) *metav1.MicroTime {
+	switch {
+	case p.stored == nil:
+		return nil
+	case p.stored.InUse && !p.hasPods():
+		return new(metav1.NewMicroTime(now))
 	}
-	if pinned != "" && (votes[pinned] > 0 || !lost) {
-		return pinned
-	}
-	best := ""
-	for _, revision := range slices.Sorted(maps.Keys(votes)) {
-		if votes[revision] > votes[best] {
-			best = revision
-		}
-	}
-	return best
+	return p.stored.LastUsed
 }

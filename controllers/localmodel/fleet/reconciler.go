@@ -4,6 +4,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -36,24 +37,37 @@ type reconciler struct {
 
 	pauseUntil time.Time
 	refusals   refusals
+	memory     *memory
+}
+
+// memory is what a pass leaves for the next. A restart loses it, which only makes some waits begin again.
+type memory struct {
 	// noWriters maps each serving volume that has passed checkWriters to the UID of its cache.
 	noWriters map[string]types.UID
+	evictions evictions
+	// stuckJobs are by the Job's name.
+	stuckJobs map[string]stuckJob
+	// leftoverSince has the time at which leftovers first found each Job or pod.
+	leftoverSince map[types.UID]time.Time
+	meter         meter
 }
 
 // A pass is one reconcile: the snapshot, what is decided from it, and the writes that follow.
 type pass struct {
 	*snapshot
 	*writer
+	*memory
 	live     client.Reader
 	gatherer modelmount.Gatherer
 	// shared writes the CA bundle that Jobs mount, which has no owner.
-	shared    apply.Writer
-	noWriters map[string]types.UID
+	shared apply.Writer
 	// writers has what listWriters has found in this pass, by namespace.
 	writers map[string]map[string]string
-	// recheck is set if something waits for time to pass.
-	recheck bool
+	// recheck is how soon another pass is due because something waits for time to pass, or 0.
+	recheck time.Duration
 }
+
+func (p *pass) recheckAfter(wait time.Duration) { p.recheck = min(cmp.Or(p.recheck, wait), wait) }
 
 // Reconcile reads everything, decides, writes what differs, and then writes status.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
@@ -70,27 +84,42 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	references := r.References.Open(everything.NamespacedName)
 	defer references.Close()
 	p := &pass{
-		snapshot: s, writer: r.newWriter(ctx), live: r.live, noWriters: r.noWriters, writers: map[string]map[string]string{},
+		snapshot: s, writer: r.newWriter(ctx), live: r.live, memory: r.memory, writers: map[string]map[string]string{},
 		gatherer: modelmount.Gatherer{Cache: r.Client, Objects: references, Settings: s.cfg}, shared: r.statuses.Begin(nil),
 	}
 	if err := p.nameClaims(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
-	p.reserve()
+	p.decide(ctx)
+	r.publish(p)
+	r.finalize(p)
+	if err := p.finish(ctx); err != nil {
+		return failure.Result(err)
+	}
+	if p.newlyRefused { // Run again soon, to put the refusal into status and give its download slot to others.
+		p.recheckAfter(maxPause)
+	} else if len(p.refused) > 0 {
+		p.recheckAfter(recheckInterval)
+	}
+	return reconcile.Result{RequeueAfter: p.recheck}, nil
+}
+
+// decide writes all that differs but status.
+func (p *pass) decide(ctx context.Context) {
+	p.evictions.beginPass(p.now)
 	p.place()
+	p.reserve(ctx)
 	p.pinRevisions()
 
 	p.syncNodes()
 	p.syncVolumes(ctx)
 	p.syncJobs(ctx)
+	for _, n := range p.nodes {
+		p.syncLabels(n)
+	}
+	p.meter.observe(p.snapshot)
+	for _, c := range p.caches {
+		c.advance()
+	}
 	p.wait()
-	r.publish(p)
-	r.finalize(p)
-	if err := p.finish(ctx); err != nil || (!p.recheck && len(p.refused) == 0) {
-		return failure.Result(err)
-	}
-	if p.newlyRefused { // Run again soon, to put the refusal into status and give its download slot to others.
-		return reconcile.Result{RequeueAfter: maxPause}, nil
-	}
-	return reconcile.Result{RequeueAfter: recheckInterval}, nil
 }

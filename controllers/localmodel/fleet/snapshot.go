@@ -9,8 +9,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
@@ -20,7 +19,6 @@ import (
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/decode"
 	"github.com/berth-serving/berth/internal/operator/failure"
-	"github.com/berth-serving/berth/internal/operator/optionalkinds"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
@@ -35,7 +33,7 @@ type snapshot struct {
 	byKey   map[string]*cache
 	leaving []modelcache.Cache
 	groups  map[string]*group
-	// nodes are sorted by name. Orphans are the LocalModelNodes whose Node is gone.
+	// nodes are sorted by name. Orphans are the LocalModelNodes whose Node is gone, or was replaced.
 	nodes   []*node
 	orphans []*v1alpha1.LocalModelNode
 
@@ -44,36 +42,35 @@ type snapshot struct {
 	jobs    []batchv1.Job
 	jobPods map[client.ObjectKey][]corev1.Pod
 	// mounted has the claims that existing service pods mount. The value is true if such a pod has been scheduled.
-	mounted map[client.ObjectKey]bool
+	mounted   map[client.ObjectKey]bool
+	scheduled []scheduledPod
 }
 
 type cache struct {
 	modelcache.Cache
-	copy   modelcache.Copy
 	shares []*share
 	// invalid is a mistake in the spec, which is possible if the cache was stored without the webhook.
 	invalid error
 
 	services, llmServices []v1alpha1.NamespacedName
-	// users are the namespaces and groups that need a claim.
-	users []user
 
-	placements []*placement
-	revision   string
-	volumes    []*volume
+	history modelcache.History
+	// versions are sorted newest first. Next is the one that a refresh is fetching, or nil.
+	versions      []*version
+	current, next *version
+
+	volumes []*volume
 	// template is rendered when a Job is first needed.
 	template *jobTemplate
 }
-
-type user struct{ namespace, group string }
 
 type node struct {
 	*corev1.Node
 	ready bool
 	// stored is never nil. It has no UID if there is no LocalModelNode yet.
 	stored *v1alpha1.LocalModelNode
-	// inUse are the copies that pods on this node have mounted.
-	inUse      []modelcache.Copy
+	// inUse are the copies that pods on this node have mounted, or wait for.
+	inUse      sets.Set[modelcache.Copy]
 	placements []*placement
 	// entries are those that this pass has decided on.
 	entries []v1alpha1.LocalModelInfo
@@ -109,7 +106,7 @@ func (r *reconciler) read(ctx context.Context) (s *snapshot, err error) {
 		s.addCache(c)
 	}
 	s.addPods(pods.Items)
-	if len(s.caches) == 0 || s.cfg.LocalModel.DisableVolumeManagement {
+	if len(s.caches) == 0 {
 		return s, nil
 	}
 	return s, errors.Join(
@@ -120,11 +117,11 @@ func (r *reconciler) read(ctx context.Context) (s *snapshot, err error) {
 
 func (s *snapshot) addNodes(nodes []corev1.Node, stored []v1alpha1.LocalModelNode) {
 	for i := range nodes {
-		s.nodes = append(s.nodes, &node{Node: &nodes[i], ready: isReady(&nodes[i]), stored: &v1alpha1.LocalModelNode{}})
+		s.nodes = append(s.nodes, &node{Node: &nodes[i], ready: isReady(&nodes[i]), stored: &v1alpha1.LocalModelNode{}, inUse: sets.New[modelcache.Copy]()})
 	}
 	slices.SortFunc(s.nodes, func(a, b *node) int { return cmp.Compare(a.Name, b.Name) })
 	for i := range stored {
-		if n := s.node(stored[i].Name); n != nil {
+		if n := s.node(stored[i].Name); n != nil && cmp.Or(stored[i].Spec.NodeUID, n.UID) == n.UID {
 			n.stored = &stored[i]
 		} else {
 			s.orphans = append(s.orphans, &stored[i])
@@ -145,7 +142,8 @@ func (s *snapshot) addCache(stored modelcache.Cache) {
 		s.leaving = append(s.leaving, stored)
 		return
 	}
-	c := &cache{Cache: stored, copy: stored.Copy()}
+	c := &cache{Cache: stored}
+	c.addVersions()
 	s.caches, s.byKey[c.Key()] = append(s.caches, c), c
 	if err := cmp.Or(decode.Fault(c), error(validate.Spec(c.Spec).ToAggregate())); err != nil {
 		c.invalid = failure.Stall(apply.ReasonRejected, "%v", err)
@@ -175,62 +173,4 @@ func (c *cache) serves(namespace string) bool {
 // missesGroup reports whether a group that the cache names is missing or broken.
 func (c *cache) missesGroup() bool {
 	return slices.ContainsFunc(c.shares, func(sh *share) bool { return sh.group == nil || !sh.group.selects })
-}
-
-func (c *cache) addUser(u user) {
-	if c.serves(u.namespace) && !slices.Contains(c.users, u) {
-		c.users = append(c.users, u)
-	}
-}
-
-// addPods counts pods as users of a cache too, because the pods of an earlier template may still use a
-// cache that their service no longer names.
-func (s *snapshot) addPods(pods []corev1.Pod) {
-	s.jobPods, s.mounted = map[client.ObjectKey][]corev1.Pod{}, map[client.ObjectKey]bool{}
-	for i := range pods {
-		pod := &pods[i]
-		m := modelcache.MountOf(pod)
-		if m == nil {
-			job := client.ObjectKey{Namespace: pod.Namespace, Name: pod.Labels[batchv1.JobNameLabel]}
-			s.jobPods[job] = append(s.jobPods[job], *pod)
-			continue
-		}
-		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-			continue
-		}
-		n, claim := s.node(pod.Spec.NodeName), client.ObjectKey{Namespace: pod.Namespace, Name: m.Claim}
-		if s.mounted[claim] = s.mounted[claim] || n != nil; n != nil {
-			n.inUse = append(n.inUse, m.Copy)
-		}
-		if c := s.byKey[m.Key(pod.Namespace)]; c != nil && c.copy == m.Copy && !s.cfg.LocalModel.DisableVolumeManagement {
-			c.addUser(user{pod.Namespace, m.Group})
-		}
-	}
-}
-
-func (r *reconciler) readServices(ctx context.Context, s *snapshot, kind client.Object, list client.ObjectList) error {
-	err := r.Kinds.Require(ctx, everything.NamespacedName, kind)
-	if optionalkinds.IsMissing(err) {
-		return nil
-	} else if err == nil {
-		err = r.Client.List(ctx, list, client.UnsafeDisableDeepCopy)
-	}
-	if err != nil {
-		return err
-	}
-	return meta.EachListItem(list, func(item runtime.Object) error {
-		service := item.(client.Object)
-		use, found := useBy(service)
-		c := s.byKey[use.Key(service.GetNamespace())]
-		if !found || c == nil || !c.serves(service.GetNamespace()) {
-			return nil
-		}
-		listed := &c.services
-		if _, llm := service.(*v1alpha2.LLMInferenceService); llm {
-			listed = &c.llmServices
-		}
-		*listed = append(*listed, v1alpha1.NamespacedName(client.ObjectKeyFromObject(service)))
-		c.addUser(user{service.GetNamespace(), use.Group})
-		return nil
-	})
 }

@@ -4,24 +4,38 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
+	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 func privateCache() *cache {
-	return &cache{Cache: modelcache.Cache{
-		Object: &v1alpha1.LocalModelNamespaceCache{ObjectMeta: metav1.ObjectMeta{Namespace: "owner", Name: "private"}},
-		Spec:   &v1alpha1.LocalModelCacheSpec{SourceModelURI: "s3://b/m"},
-	}}
+	c := &cache{Cache: modelcache.From(&v1alpha1.LocalModelNamespaceCache{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "owner", Name: "private"}, Spec: v1alpha1.LocalModelCacheSpec{SourceModelURI: "s3://b/m"},
+	})}
+	c.addVersions()
+	return c
 }
 
 func TestANamespaceCacheHasNoUserElsewhere(t *testing.T) {
 	c := privateCache()
-	c.addUser(user{"other", "gpu"})
-	c.addUser(user{"owner", "gpu"})
-	assert.Equal(t, []user{{"owner", "gpu"}}, c.users)
+	n := &node{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, inUse: sets.New[modelcache.Copy]()}
+	s := &snapshot{cfg: &settings.Settings{}, byKey: map[string]*cache{c.Key(): c}, nodes: []*node{n}}
+	addPod := func(namespace string, use modelcache.Use) {
+		pod := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: corev1.PodSpec{NodeName: "a"}}
+		(&modelcache.Mount{Use: use, Copy: c.current.copy}).Schedule(&pod)
+		s.addPods([]corev1.Pod{{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}})
+	}
+	addPod("other", modelcache.Use{Cache: c.Key()})
+	assert.Nil(t, s.addUser("other", modelcache.Use{Cache: c.Key()}))
+	assert.Empty(t, n.inUse, "another namespace's pod neither keeps the copy nor fetches it")
+	addPod("owner", modelcache.Use{Cache: "private", Namespaced: true, Group: "gpu"})
+	assert.Equal(t, []user{{"owner", "gpu"}}, c.current.users)
+	assert.Len(t, n.inUse, 1)
 }
 
 func TestAMisspeltGroupKeepsTheCopies(t *testing.T) {

@@ -15,7 +15,6 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/controllers/localmodel/validate"
-	"github.com/berth-serving/berth/internal/base/bytesize"
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
@@ -54,6 +53,23 @@ func (r *reconciler) publish(p *pass) {
 			write(g.LocalModelNodeGroup, &g.Status.Status, &status.Status, status)
 		}
 	}
+	p.wait() // Each write of a cache needs the resourceVersion that the one before it left.
+	for _, c := range p.caches {
+		r.backUpHistory(p, c)
+	}
+}
+
+// backUpHistory repeats a cache's versions in its annotation, once there are files that a restore must not replace.
+func (r *reconciler) backUpHistory(p *pass, c *cache) {
+	text := c.history.String()
+	if text == c.GetAnnotations()[modelcache.HistoryAnnotation] || !slices.ContainsFunc(c.versions, func(v *version) bool { return v.Downloaded }) {
+		return
+	}
+	p.run(func(ctx context.Context) error {
+		update := r.statuses.Begin(c.Object)
+		defer update.Settle(ctx)
+		return update.Annotate(ctx, modelcache.HistoryAnnotation, text)
+	})
 }
 
 func (r *reconciler) announce(obj client.Object, before, now serving.Condition) {
@@ -67,7 +83,7 @@ func (r *reconciler) announce(obj client.Object, before, now serving.Condition) 
 }
 
 func (s *snapshot) groupStatus(g *group) v1alpha1.LocalModelNodeGroupStatus {
-	status := v1alpha1.LocalModelNodeGroupStatus{Status: *g.Status.Status.DeepCopy(), Used: new(g.used()), Available: new(g.available())}
+	status := v1alpha1.LocalModelNodeGroupStatus{Status: *g.Status.Status.DeepCopy(), Used: g.quantity(g.used), Available: g.quantity(g.limit - g.used)}
 	state := conditions.True("", "")
 	if g.fault != nil {
 		state = conditions.FromError(g.fault)
@@ -84,17 +100,14 @@ func (s *snapshot) groupStatus(g *group) v1alpha1.LocalModelNodeGroupStatus {
 
 func (p *pass) cacheStatus(c *cache) v1alpha1.LocalModelCacheStatus {
 	status := v1alpha1.LocalModelCacheStatus{
-		Status: *c.Status.Status.DeepCopy(), Revision: c.revision,
-		NodeStatus: map[string]v1alpha1.NodeStatus{}, Copies: &v1alpha1.ModelCopies{Total: int32(len(c.placements))},
-		InferenceServices: sorted(c.services), LLMInferenceServices: sorted(c.llmServices),
+		Status: *c.Status.Status.DeepCopy(), Revision: c.history.Current().Revision, Refresh: c.history.Refresh, Versions: c.history.Versions,
+		Waits: c.waits(), InferenceServices: sorted(c.services), LLMInferenceServices: sorted(c.llmServices),
 	}
+	status.NodeStatus, status.Copies = c.current.nodeStatus()
 	space := conditions.True("", "")
 	for _, sh := range c.shares {
-		sh.Available = p.available(sh)
-		status.NodeGroups = append(status.NodeGroups, sh.NodeGroupShare)
-		if err := sh.shortfall; err != nil || sh.Reserved == nil {
-			space = worse(space, conditions.FromError(cmp.Or(err, sh.fault())))
-		}
+		sh.Reserved, sh.Available = sh.reserved(), p.available(sh)
+		status.NodeGroups, space = append(status.NodeGroups, sh.NodeGroupShare), worse(space, sh.spaceState())
 	}
 	if errs := validate.CacheSize(c.Spec); len(errs) > 0 { // A copy that exists goes on serving.
 		space = conditions.FromError(failure.Stall(apply.ReasonRejected, "%v", errs.ToAggregate()))
@@ -102,28 +115,24 @@ func (p *pass) cacheStatus(c *cache) v1alpha1.LocalModelCacheStatus {
 	if c.invalid != nil {
 		space, status.NodeGroups = conditions.FromError(c.invalid), c.Status.NodeGroups
 	}
-	for _, placed := range c.placements {
-		state := placed.nodeStatus()
-		status.NodeStatus[placed.node.Name] = state
-		switch state {
-		case v1alpha1.NodeDownloaded:
-			status.Copies.Available++
-		case v1alpha1.NodeDownloadError:
-			status.Copies.Failed++
-		}
-	}
 	var set conditions.Set
 	set.Require(v1alpha1.SpaceReserved, "", space)
 	set.Require(v1alpha1.VolumesReady, "", p.volumesState(c))
-	set.Require(v1alpha1.Downloaded, "", c.downloadState())
+	set.Require(v1alpha1.Downloaded, "", c.current.downloadState())
+	if c.Spec.Refresh != "" {
+		set.Inform(v1alpha1.Refreshed, c.refreshState())
+	}
+	if c.Spec.Pinned {
+		set.Inform(v1alpha1.Pinned, c.pinState())
+	}
 	set.Commit(&status.Status, c.GetGeneration(), metav1.NewTime(p.now))
 	return status
 }
 
-// available counts the whole copies on a share's nodes, through whichever group they came.
+// available counts the whole copies of the current version on a share's nodes, through whichever group they came.
 func (s *snapshot) available(sh *share) (copies int32) {
 	for _, n := range s.nodesOf(sh) {
-		if n.ready && slices.ContainsFunc(n.placements, func(p *placement) bool { return p.cache == sh.cache && p.isWhole() }) {
+		if n.ready && slices.ContainsFunc(n.placements, func(p *placement) bool { return p.version == sh.cache.current && p.isWhole() }) {
 			copies++
 		}
 	}
@@ -165,73 +174,4 @@ func (p *pass) volumesState(c *cache) conditions.State {
 		}
 	}
 	return state
-}
-
-func (p *placement) nodeStatus() v1alpha1.NodeStatus {
-	switch {
-	case !p.node.ready:
-		return v1alpha1.NodeNotReady
-	case p.isWhole():
-		return v1alpha1.NodeDownloaded
-	case p.reported.State == v1alpha1.ModelDownloadError || p.mismatch() != nil:
-		return v1alpha1.NodeDownloadError
-	case p.reported.State == v1alpha1.ModelDownloading:
-		return v1alpha1.NodeDownloading
-	}
-	return v1alpha1.NodeDownloadPending
-}
-
-// downloadState describes the node in the worst state. Among equals, it prefers one that is downloading.
-func (c *cache) downloadState() conditions.State {
-	var worst conditions.State
-	var whole, adopted, ready int
-	for _, p := range c.placements {
-		if !p.node.ready {
-			continue
-		}
-		if ready++; p.isWhole() {
-			if whole++; p.reported.Adopted {
-				adopted++
-			}
-		} else if state := p.state(); state.IsWorseThan(worst) || (worst.Reason == reasonQueued && state.Reason == reasonDownloading) {
-			worst, worst.Message = state, fmt.Sprintf("on %s, %s", p.node.Name, state.Message)
-		}
-	}
-	summary := fmt.Sprintf("%d of %d ready nodes have a whole copy", whole, ready)
-	switch {
-	case ready == 0:
-		return conditions.False(reasonNoNodes, "the cache's groups have no node that is Ready")
-	case whole < ready:
-		worst.Message = summary + "; " + worst.Message
-		return worst
-	case adopted > 0:
-		summary += fmt.Sprintf("; %d came from KServe, and their revision is unknown", adopted)
-	}
-	return conditions.True(string(v1alpha1.Downloaded), summary)
-}
-
-// state says why a copy is not whole.
-func (p *placement) state() conditions.State {
-	reported := p.reported
-	switch mismatch := p.mismatch(); {
-	case p.Reserved == nil:
-		return conditions.Pending(reasonQueued, "the download waits for space in group "+p.Name)
-	case mismatch != nil:
-		return conditions.FromError(mismatch)
-	case reported.State == "" && p.node.stored.Status.HostPath == "":
-		return conditions.Pending(reasonNoAgent, "localmodel-agent has not reported; check that its DaemonSet selects this node")
-	case p.blocker.Status == metav1.ConditionFalse:
-		return p.blocker
-	case reported.State == v1alpha1.ModelDownloadError && reported.Failures > 0:
-		return conditions.False(reported.Reason, fmt.Sprintf("attempt %d failed: %s", reported.Failures, reported.Message))
-	case reported.State == v1alpha1.ModelDownloadError || reported.Reason == modelcache.ReasonNoSpace:
-		return conditions.False(cmp.Or(reported.Reason, failure.ReconcileFailed), reported.Message)
-	case p.blocker.Reason != "":
-		return p.blocker
-	case reported.Reason != "":
-		return conditions.Pending(reported.Reason, reported.Message)
-	case reported.TotalBytes > 0:
-		return conditions.Pending(reasonDownloading, fmt.Sprintf("%s of %s have arrived", bytesize.Size(reported.Bytes), bytesize.Size(reported.TotalBytes)))
-	}
-	return conditions.Pending(reasonDownloading, "the download has begun")
 }

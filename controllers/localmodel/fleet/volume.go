@@ -25,6 +25,7 @@ const (
 // the folder is absent.
 type volume struct {
 	*share
+	version *version
 	// name is the one that KServe gives the PersistentVolume.
 	name  string
 	claim client.ObjectKey
@@ -38,21 +39,21 @@ type volume struct {
 }
 
 // downloadVolume is in a namespace cache's own namespace, where its credentials are.
-func (s *share) downloadVolume(jobNamespace string) *volume {
+func (s *share) downloadVolume(of *version, jobNamespace string) *volume {
 	v := &volume{
-		share: s, name: s.ClaimName + "-download", dir: path.Join(modelcache.StagingDir, string(s.cache.copy)),
-		claim: client.ObjectKey{Namespace: cmp.Or(s.cache.GetNamespace(), jobNamespace), Name: s.downloadClaim()},
+		share: s, version: of, name: s.volumePrefix(of.Name) + "-download", dir: path.Join(modelcache.StagingDir, string(of.copy)),
+		claim: client.ObjectKey{Namespace: cmp.Or(s.cache.GetNamespace(), jobNamespace), Name: s.downloadClaim(of.Name)},
 	}
 	if namespace := s.cache.GetNamespace(); namespace != "" {
-		v.name = s.ClaimName + "-" + namespace + "-download"
+		v.name = s.volumePrefix(of.Name) + "-" + namespace + "-download"
 	}
 	return v
 }
 
-func (s *share) servingVolume(namespace string) *volume {
+func (s *share) servingVolume(of *version, namespace string) *volume {
 	return &volume{
-		share: s, name: s.ClaimName + "-" + namespace, dir: path.Join(modelcache.ModelsDir, string(s.cache.copy)),
-		claim: client.ObjectKey{Namespace: namespace, Name: s.ClaimName},
+		share: s, version: of, name: s.volumePrefix(of.Name) + "-" + namespace, dir: path.Join(modelcache.ModelsDir, string(of.copy)),
+		claim: client.ObjectKey{Namespace: namespace, Name: modelcache.ClaimOf(s.ClaimName, of.Name)},
 	}
 }
 
@@ -60,7 +61,7 @@ func (s *share) servingVolume(namespace string) *volume {
 // changed to avoid a collision.
 func volumeKey(share string, claim client.ObjectKey) string { return share + " " + claim.String() }
 
-func (v *volume) key() string { return volumeKey(v.id(), v.claim) }
+func (v *volume) key() string { return volumeKey(v.id(v.version.Name), v.claim) }
 
 func (v *volume) hash() string {
 	sum, _ := digest.JSON([]any{v.group.Spec.PersistentVolumeSpec, v.group.Spec.PersistentVolumeClaimSpec, v.dir}) // these always marshal
@@ -70,7 +71,7 @@ func (v *volume) hash() string {
 func (v *volume) meta(namespace, name string) metav1.ObjectMeta {
 	meta := metav1.ObjectMeta{
 		Namespace: namespace, Name: name,
-		Labels:      map[string]string{modelcache.Label: v.cache.copy.ID(), shareLabel: v.id()},
+		Labels:      map[string]string{modelcache.Label: v.version.copy.ID(), shareLabel: v.id(v.version.Name)},
 		Annotations: map[string]string{hashAnnotation: v.hash()},
 	}
 	if c := v.cache; c.GetNamespace() == "" || c.GetNamespace() == namespace {

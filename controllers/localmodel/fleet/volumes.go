@@ -31,7 +31,9 @@ func (p *pass) syncVolumes(ctx context.Context) {
 	}
 	planned := sets.New[string]()
 	for _, c := range p.caches {
-		c.planVolumes(p.cfg.LocalModel.JobNamespace)
+		for _, v := range c.versions {
+			v.planVolumes(p.cfg.LocalModel.JobNamespace)
+		}
 		for _, v := range c.volumes {
 			key := v.key()
 			if planned.Insert(key); v.fault() == nil && p.mayExpose(ctx, v, volumes[key]) {
@@ -61,10 +63,10 @@ func (p *pass) syncVolumes(ctx context.Context) {
 // mayExpose holds back a new serving volume until no pod can mount it for writing. One that exists
 // stays, since models may run from it.
 func (p *pass) mayExpose(ctx context.Context, v *volume, stored *corev1.PersistentVolume) bool {
-	if v == v.download {
+	if v == v.version.downloads[v.share] {
 		return true
 	}
-	if !v.cache.guards(v.claim.Name) {
+	if !v.cache.guards(v.ClaimName) {
 		return stored != nil // The policy knows the name once this pass has written it to status.
 	}
 	v.exposed = p.checkWriters(ctx, v)
@@ -78,21 +80,23 @@ func claimOf(pv *corev1.PersistentVolume) client.ObjectKey {
 	return client.ObjectKey{}
 }
 
-func (c *cache) planVolumes(jobNamespace string) {
-	for _, sh := range c.shares {
-		if sh.Reserved != nil {
-			sh.download = sh.downloadVolume(jobNamespace)
-			c.volumes = append(c.volumes, sh.download)
-		}
+func (v *version) planVolumes(jobNamespace string) {
+	if v.isObsolete() {
+		return
 	}
-	slices.SortFunc(c.users, func(a, b user) int {
+	c := v.cache
+	for _, sh := range c.shares {
+		v.downloads[sh] = sh.downloadVolume(v, jobNamespace)
+		c.volumes = append(c.volumes, v.downloads[sh])
+	}
+	slices.SortFunc(v.users, func(a, b user) int {
 		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.group, b.group))
 	})
-	for _, u := range c.users {
+	for _, u := range v.users {
 		if sh := c.share(u.group); sh != nil {
-			v := sh.servingVolume(u.namespace)
-			if !slices.ContainsFunc(c.volumes, func(other *volume) bool { return other.claim == v.claim }) {
-				c.volumes = append(c.volumes, v)
+			serving := sh.servingVolume(v, u.namespace)
+			if !slices.ContainsFunc(c.volumes, func(other *volume) bool { return other.claim == serving.claim }) {
+				c.volumes = append(c.volumes, serving)
 			}
 		}
 	}

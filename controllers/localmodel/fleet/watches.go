@@ -61,7 +61,8 @@ func CacheOptions() map[client.Object]ctrlcache.ByObject {
 func Setup(ctx context.Context, mgr *manager.Manager) error {
 	r := &reconciler{
 		Loop: loop.New(mgr, "LocalModelCache"), name: mgr.Name, live: mgr.GetAPIReader(), statuses: apply.New(mgr, mgr.Name),
-		events: mgr.GetEventRecorder(mgr.Name), workers: mgr.ControllerOptions().MaxConcurrentReconciles, noWriters: map[string]types.UID{},
+		events: mgr.GetEventRecorder(mgr.Name), workers: mgr.ControllerOptions().MaxConcurrentReconciles,
+		memory: &memory{noWriters: map[string]types.UID{}, stuckJobs: map[string]stuckJob{}},
 	}
 	wake := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{everything} })
 	b := builder.ControllerManagedBy(mgr).Named("localmodel").
@@ -107,7 +108,7 @@ func isReady(node *corev1.Node) bool {
 
 func nodeChanged(e event.UpdateEvent) bool {
 	before, now := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
-	return isReady(before) != isReady(now) || !maps.Equal(before.Labels, now.Labels)
+	return before.UID != now.UID || isReady(before) != isReady(now) || !maps.Equal(before.Labels, now.Labels)
 }
 
 func stripNode(obj any) (any, error) {
@@ -115,7 +116,7 @@ func stripNode(obj any) (any, error) {
 	if !ok {
 		return obj, nil
 	}
-	kept := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels}}
+	kept := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels, CreationTimestamp: node.CreationTimestamp}}
 	if isReady(node) {
 		kept.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
 	}
@@ -126,7 +127,7 @@ func stripPod(obj any) (any, error) {
 	stripped, err := podhealth.Strip(obj)
 	if pod, ok := obj.(*corev1.Pod); ok && err == nil {
 		kept := stripped.(*corev1.Pod)
-		kept.Spec.NodeName = pod.Spec.NodeName
+		kept.Spec.NodeSelector = pod.Spec.NodeSelector
 		if mount, found := pod.Annotations[modelcache.MountAnnotation]; found {
 			kept.Annotations = map[string]string{modelcache.MountAnnotation: mount}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // The chart's admission policy refuses a pod that would mount a cache's claim for writing. A read-only
@@ -68,7 +70,7 @@ func (p *pass) listWriters(ctx context.Context, namespace string) (map[string]st
 }
 
 func writtenClaims(pod *corev1.Pod) (claims []string) {
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if hasEnded(pod) {
 		return nil
 	}
 	containers, written := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), sets.New[string]()
@@ -94,10 +96,10 @@ func writtenClaims(pod *corev1.Pod) (claims []string) {
 	return claims
 }
 
-// isGuarded reports whether the admission policy knows a claim's name, from the spec or the status of a cache.
+// isGuarded reports whether the admission policy knows a claim's name, from the spec or the status of a cache, or by its suffix.
 func (s *snapshot) isGuarded(claim client.ObjectKey) bool {
 	return slices.ContainsFunc(s.caches, func(c *cache) bool {
-		return c.serves(claim.Namespace) && c.guards(claim.Name)
+		return c.serves(claim.Namespace) && (c.guards(claim.Name) || strings.HasSuffix(claim.Name, modelcache.VersionClaimSuffix))
 	})
 }
 

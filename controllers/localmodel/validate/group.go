@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
@@ -35,10 +36,22 @@ func Group() *admission.Webhook {
 	})
 }
 
-// GroupSizes checks each of a group's numbers of bytes.
+// GroupSizes checks each of a group's numbers of bytes, and whose shares they are.
 func GroupSizes(spec *v1alpha1.LocalModelNodeGroupSpec) field.ErrorList {
 	at, claim := field.NewPath("spec"), spec.PersistentVolumeClaimSpec.Resources
+	var shares field.ErrorList
+	for i, share := range spec.NamespaceShares {
+		at := at.Child("namespaceShares").Index(i)
+		if len(validation.IsDNS1123Label(share.Namespace)) > 0 {
+			shares = append(shares, field.Invalid(at.Child("namespace"), share.Namespace, "must be the name of a namespace"))
+		}
+		if share.Size.Sign() < 0 {
+			shares = append(shares, field.Invalid(at.Child("size"), share.Size.String(), "must be 0 or a size such as 100Gi"))
+		}
+		shares = append(shares, admit.Bytes(at.Child("size"), share.Size)...)
+	}
 	return slices.Concat(
+		shares,
 		admit.Bytes(at.Child("storageLimit"), spec.StorageLimit),
 		admit.Bytes(at.Child("persistentVolumeSpec", "capacity", "storage"), *spec.PersistentVolumeSpec.Capacity.Storage()),
 		admit.Bytes(at.Child("persistentVolumeClaimSpec", "resources", "requests", "storage"), *claim.Requests.Storage()),

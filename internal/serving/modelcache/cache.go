@@ -55,8 +55,10 @@ func (c Cache) Key() string { return StatusKey(c.GetNamespace(), c.GetName()) }
 
 func (c Cache) String() string { return c.Kind + " " + c.Key() }
 
-// Copy returns the cache's folder.
-func (c Cache) Copy() Copy { return CopyOf(c.GetNamespace(), c.Spec.SourceModelURI) }
+// Copy returns the folder of one of the cache's versions.
+func (c Cache) Copy(version string) Copy {
+	return CopyOfVersion(c.GetNamespace(), c.Spec.SourceModelURI, version)
+}
 
 // Share returns what the manager has given the cache in a group, or nil.
 func (c Cache) Share(group string) *v1alpha1.NodeGroupShare {

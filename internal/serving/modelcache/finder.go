@@ -3,14 +3,12 @@ package modelcache
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -19,12 +17,10 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/optionalkinds"
 	"github.com/berth-serving/berth/internal/operator/settings"
-	"github.com/berth-serving/berth/internal/serving/podhealth"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
@@ -125,8 +121,9 @@ func (f *Finder) Mark(ctx context.Context, s *loop.Scope, q Query, pod *corev1.P
 		return err
 	}
 
-	m := &Mount{Copy: c.Copy(), Source: sourceDigest(q.URI)}
-	m.Use = Use{Cache: c.GetName(), Namespaced: c.GetNamespace() != "", Group: cmp.Or(group, c.Spec.NodeGroups[0])}
+	version := c.History().Current().Name
+	m := &Mount{Copy: c.Copy(version), Source: sourceDigest(q.URI)}
+	m.Use = Use{Cache: c.GetName(), Namespaced: c.GetNamespace() != "", Group: cmp.Or(group, c.Spec.NodeGroups[0]), Version: version}
 	m.SubPath, _ = Below(c.Spec.SourceModelURI, q.URI)
 	switch share := c.Share(m.Group); {
 	case bool(cfg.Rollout.Automatic) && q.runsWithout(c): // Nothing else would hold the new template back.
@@ -134,7 +131,7 @@ func (f *Finder) Mark(ctx context.Context, s *loop.Scope, q Query, pod *corev1.P
 	case bool(cfg.LocalModel.DisableVolumeManagement): // the operator's claim is laid out as KServe's
 		m.Claim, m.SubPath = m.Cache+"-"+m.Group, path.Join(ModelsDir, string(m.Copy), m.SubPath)
 	case share != nil:
-		m.Claim = share.ClaimName
+		m.Claim = ClaimOf(share.ClaimName, version)
 	case q.Status.IsTrue(serving.Ready):
 		return nil
 	default:
@@ -161,29 +158,4 @@ func visible(ctx context.Context, s *loop.Scope) ([]Cache, error) {
 		}
 	}
 	return List(ctx, s.Cache, s.Owner.Namespace)
-}
-
-// Explain takes the state of a service's workload and the Mount of its template, which may be nil.
-// If the pods can run nowhere for want of a whole copy, it returns what the cache waits for.
-func Explain(ctx context.Context, s *loop.Scope, m *Mount, state conditions.State) conditions.State {
-	if m == nil || state.IsSettled() || (state.Status == metav1.ConditionFalse && state.Reason != podhealth.Unschedulable) {
-		return state
-	}
-	caches, _ := visible(ctx, s) // the workload's own state will do
-	i := slices.IndexFunc(caches, func(c Cache) bool { return c.Key() == m.Key(s.Owner.Namespace) })
-	if i < 0 {
-		return state
-	}
-	c := caches[i]
-	if share := c.Share(m.Group); share != nil && share.Available > 0 && c.Status.IsTrue(v1alpha1.VolumesReady) {
-		return state
-	}
-	cause := conditions.FromCondition(c.Status.Condition(serving.Ready), conditions.Pending("", "it has no status yet"))
-	cause.Reason, cause.Message = ReasonWaiting, fmt.Sprintf("new pods wait for %s: %s", c, cause.Message)
-	if state.IsTrue() { // the old pods serve
-		return conditions.Progressing(cause.Reason, cause.Message)
-	} else if cause.IsTrue() {
-		return state
-	}
-	return cause
 }

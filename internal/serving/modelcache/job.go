@@ -5,12 +5,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Reasons of a copy that the manager treats specially.
+// Reasons of a copy or a cache that another program treats specially.
 const (
 	// ReasonJobFailed means that a Job left no report, so its pod may know more.
 	ReasonJobFailed = "JobFailed"
 	// ReasonNoSpace means that the node's disk has no room for the model.
 	ReasonNoSpace = "InsufficientDisk"
+	// ReasonOverLimit means that a group's storageLimit has no space for the model.
+	ReasonOverLimit = "StorageLimitExceeded"
+	// ReasonEvicted means that a cache has lost all its copies to others, and that no pod needs one.
+	ReasonEvicted = "Evicted"
 )
 
 // JobEnd returns the condition with which a Job completed or failed, or nil.

@@ -15,6 +15,9 @@ const (
 	// MountAnnotation holds a pod's Mount. Being in the template, it changes only when the template does.
 	MountAnnotation = "berth.serving.kserve.io/cache-mount"
 
+	// versionKey is the annotation of a service's status that has its Use's Version.
+	versionKey = "berth.serving.kserve.io/cache-version"
+
 	// KServe has these as labels of a service, and Berth as annotations of its status.
 	nameKey      = "internal.serving.kserve.io/localmodel"
 	namespaceKey = "internal.serving.kserve.io/localmodel-namespace"
@@ -30,6 +33,10 @@ type Use struct {
 	Namespaced bool `json:"namespaced,omitempty"`
 	// Group is empty for the cache's first.
 	Group string `json:"group,omitempty"`
+	// Version is the name of the cache's version, which never changes its files.
+	Version string `json:"version,omitempty"`
+	// Inherited is true for a service that runs KServe's template, whose pods carry no Mount.
+	Inherited bool `json:"-"`
 }
 
 // Key returns the Key of the cache, for a user in namespace.
@@ -82,19 +89,10 @@ func (m *Mount) mark(pod *corev1.PodTemplateSpec) {
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, Label, m.Copy.ID())
 }
 
-// Confine keeps a pod to the nodes on which the copy is whole.
-func (m *Mount) Confine(pod *corev1.PodTemplateSpec) {
-	m.mark(pod)
-	if pod.Spec.NodeSelector == nil {
-		pod.Spec.NodeSelector = map[string]string{}
-	}
-	pod.Spec.NodeSelector[m.Copy.NodeLabel()] = NodeLabelValue
-}
-
 // Record notes in a service's status the Mount of the template that it runs, which may be nil.
 // That is how the cache's manager learns of its users. A label would reach the pods and restart them.
 func Record(status *serving.Status, service metav1.Object, m *Mount) {
-	for _, key := range []string{nameKey, namespaceKey, NodeGroupAnnotation} {
+	for _, key := range []string{nameKey, namespaceKey, NodeGroupAnnotation, versionKey} {
 		delete(status.Annotations, key)
 	}
 	if m == nil && service.GetLabels()[nameKey] == "" {
@@ -108,6 +106,9 @@ func Record(status *serving.Status, service metav1.Object, m *Mount) {
 		return
 	}
 	status.Annotations[nameKey], status.Annotations[NodeGroupAnnotation] = m.Cache, m.Group
+	if m.Version != "" {
+		status.Annotations[versionKey] = m.Version
+	}
 	if m.Namespaced {
 		status.Annotations[namespaceKey] = service.GetNamespace()
 	}
@@ -115,10 +116,11 @@ func Record(status *serving.Status, service metav1.Object, m *Mount) {
 
 // UseBy returns the cache that a service uses: as Record has it, or else as KServe labelled it.
 func UseBy(service metav1.Object, status *serving.Status) (_ Use, found bool) {
-	keys, group := status.Annotations, status.Annotations[NodeGroupAnnotation]
+	keys, use := status.Annotations, Use{Group: status.Annotations[NodeGroupAnnotation], Version: status.Annotations[versionKey]}
 	if _, recorded := keys[nameKey]; !recorded {
-		keys, group = service.GetLabels(), service.GetAnnotations()[NodeGroupAnnotation]
+		keys = service.GetLabels()
+		use = Use{Group: service.GetAnnotations()[NodeGroupAnnotation], Inherited: keys[nameKey] != ""}
 	}
-	return Use{Cache: keys[nameKey], Namespaced: keys[namespaceKey] != "", Group: group},
-		keys[nameKey] != "" && service.GetDeletionTimestamp() == nil
+	use.Cache, use.Namespaced = keys[nameKey], keys[namespaceKey] != ""
+	return use, use.Cache != "" && service.GetDeletionTimestamp() == nil
 }

@@ -35,7 +35,7 @@ func (j *injection) cacheOrDownload(sources []v1beta1.StorageURI) error {
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: cache.Claim, ReadOnly: true},
 	}})
 	j.mountInTargets(mount)
-	cache.Confine(j.pod)
+	cache.Schedule(j.pod)
 	if len(sources) > 1 {
 		return j.download(slices.Delete(sources, i, i+1))
 	}
