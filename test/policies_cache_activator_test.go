@@ -188,7 +188,7 @@ func checkCacheClaims(t *testing.T, g guardedCluster) {
 	g.Report(g.Apply(someCache, "metadata: {name: shared}"), "nodeGroups: [{name: gpu, claimName: shared-gpu-1234, available: 0}]")
 	g.Apply(someCache, "{kind: LocalModelNamespaceCache, metadata: {name: own}}")
 	g.Apply(someCache, "{kind: LocalModelNamespaceCache, metadata: {name: foreign, namespace: berth}}")
-	for _, claim := range []string{"shared-gpu", "shared-gpu-1234", "own-gpu"} {
+	for _, claim := range []string{"shared-gpu", "shared-gpu-1234", "own-gpu", "own-gpu.0123abcd.cache.berth"} {
 		g.awaitRefusal(refusal, func() error { return tenant.create(podWith(claim)) })
 		assert.NoError(t, tenant.create(podWith(claim+", readOnly: true")))
 		assert.NoError(t, tenant.create(podWith(claim), readOnlyMount), "as in KServe's pods")

@@ -1,6 +1,7 @@
 package isvc_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -42,7 +43,11 @@ func (h *fixture) addCache(status string) *unstructured.Unstructured {
 
 func (h *fixture) mountsCache(c assert.TestingT, pod *corev1.PodSpec, claim, subPath string) {
 	assert.Empty(c, pod.InitContainers)
-	assert.Equal(c, map[string]string{modelcache.CopyOf(h.Namespace, "s3://b/").NodeLabel(): "whole"}, pod.NodeSelector)
+	if strings.HasPrefix(subPath, modelcache.ModelsDir+"/") {
+		assert.Equal(c, map[string]string{modelcache.CopyOf(h.Namespace, "s3://b/").NodeLabel(): "whole"}, pod.NodeSelector)
+	} else if assert.Empty(c, pod.NodeSelector); assert.NotNil(c, pod.Affinity) {
+		assert.Len(c, pod.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution, 1)
+	}
 	assert.Contains(c, pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "kserve-pvc-source", MountPath: "/mnt/models", SubPath: subPath, ReadOnly: true})
 	assert.Contains(c, pod.Volumes, corev1.Volume{Name: "kserve-pvc-source", VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim, ReadOnly: true},
@@ -66,7 +71,7 @@ func (h *fixture) awaitUse(want modelcache.Use) {
 
 func downloads[T assert.TestingT](c T, d *appsv1.Deployment) {
 	assert.Len(c, d.Spec.Template.Spec.InitContainers, 1)
-	assert.Empty(c, d.Spec.Template.Spec.NodeSelector)
+	assert.Nil(c, d.Spec.Template.Spec.Affinity)
 }
 
 func TestAServiceWaitsForItsCache(t *testing.T) {
@@ -85,6 +90,35 @@ func TestAServiceWaitsForItsCache(t *testing.T) {
 	h.awaitReady("False", "Unschedulable", "no node has the label")
 	h.Apply(base, annotate("serving.kserve.io/stop", "true"))
 	h.awaitUse(modelcache.Use{})
+}
+
+func TestAServiceNamesTheNodeOnWhichItsPodWaits(t *testing.T) {
+	h := start(t)
+	cache := h.addCache(cacheReady)
+	h.Apply(base)
+	template := h.awaitCached("c-gpu", "m").Spec.Template
+	template.Spec.NodeName = "new"
+	h.RunPod(template, "phase: Pending")
+	h.Report(cache, "waits: [{node: other, failing: true, message: not its concern}, {node: new, message: half has arrived}]")
+	h.awaitReady("Unknown", "WaitingForModelCache", "on new, half has arrived")
+	h.Report(cache, "waits: [{node: new, failing: true, message: the source has moved}]")
+	h.awaitReady("False", "WaitingForModelCache", "on new, the source has moved")
+}
+
+func TestARefreshedCacheRestartsNothing(t *testing.T) {
+	h := start(t)
+	cache := h.addCache(cacheReady)
+	h.Apply(base)
+	running := h.RollOut(h.awaitCached("c-gpu", "m"))
+	h.awaitReady("True", "")
+	h.Report(cache, "versions: [{name: 0123abcd, state: Current}, {state: Superseded}]")
+	h.awaitCondition(v1beta1.TemplatePending, "True", "ModelCacheChanged")
+	assert.Equal(t, running.Generation, harness.Await[appsv1.Deployment](h, "m-predictor").Generation)
+	h.awaitUse(modelcache.Use{Cache: "c", Namespaced: true, Group: "gpu"})
+
+	h.Apply(base, annotate(v1beta1.ReleaseAnnotation, "1"))
+	h.RollOut(h.awaitCached("c-gpu.0123abcd.cache.berth", "m"))
+	h.awaitUse(modelcache.Use{Cache: "c", Namespaced: true, Group: "gpu", Version: "0123abcd"})
 }
 
 func TestANewCacheRestartsNothing(t *testing.T) {

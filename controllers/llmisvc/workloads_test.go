@@ -229,7 +229,7 @@ func TestReplicasMountAModelCache(t *testing.T) {
 	pod := harness.Await[appsv1.Deployment](h, "m-kserve").Spec.Template.Spec
 	assert.Empty(t, pod.InitContainers)
 	assert.Equal(t, "tiny-gpus", pod.Volumes[len(pod.Volumes)-1].PersistentVolumeClaim.ClaimName)
-	assert.Len(t, pod.NodeSelector, 1, "only nodes with a whole copy")
+	assert.Len(t, pod.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution, 1, "the nodes with a whole copy come first")
 	harness.Await(h, "m", func(c *assert.CollectT, svc *v1alpha2.LLMInferenceService) {
 		use, _ := modelcache.UseBy(svc, &svc.Status.Status)
 		assert.Equal(c, "tiny", use.Cache)

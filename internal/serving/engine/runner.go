@@ -63,7 +63,7 @@ func (r *Runner) Run(ctx context.Context, spec *Spec) (Result, error) {
 	}
 	if err == nil && !spec.Stopped {
 		s := &result.Status
-		s.State = modelcache.Explain(ctx, r.scope, modelcache.MountOf(s.Revision.Main()), s.State)
+		s.State = modelcache.Explain(ctx, r.scope, modelcache.MountOf(s.Revision.Main()), observed.Pods, s.State)
 		err = r.holdVersions(ctx, spec, &result)
 	}
 	return result, err

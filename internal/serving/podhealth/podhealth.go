@@ -157,7 +157,7 @@ func diagnoseContainer(c corev1.ContainerStatus, downloads bool) *Fault {
 	return fault
 }
 
-// Strip is a cache transform that keeps only what Summarize reads, and the pod's labels and addresses.
+// Strip is a cache transform that keeps only what Summarize reads, and the pod's labels, node and addresses.
 func Strip(obj any) (any, error) {
 	pod, ok := obj.(*corev1.Pod)
 	if !ok {
@@ -174,6 +174,7 @@ func Strip(obj any) (any, error) {
 			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
 			Labels: pod.Labels, CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
 		},
+		Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName},
 		Status: corev1.PodStatus{
 			Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: pod.Status.Message, PodIPs: pod.Status.PodIPs,
 			Conditions: []corev1.PodCondition{

@@ -73,7 +73,7 @@ func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compon
 	pods := engine.Selected(observed.Pods, spec.Slots[0].Pods)
 	newest := engine.Selected(pods, labels.SelectorFromValidatedSet(labels.Set{modelpod.RevisionLabel: stored.Status.LatestCreatedRevision}))
 	w.Pods, w.Copies = podhealth.Summarize(newest, spec.Downloaders...), podhealth.Summarize(pods).Ready
-	w.State = modelcache.Explain(ctx, s.Scope, modelcache.MountOf(w.Revision.Main()), knativeState(stored, w.Pods))
+	w.State = modelcache.Explain(ctx, s.Scope, modelcache.MountOf(w.Revision.Main()), pods, knativeState(stored, w.Pods))
 	w.Status, w.Engine.RolledOut = knativeStatus(stored, before), w.State.IsSettled() && len(stored.Status.Traffic) == 1
 	repeat := func(from, own, sum serving.ConditionType) {
 		state := conditions.FromCondition(stored.Status.Condition(from), awaitingKnative)
