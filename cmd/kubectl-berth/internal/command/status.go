@@ -66,7 +66,7 @@ func (s *session) inspect(ctx context.Context, args []string, watch bool) error 
 	}
 	var report *status.Report
 	if inspector := status.NewInspector(c, s.home); watch {
-		report, err = inspector.Watch(ctx, obj, s.frames(), func(err error) { s.warn(err.Error() + "; trying again") })
+		report, err = inspector.Watch(ctx, obj, frames[*status.Report](s), func(err error) { s.warn(err.Error() + "; trying again") })
 	} else if report, err = inspector.Inspect(ctx, obj); err == nil {
 		s.show(report, report.Print)
 	}
@@ -78,9 +78,9 @@ func (s *session) inspect(ctx context.Context, args []string, watch bool) error 
 
 // frames returns a function that prints a report. On a terminal it replaces the previous report, and
 // elsewhere it follows it.
-func (s *session) frames() func(*status.Report) {
+func frames[Report interface{ Print(terminal.Writer) }](s *session) func(Report) {
 	first := true
-	return func(report *status.Report) {
+	return func(report Report) {
 		switch {
 		case s.format == "" && s.out.Interactive:
 			s.out.Clear()

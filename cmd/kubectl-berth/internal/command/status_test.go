@@ -13,6 +13,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/status"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
 )
@@ -83,7 +84,8 @@ func TestStatusShowsACachesNodes(t *testing.T) {
 	h.Report(cache, `{observedGeneration: 1, nodeStatus: {a: NodeDownloaded, b: NodeDownloading},
 		conditions: [{type: Ready, status: Unknown, reason: Downloading, message: on its way}]}`)
 	node := h.Apply(`{apiVersion: serving.kserve.io/v1alpha1, kind: LocalModelNode, metadata: {name: b}, spec: {localModels: []}}`)
-	h.Report(node, `{copies: {`+h.Namespace+`/c: {state: ModelDownloading, bytes: 1024, totalBytes: 4096}}}`)
+	h.Report(node, `{modelStatus: {`+h.Namespace+`/c: ModelDownloading},
+		copies: {`+string(modelcache.CopyOf(h.Namespace, "s3://b/m"))+`: {state: ModelDownloading, bytes: 1024, totalBytes: 4096}}}`)
 	for name, code := range map[string]int{"c": 1, "localmodelnode/b": 0} {
 		contains(t, h.berth(code, "status "+name), "LocalModelNode a  Ready", "LocalModelNode b  Progressing  1.0 KiB of 4.0 KiB")
 	}

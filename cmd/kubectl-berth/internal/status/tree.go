@@ -99,7 +99,7 @@ func (in *Inspector) addDescendants(ctx context.Context, n *Node) error {
 	case kinds.Node:
 		node := cluster.As[v1alpha1.LocalModelNode](obj)
 		return in.addRelated(ctx, n, "", func(cache cluster.Object) bool {
-			_, has := node.Status.Copies[modelcache.StatusKey(cache.GetNamespace(), cache.GetName())]
+			_, has := node.Status.ModelStatus[modelcache.StatusKey(cache.GetNamespace(), cache.GetName())]
 			return has
 		}, kinds.Cache, kinds.NamespaceCache)
 	case kinds.NodeGroup:
@@ -211,8 +211,9 @@ var copyHealth = map[v1alpha1.NodeStatus]Health{v1alpha1.NodeDownloaded: Ready, 
 
 // addCopies adds a cache's nodes, each with its download.
 func (in *Inspector) addCopies(ctx context.Context, n *Node) error {
-	cache := cluster.As[v1alpha1.LocalModelCache](n.resource) // Both kinds have these fields.
-	ofCache := []client.ListOption{client.InNamespace(n.Namespace), client.MatchingLabels{modelcache.Label: modelcache.CopyOf(n.Namespace, cache.Spec.SourceModelURI).ID()}}
+	cache := modelcache.From(cluster.As[v1alpha1.LocalModelCache](n.resource)) // Both kinds have these fields.
+	folder := cache.Copy(cache.History().Current().Name)
+	ofCache := []client.ListOption{client.InNamespace(n.Namespace), client.MatchingLabels{modelcache.Label: folder.ID()}}
 	var jobs batchv1.JobList
 	var pods corev1.PodList
 	nodes, err := in.cluster.All(ctx, kinds.Node.GVK())
@@ -220,7 +221,7 @@ func (in *Inspector) addCopies(ctx context.Context, n *Node) error {
 		in.noteIfForbidden(in.cluster.List(ctx, &pods, ofCache...), "Pod"))
 	copies := map[string]v1alpha1.LocalModelCopy{}
 	for _, node := range nodes {
-		copies[node.GetName()] = cluster.As[v1alpha1.LocalModelNode](node).Status.Copies[modelcache.StatusKey(n.Namespace, n.Name)]
+		copies[node.GetName()] = cluster.As[v1alpha1.LocalModelNode](node).Status.Copies[string(folder)]
 	}
 	for _, name := range slices.Sorted(maps.Keys(cache.Status.NodeStatus)) {
 		state, held := cache.Status.NodeStatus[name], copies[name]
