@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/berth-serving/berth/internal/base/digest"
+	"github.com/berth-serving/berth/internal/storage/checksum"
 	"github.com/berth-serving/berth/internal/storage/transfer"
 	"github.com/berth-serving/berth/internal/storage/tree"
 )
@@ -37,9 +38,15 @@ func (p *plan) versionsByPath() map[string]string {
 	return versions
 }
 
-// offer has a job look for unchanged files in the earlier version.
+// offer has a job look for unchanged files in the earlier version. A file whose listing has a binding checksum
+// must match that, since the download vouches for it. For the others the same version will do.
 func (e *Earlier) offer(plan plan, job *transfer.Job) {
 	versions := plan.versionsByPath()
+	for _, o := range plan.objects {
+		if !o.Sum.IsZero() && o.Sum.Trust == checksum.Binding {
+			delete(versions, o.Path)
+		}
+	}
 	job.Installed, job.Recorded = e.Dir, nil
 	job.Has = func(path string) bool {
 		if version := versions[path]; version == "" || version != e.Versions[path] {
