@@ -31,13 +31,18 @@ const (
 	maxTrialNodes = 3
 	// startTimeout is how long a Job may be without a running pod before it counts as stuck.
 	startTimeout = 5 * time.Minute
+	// newNodeAge is how long a node counts as new.
+	newNodeAge = 15 * time.Minute
 )
 
-// A stuckJob has been deleted to free its slot. Status goes on saying why it could not run.
-type stuckJob struct {
+// A stoppedJob has been deleted to free its slot. For a while its download comes last, so that two never stop
+// each other in turns.
+type stoppedJob struct {
+	// cause, if it has a reason, is why the Job could not run. Status goes on saying that.
 	cause conditions.State
-	// template is the hash of its pod. Another may work.
+	// The download comes last only while the hash of its pod, and whether a pod waits for it, stay as they were.
 	template string
+	awaited  bool
 	until    time.Time
 }
 
@@ -61,7 +66,7 @@ func (s *survey) add(to *[]*download, placed *placement) *download {
 // syncJobs starts the Jobs that agents ask for while there are free slots, and deletes those that are no
 // longer needed.
 func (p *pass) syncJobs(ctx context.Context) {
-	maps.DeleteFunc(p.stuckJobs, func(_ string, stuck stuckJob) bool { return p.now.After(stuck.until) })
+	maps.DeleteFunc(p.stoppedJobs, func(_ string, job stoppedJob) bool { return p.now.After(job.until) })
 	stored := map[client.ObjectKey]*batchv1.Job{}
 	for i := range p.jobs {
 		stored[client.ObjectKeyFromObject(&p.jobs[i])] = &p.jobs[i]
@@ -77,8 +82,7 @@ func (p *pass) syncJobs(ctx context.Context) {
 		} else if job == nil && placed.node.ready && placed.reported.State != v1alpha1.ModelDownloadError {
 			asking = append(asking, placed)
 		}
-		_, gaveWay := p.stuckJobs[placed.reported.Job]
-		if placed.node.ready && (placed.reported.Failures > 0 || placed.blocker.Reason != "" || gaveWay) {
+		if cause := cmp.Or(placed.blocker, p.stoppedJobs[placed.reported.Job].cause); placed.node.ready && (placed.reported.Failures > 0 || cause.Reason != "") {
 			s.failing[placed.version.copy]++
 		}
 	}
@@ -166,7 +170,7 @@ func jobID(placed *placement) string { return "Job " + placed.cache.Key() }
 // enqueue has a download wait for a slot, unless it could not run.
 func (p *pass) enqueue(ctx context.Context, placed *placement, s *survey) {
 	template, alone := p.template(ctx, placed.cache), !placed.version.isReachable()
-	stuck, gaveWay := p.stuckJobs[placed.reported.Job]
+	stopped, gaveWay := p.stoppedJobs[placed.reported.Job]
 	if err := cmp.Or(template.err, p.refusal(jobID(placed))); err != nil {
 		placed.blocker = conditions.FromError(err)
 		return
@@ -177,8 +181,9 @@ func (p *pass) enqueue(ctx context.Context, placed *placement, s *survey) {
 		return
 	}
 	d := s.add(&s.queued, placed)
-	if d.alone, d.gaveWay = alone, gaveWay && stuck.template == template.hash; d.gaveWay {
-		placed.blocker = stuck.cause
+	d.onNewNode = p.now.Sub(placed.node.CreationTimestamp.Time) < newNodeAge
+	if d.alone, d.gaveWay = alone, gaveWay && stopped.template == template.hash && stopped.awaited == d.awaited; d.gaveWay {
+		placed.blocker = stopped.cause
 		p.recheckAfter(recheckInterval)
 	}
 }
@@ -197,20 +202,17 @@ func (p *pass) giveSlots(ctx context.Context, s *survey) {
 		plan = planSlots(maxNodes, append(s.running, others...), s.queued, s.finished)
 	}
 	for d, why := range plan.waits {
-		if !d.gaveWay {
-			s.placements[d].blocker = conditions.Pending(reasonQueued, why)
-		}
+		s.placements[d].blocker = cmp.Or(s.placements[d].blocker, conditions.Pending(reasonQueued, why))
 	}
 	for d := range plan.stop {
-		if placed, job := s.placements[d], s.jobs[d]; placed.blocker.Reason != "" {
-			p.stuckJobs[job.Name] = stuckJob{placed.blocker, job.Annotations[hashAnnotation], p.now.Add(startTimeout)}
-		}
-		p.remove(s.jobs[d]) // Its agent goes on asking for it, and the next Job resumes the download.
+		job := s.jobs[d]
+		p.stoppedJobs[job.Name] = stoppedJob{s.placements[d].blocker, job.Annotations[hashAnnotation], d.awaited, p.now.Add(startTimeout)}
+		p.remove(job) // Its agent goes on asking for it, and the next Job resumes the download.
 	}
 	for _, d := range plan.start {
 		placed := s.placements[d]
 		placed.blocker = conditions.State{}
-		delete(p.stuckJobs, placed.reported.Job)
+		delete(p.stoppedJobs, placed.reported.Job)
 		p.create(jobID(placed), p.renderJob(placed, p.template(ctx, placed.cache)), ignoreExisting)
 	}
 }

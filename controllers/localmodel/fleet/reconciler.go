@@ -45,8 +45,8 @@ type memory struct {
 	// noWriters maps each serving volume that has passed checkWriters to the UID of its cache.
 	noWriters map[string]types.UID
 	evictions evictions
-	// stuckJobs are by the Job's name.
-	stuckJobs map[string]stuckJob
+	// stoppedJobs are by the Job's name.
+	stoppedJobs map[string]stoppedJob
 	// leftoverSince has the time at which leftovers first found each Job or pod.
 	leftoverSince map[types.UID]time.Time
 	meter         meter

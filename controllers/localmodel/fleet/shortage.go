@@ -74,9 +74,9 @@ func (p *placement) shortage() error {
 			cmp.Or(owner, "the cluster caches"), g.quantity(g.shares.bytes[owner]))
 	default:
 		advice = "it evicts another copy once a pod needs it; to fetch it now, pin it, delete another cache, or raise the limit"
-		if p.version.Downloaded && p.size == nil && p.plan.need == notNeeded {
-			reason = modelcache.ReasonEvicted
-		}
+	}
+	if p.version.Downloaded && !p.isExpected() && p.plan.size <= g.limit {
+		reason = modelcache.ReasonEvicted
 	}
 	return failure.Stall(reason, "modelSize is %s, and group %s has %s of its storageLimit %s left on %s; %s",
 		new(p.cache.Spec.ModelSize.DeepCopy()), g.Name, g.quantity(p.left), g.quantity(g.limit), p.node.Name, advice)

@@ -21,9 +21,11 @@ type download struct {
 	// Of a Job that exists: stuck is true if its pod cannot run, and ending if it is being deleted. Either may
 	// still fetch bytes, so both keep their node's slot.
 	stuck, ending bool
-	// Of one that is asked for: gaveWay is true if it was stuck lately, and alone if no node has reached its
+	// Of one that is asked for: gaveWay is true if it was stopped lately, and alone if no node has reached its
 	// source yet. One node then goes first, to learn the revision that the others must fetch.
 	gaveWay, alone bool
+	// onNewNode is true if the node has joined lately, so that the models of its pods come before all others.
+	onNewNode bool
 }
 
 func (d *download) owner() string { return d.copy.Namespace() }
@@ -64,7 +66,8 @@ func planSlots(maxNodes int, running, queued []*download, finished sets.Set[mode
 			s.waits[d] = "the download waits for other nodes, of which localModel.maxDownloadingNodes may download at once"
 			s.freeSlot(d)
 		default:
-			s.begin(d)
+			s.start = append(s.start, d)
+			s.add(d)
 		}
 	}
 	return s
@@ -78,17 +81,20 @@ func (s *slots) add(d *download) {
 
 func (s *slots) isActive(d *download) bool { return !d.stuck && !d.ending && !s.stop.Has(d) }
 
-// inOrder puts first what pods wait for, and of those the owners that have the fewest slots.
+// inOrder puts first what pods wait for, the owners with the fewest slots leading. An owner without a slot comes
+// before those that have one even if no pod waits, so that a tenant's slow source cannot hold up all others.
 func (s *slots) inOrder(queued []*download) []*download {
-	rank := make(map[*download]int, len(queued))
+	rank, last := make(map[*download]int, len(queued)), 2*len(s.byNode)+2
 	for _, d := range queued {
-		switch {
+		switch held := s.nodesOf(d.owner()); {
 		case d.gaveWay:
-			rank[d] = len(s.byNode) + 2
-		case !d.awaited:
-			rank[d] = len(s.byNode) + 1
+			rank[d] = last + 1
+		case d.awaited:
+			rank[d] = 2 * held
+		case held == 0:
+			rank[d] = 1
 		default:
-			rank[d] = s.nodesOf(d.owner())
+			rank[d] = last
 		}
 	}
 	return slices.SortedStableFunc(slices.Values(queued), func(a, b *download) int { return cmp.Compare(rank[a], rank[b]) })
@@ -104,20 +110,21 @@ func (s *slots) nodesOf(owner string) (nodes int) {
 	return nodes
 }
 
-// isCrowded reports whether a download must wait for others on its node. One that a pod waits for counts only
-// its owner's of that kind, so that a tenant's slow source holds up no other tenant's pod.
+// isCrowded reports whether a download must wait for others on its node. One owner alone cannot make another
+// wait for long, and one that a pod waits for counts only its owner's of that kind.
 func (s *slots) isCrowded(d *download) bool {
-	ahead := 0
+	ahead, owners := 0, sets.New[string]()
 	for _, other := range s.byNode[d.node] {
-		switch {
+		switch own := other.owner() == d.owner(); {
 		case !s.isActive(other):
-		case other.awaited && !d.awaited:
+		case other.awaited && !d.awaited && (own || d.onNewNode):
 			return true
-		case !d.awaited || (other.awaited && other.owner() == d.owner()):
+		case !d.awaited || (other.awaited && own):
 			ahead++
+			owners.Insert(other.owner())
 		}
 	}
-	return ahead >= maxJobsPerNode
+	return ahead >= maxJobsPerNode && (owners.Has(d.owner()) || owners.Len() > 1)
 }
 
 func (s *slots) hasSlot(node string) bool {
@@ -126,17 +133,6 @@ func (s *slots) hasSlot(node string) bool {
 		nodes++
 	}
 	return s.maxNodes == 0 || (nodes <= s.maxNodes && s.promised[node] == "")
-}
-
-// begin starts a download. One that a pod waits for gets the node's bandwidth, and the others resume after it.
-func (s *slots) begin(d *download) {
-	for _, other := range s.byNode[d.node] {
-		if d.awaited && !other.awaited && s.isActive(other) && !slices.Contains(s.start, other) {
-			s.stop.Insert(other)
-		}
-	}
-	s.start = append(s.start, d)
-	s.add(d)
 }
 
 // freeSlot finds a node whose downloads are ending anyway, or else one whose downloads must give way to d.
@@ -168,11 +164,17 @@ func (s *slots) promise(node, to string) {
 	}
 }
 
-// givesWay reports whether d takes the slot of another download: of one that no pod waits for, or of an owner
-// that would still have as many slots as d's.
+// givesWay reports whether d takes the slot of another download: of one that no pod waits for, or of an
+// owner that has more than its part.
 func (s *slots) givesWay(other, d *download) bool {
-	if !s.isActive(other) {
+	switch mine, theirs := s.nodesOf(d.owner()), s.nodesOf(other.owner()); {
+	case !s.isActive(other):
 		return true
+	case slices.Contains(s.start, other):
+		return false
+	case d.awaited && !other.awaited:
+		return other.owner() == d.owner() || theirs > 1 || mine == 0
+	default:
+		return theirs > mine+1 && (d.awaited || mine == 0)
 	}
-	return d.awaited && !slices.Contains(s.start, other) && (!other.awaited || s.nodesOf(other.owner()) > s.nodesOf(d.owner())+1)
 }

@@ -23,7 +23,8 @@ func TestWhoGetsASlot(t *testing.T) {
 		want            string
 	}{
 		"a pod's download comes first": {all{{node: "1", copy: "x", awaited: true}}, all{{node: "2", copy: "x"}, {node: "3", copy: "y", awaited: true}}, "+y3"},
-		"also on its own node":         {all{{node: "1", copy: "x"}}, all{{node: "1", copy: "y", awaited: true}, {node: "1", copy: "z"}}, "+y1 -x1"},
+		"also on a new node":           {nil, all{{node: "1", copy: "x-a", onNewNode: true}, {node: "1", copy: "y", awaited: true}}, "+y1"},
+		"no owner keeps a node":        {all{{node: "1", copy: "x-a", awaited: true}, {node: "1", copy: "y-a"}}, all{{node: "1", copy: "x"}, {node: "1", copy: "y"}}, "+x1"},
 		"it takes another's slot":      {all{{node: "1", copy: "x"}, {node: "2", copy: "x"}}, all{{node: "3", copy: "y", awaited: true}}, "-x1"},
 		"but none if one is ending":    {all{{node: "1", copy: "x"}, {node: "2", ending: true}}, all{{node: "3", copy: "y", awaited: true}, {node: "2", copy: "x"}}, ""},
 		"a stuck Job gives way":        {all{{node: "1", copy: "x"}, {node: "2", copy: "y", stuck: true}}, all{{node: "3", copy: "x"}}, "-y2"},
@@ -31,7 +32,7 @@ func TestWhoGetsASlot(t *testing.T) {
 		"one node tries a new source":  {nil, all{{node: "1", copy: "x", alone: true}, {node: "2", copy: "x", alone: true}}, "+x1"},
 		"no owner keeps every slot": {
 			all{{node: "1", copy: "x-a", awaited: true}, {node: "2", copy: "x-a", awaited: true}},
-			all{{node: "3", copy: "x-a", awaited: true}, {node: "4", copy: "y-b", awaited: true}}, "-x-a1",
+			all{{node: "3", copy: "x-a", awaited: true}, {node: "4", copy: "y-b"}}, "-x-a1",
 		},
 	} {
 		plan := planSlots(2, c.running, c.queued, nil)
@@ -58,7 +59,7 @@ func (f *fleet) pass(t *rapid.T, maxNodes int) bool {
 	for _, d := range f.running {
 		if nodes.Insert(d.node); plan.stop.Has(d) {
 			require.NotContains(t, plan.start, d)
-			f.queued = append(f.queued, &download{node: d.node, copy: d.copy, awaited: d.awaited, gaveWay: d.stuck})
+			f.queued = append(f.queued, &download{node: d.node, copy: d.copy, awaited: d.awaited, gaveWay: true})
 			d.ending = true
 		}
 	}

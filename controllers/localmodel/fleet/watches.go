@@ -62,7 +62,7 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 	r := &reconciler{
 		Loop: loop.New(mgr, "LocalModelCache"), name: mgr.Name, live: mgr.GetAPIReader(), statuses: apply.New(mgr, mgr.Name),
 		events: mgr.GetEventRecorder(mgr.Name), workers: mgr.ControllerOptions().MaxConcurrentReconciles,
-		memory: &memory{noWriters: map[string]types.UID{}, stuckJobs: map[string]stuckJob{}},
+		memory: &memory{noWriters: map[string]types.UID{}, stoppedJobs: map[string]stoppedJob{}},
 	}
 	wake := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{everything} })
 	b := builder.ControllerManagedBy(mgr).Named("localmodel").

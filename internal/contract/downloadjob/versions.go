@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// EarlierDir, in a download's folder, has hard links to the files of another version of the source, and
-	// their versions. Pods may be using those files, so they are where another image will not overwrite them.
+	// EarlierDir is in a download's folder. It has hard links to the files of another version of the source, and
+	// their versions. Pods may be using those files, so they lie where another image will not overwrite them.
 	EarlierDir = ScratchPrefix + "earlier"
 
 	versionsName   = ScratchPrefix + "versions"
