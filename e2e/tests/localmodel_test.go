@@ -77,7 +77,7 @@ func TestModelCache(t *testing.T) {
 		require.Empty(t, f.files(disk, folder), "%s shows a partial copy", node)
 	}
 	for _, pod := range f.pods(early) {
-		require.Empty(t, pod.Spec.NodeName, "a pod was scheduled before its model was whole")
+		require.Equal(t, corev1.PodPending, pod.Status.Phase, "a pod started before its model was whole")
 	}
 
 	t.Log("The download resumes")
