@@ -101,7 +101,7 @@ func (r *Runner) finish(ctx context.Context, spec *Spec, result *Result) error {
 	if s.Canary != nil {
 		r.Rollouts = append(r.Rollouts, s.Canary.Rollout)
 	}
-	s.State = modelcache.Explain(ctx, r.scope, modelcache.MountOf(s.Revision.Main()), s.State)
+	s.State = modelcache.Explain(ctx, r.scope, modelcache.MountOf(s.Revision.Main()), r.pods, s.State)
 	return r.holdVersions(ctx, spec, result)
 }
 

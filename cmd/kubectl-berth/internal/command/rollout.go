@@ -52,8 +52,8 @@ func (s *session) rolloutStatus() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				progress, frame := rollout.ProgressOf(obj), s.frames()
-				if show := func(p rollout.Progress) { frame(p, p.Print) }; !watch {
+				progress := rollout.ProgressOf(obj)
+				if show := frames[rollout.Progress](s); !watch {
 					show(progress)
 				} else if progress, err = rollout.Follow(ctx, c, obj, show); err != nil {
 					return err

@@ -66,8 +66,7 @@ func (s *session) inspect(ctx context.Context, args []string, watch bool) error 
 	}
 	var report *status.Report
 	if inspector := status.NewInspector(c, s.home); watch {
-		frame := s.frames()
-		report, err = inspector.Watch(ctx, obj, func(r *status.Report) { frame(r, r.Print) }, func(err error) { s.warn(err.Error() + "; trying again") })
+		report, err = inspector.Watch(ctx, obj, frames[*status.Report](s), func(err error) { s.warn(err.Error() + "; trying again") })
 	} else if report, err = inspector.Inspect(ctx, obj); err == nil {
 		s.show(report, report.Print)
 	}
@@ -79,9 +78,9 @@ func (s *session) inspect(ctx context.Context, args []string, watch bool) error 
 
 // frames returns a function that prints a report. On a terminal it replaces the previous report, and
 // elsewhere it follows it.
-func (s *session) frames() func(report any, forPeople func(terminal.Writer)) {
+func frames[Report interface{ Print(terminal.Writer) }](s *session) func(Report) {
 	first := true
-	return func(report any, forPeople func(terminal.Writer)) {
+	return func(report Report) {
 		switch {
 		case s.format == "" && s.out.Interactive:
 			s.out.Clear()
