@@ -88,6 +88,6 @@ func frames[Report interface{ Print(terminal.Writer) }](s *session) func(Report)
 			s.out.Join("---")
 		}
 		first = false
-		s.show(report, forPeople)
+		s.show(report, report.Print)
 	}
 }
