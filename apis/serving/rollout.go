@@ -7,11 +7,11 @@ import (
 )
 
 // Annotations with which an owner steers a canary. Each is a list, separated by commas, of entries
-// that start with a revision's name, so none can act on a later edit.
+// that start with RolloutStatus.Attempt, so none can act on a later edit or a later try.
 const (
-	// ApproveAnnotation has <revision>/<step> to approve the steps up to that one, or <revision>/all to skip those that remain.
+	// ApproveAnnotation has <attempt>/<step> to approve the steps up to that one, or <attempt>/all to skip those that remain.
 	ApproveAnnotation = "berth.serving.kserve.io/approve"
-	// RetryAnnotation has <revision>/<number>. A greater number than before gives a failed revision another try.
+	// RetryAnnotation has attempts that have failed, whose revisions then get another try.
 	RetryAnnotation = "berth.serving.kserve.io/retry"
 	// AllSteps takes the place of a step's number in ApproveAnnotation.
 	AllSteps = "all"
@@ -135,6 +135,8 @@ type QueryCheck struct {
 type RolloutStatus struct {
 	// workload is the part of the service that has the canary.
 	Workload string `json:"workload"`
+	// attempt names this try of the canary, for the annotations that approve and retry it.
+	Attempt string `json:"attempt,omitempty"`
 	// reason is as in the condition CanaryReady.
 	Reason string `json:"reason,omitempty"`
 	// step is the number of the present one, counted from 1.

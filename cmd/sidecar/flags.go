@@ -114,6 +114,9 @@ func (f *flags) config(vars env.Vars) (cfg sidecar.Config, err error) {
 		if cfg.Adapters, cfg.CertDir = &f.adapters, f.certDir; json.Unmarshal([]byte(f.engine), &f.adapters.Engine) != nil {
 			return cfg, errors.New("--adapter-api must be a JSON object")
 		}
+		if live := f.adapters.Engine.Live; live != nil {
+			cfg.ServerKey = vars[sidecarapi.ServerPrefix+live.KeyVariable]
+		}
 	}
 	probe, set := vars[sidecarapi.ProbeVariable]
 	if !set && cfg.Adapters == nil {

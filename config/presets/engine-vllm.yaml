@@ -31,6 +31,7 @@ spec:
       value: "{name}={path}"
       live:
         env: {VLLM_ALLOW_RUNTIME_LORA_UPDATING: "True"}
+        keyVariable: VLLM_API_KEY
         loadPath: /v1/load_lora_adapter
         unloadPath: /v1/unload_lora_adapter
         closedPaths: [/adapters]

@@ -67,8 +67,9 @@ func TestJudgedCanariesAreRolledBack(t *testing.T) {
 		d.try("wrong", "{samples: [{name: greeting, path: /, body: {}, expect: [{matches: ^v}]}]}", new(int64(50)))
 		d.awaitCanary(v1beta1.ReasonSample, 0)
 	}))
+	d.berth(0, "rollout", "retry", d.model.Name)
 	require.Contains(t, d.berth(1, "rollout", "status", d.model.Name), `should match "^v", and is "wrong"`)
-	require.Regexp(t, `(?s)CanaryErrorRate.*answering with 500.*CanaryLatency.*CanarySampleFailed`, d.berth(0, "rollout", "history", d.model.Name))
+	require.Regexp(t, `(?s)CanaryErrorRate.*answering with 500.*CanaryLatency.*CanarySampleFailed.*CanarySampleFailed`, d.berth(0, "rollout", "history", d.model.Name))
 	require.Equal(t, stable.UID, d.podOf("v1").UID)
 }
 

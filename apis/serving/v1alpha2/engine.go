@@ -70,6 +70,8 @@ type LiveAdapters struct {
 	Args []string `json:"args,omitempty"`
 	// env has variables that turn it on.
 	Env map[string]string `json:"env,omitempty"`
+	// keyVariable is the one that may have a key, which the server then asks for.
+	KeyVariable string `json:"keyVariable,omitempty"`
 	// loadPath takes a POST.
 	LoadPath string `json:"loadPath"`
 	// unloadPath takes a POST.

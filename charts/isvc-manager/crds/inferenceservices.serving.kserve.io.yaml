@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "5"
+    berth.serving.kserve.io/schema-revision: "6"
   name: inferenceservices.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -8231,6 +8231,10 @@ spec:
                   description: RolloutStatus describes a canary beside its stable
                     revision.
                   properties:
+                    attempt:
+                      description: attempt names this try of the canary, for the annotations
+                        that approve and retry it.
+                      type: string
                     canary:
                       description: canary has the same for the new revision.
                       properties:

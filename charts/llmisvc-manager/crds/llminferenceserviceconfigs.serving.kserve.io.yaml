@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "6"
+    berth.serving.kserve.io/schema-revision: "7"
   name: llminferenceserviceconfigs.serving.kserve.io
 spec:
   conversion:
@@ -4579,6 +4579,10 @@ spec:
                             type: object
                           file:
                             description: file is one that every adapter has.
+                            type: string
+                          keyVariable:
+                            description: keyVariable is the one that may have a key,
+                              which the server then asks for.
                             type: string
                           loadPath:
                             description: loadPath takes a POST.

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "6"
+    berth.serving.kserve.io/schema-revision: "7"
   name: llminferenceservices.serving.kserve.io
 spec:
   conversion:
@@ -4587,6 +4587,8 @@ spec:
               rollouts:
                 items:
                   properties:
+                    attempt:
+                      type: string
                     canary:
                       properties:
                         errors:
@@ -4986,6 +4988,10 @@ spec:
                             type: object
                           file:
                             description: file is one that every adapter has.
+                            type: string
+                          keyVariable:
+                            description: keyVariable is the one that may have a key,
+                              which the server then asks for.
                             type: string
                           loadPath:
                             description: loadPath takes a POST.
@@ -10815,6 +10821,10 @@ spec:
                   description: RolloutStatus describes a canary beside its stable
                     revision.
                   properties:
+                    attempt:
+                      description: attempt names this try of the canary, for the annotations
+                        that approve and retry it.
+                      type: string
                     canary:
                       description: canary has the same for the new revision.
                       properties:

@@ -84,6 +84,12 @@ func (pod *Pod) addAdapterSidecar(own []corev1.Container) (err error) {
 		}
 	}
 	server := podspec.Container(spec.Containers, mainContainer)
+	if pod.loadsLive() { // Any of these may hold the server's API key.
+		for _, source := range server.EnvFrom {
+			source.Prefix = sidecarapi.ServerPrefix + source.Prefix
+			c.EnvFrom = append(c.EnvFrom, source)
+		}
+	}
 	podspec.Confine(spec, c, server.SecurityContext)
 	api, _ := json.Marshal(res.profile().Adapters) // API types always marshal.
 	c.Name, c.Image, c.Resources = sidecarapi.AdapterContainer, res.Settings.Installation.SidecarImage, res.Settings.Agent.Requirements()

@@ -85,7 +85,8 @@ func CanaryWarnings(spec *compose.Spec, annotations map[string]string, cfg *sett
 	if obstacle := CanaryObstacle(spec); obstacle != "" {
 		return []string{"spec.canaryTrafficPercent and spec.rollout have no effect, since " + obstacle}
 	}
-	around := judge.Surroundings{HasPercent: spec.CanaryTrafficPercent != nil, CanTrade: ptr.Deref(spec.Replicas, 1) > 1, HasPrometheus: cfg.Rollout.Prometheus.URL != ""}
+	canTrade := ptr.Deref(spec.Replicas, 1) > 1 && (spec.Prefill == nil || ptr.Deref(spec.Prefill.Replicas, 1) > 1)
+	around := judge.Surroundings{HasPercent: spec.CanaryTrafficPercent != nil, CanTrade: canTrade, HasPrometheus: cfg.Rollout.Prometheus.URL != ""}
 	if !cfg.Installation.Gateway {
 		around.Unwatched = ActivatorRequest(spec, annotations, bool(cfg.Ingress.LLMTLS)).Unmet(cfg.Installation.Activator)
 	}

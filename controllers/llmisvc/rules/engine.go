@@ -66,7 +66,7 @@ func workloadObstacle(w *v1alpha2.WorkloadSpec, profile *v1alpha2.EngineProfile)
 		return "Berth cannot give the server's command any flags"
 	case setsAPI || strings.Contains(line, profile.Adapters.Flag+" ") || strings.Contains(line, profile.Adapters.Flag+"="):
 		return "the server's own arguments or variables manage its adapters"
-	case strings.Contains(line, "--api-key") || strings.Contains(line, "--api-server-count") || podspec.EnvVar(server, "VLLM_API_KEY") != nil:
+	case strings.Contains(line, "--api-key") || strings.Contains(line, "--api-server-count") || podspec.EnvVar(server, profile.Adapters.Live.KeyVariable) != nil:
 		return "the server asks for a key of its own, or has several API servers"
 	case download != nil && download.Image != "":
 		return "the service has an initializer of its own"

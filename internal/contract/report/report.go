@@ -24,6 +24,8 @@ type Report struct {
 	ID     string `json:"id,omitempty"`
 	Stable Counts `json:"stable,omitzero"`
 	Canary Counts `json:"canary,omitzero"`
+	// Quiet is how long ago the canary last answered well, if it has.
+	Quiet time.Duration `json:"quiet,omitempty"`
 	// Queued is the number of requests that wait for room on a pod.
 	Queued int `json:"queued,omitempty"`
 }

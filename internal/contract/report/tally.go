@@ -26,6 +26,8 @@ var grpcFaults = []string{"2", "12", "13", "14", "15"}
 type Tally struct {
 	mu     sync.Mutex
 	report Report
+	// answered is when the canary last answered well.
+	answered time.Time
 }
 
 // For returns t if that is for the trial, nil if there is no trial, and otherwise a new one.
@@ -46,7 +48,7 @@ func (t *Tally) Report() Report {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return Report{Trial: t.report.Trial, ID: t.report.ID, Stable: t.report.Stable.Clone(), Canary: t.report.Canary.Clone()}
+	return Report{Trial: t.report.Trial, ID: t.report.ID, Stable: t.report.Stable.Clone(), Canary: t.report.Canary.Clone(), Quiet: time.Since(t.answered)}
 }
 
 // RoundTrip sends a request to a pod of the canary or of the stable revision. The answer counts once its body is closed.
@@ -105,7 +107,9 @@ func (a *answer) count() {
 	defer a.tally.mu.Unlock()
 	c := &a.tally.report.Stable
 	if a.canary {
-		c = &a.tally.report.Canary
+		if c = &a.tally.report.Canary; !failed {
+			a.tally.answered = time.Now()
+		}
 	}
 	if c.Requests++; failed {
 		c.Errors++

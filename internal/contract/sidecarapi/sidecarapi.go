@@ -71,6 +71,8 @@ const (
 	AdapterContainer = "adapters"
 	// AdapterReadyPath is on AdminPort. It answers 200 while the model server has the adapters that it can have.
 	AdapterReadyPath = "/ready"
+	// ServerPrefix comes before the names of those variables of the server that the sidecar has too.
+	ServerPrefix = "SERVER_"
 )
 
 // AdapterID is the name under which a model server knows one version of an adapter. With a name for each version,

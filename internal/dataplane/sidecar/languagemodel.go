@@ -21,7 +21,7 @@ func (cfg Config) adapterProxy(follow func(*puller.Puller)) (http.Handler, error
 	transport := newConnections{reverseproxy.NewTransport(dial, nil)}
 	proxy := adapters.New(*cfg.Adapters, newProxy(cfg.Server, transport, cfg.Log), cfg.Budget)
 	if cfg.Puller != nil {
-		if err := proxy.Follow(*cfg.Puller, puller.Server{Address: cfg.Server, Transport: transport}, cfg.Metrics, cfg.Log); err != nil {
+		if err := proxy.Follow(*cfg.Puller, puller.Server{Address: cfg.Server, Transport: transport, Key: cfg.ServerKey}, cfg.Metrics, cfg.Log); err != nil {
 			return nil, err
 		}
 		follow(proxy.Puller)

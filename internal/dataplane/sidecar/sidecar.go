@@ -44,6 +44,8 @@ type Config struct {
 	Adapters *adapters.Config
 	// CertDir, if set, has tls.crt and tls.key for a language model whose server speaks HTTPS.
 	CertDir string
+	// ServerKey, if set, is the API key that the language model's server asks for.
+	ServerKey string
 
 	// Admin gets the handler of the puller's report.
 	Admin   *http.ServeMux

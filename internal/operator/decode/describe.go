@@ -61,6 +61,8 @@ func accepts(t reflect.Type) string {
 		return zero.Accepts()
 	case resource.Quantity:
 		return "a quantity such as 500m or 2Gi"
+	case json.Number:
+		return "a number such as 0.05"
 	case intstr.IntOrString:
 		return "a whole number or a string"
 	}

@@ -104,42 +104,67 @@ func (p *planner) chooseCandidate() error {
 		}
 		m.record.Candidate = new(m.choose(desired, m.otherSlot(), m.record.Candidate).Revision)
 	}
-	fresh := restore.Attempt{Revision: r.Candidate.Name(p.spec.Name), With: p.followersOrigin(), Asked: asked}
+	fresh := restore.Attempt{Revision: r.Candidate.Name(p.spec.Name), With: p.followersOrigin(), Asked: asked, Checks: p.checksID()}
 	if fresh.With != "" { // An approval of one edit must not hold for another that changes only a follower.
 		fresh.Revision = names.Label(p.spec.Name, fmt.Sprintf("-%.8s", digest.Bytes([]byte(fresh.Revision+fresh.With))))
 	}
-	fresh.Retry = numberFor(p.spec.Canary.Retried, fresh.Revision)
-	sameRevision, retried := fresh.Revision == was.Revision, was.failed() && numberFor(p.spec.Canary.Retried, was.Revision) > was.Retry
+	sameRevision := fresh.Revision == was.Revision
 	switch {
-	case retried:
-		r.Attempt = Attempt{Attempt: fresh}
+	case was.failed() && p.isRetried(was):
+		p.startAttempt(fresh)
 	case was.Asked == asked && (sameRevision || (was.failed() && p.desired.HasOrigin(was.Origin) && was.With == fresh.With)):
 		// New defaults do not give a failed revision another try.
+		if !was.failed() {
+			r.Attempt.Checks = fresh.Checks
+		}
 	case sameRevision && !was.failed() && was.Asked > 0:
+		fresh.Number = was.Number
 		r.Attempt.Attempt, r.Attempt.WaitingSince = fresh, metav1.Time{}
 	default:
-		r.Attempt = Attempt{Attempt: fresh}
+		p.startAttempt(fresh)
 	}
 	r.Attempt.Owner, r.Attempt.Origin = r.Candidate.Hashes.Owner, r.Candidate.Hashes.Origin()
 	return nil
 }
 
+// isRetried reports whether the owner has asked for another try, or has corrected the checks. Removing them all asks for none.
+func (p *planner) isRetried(failed Attempt) bool {
+	_, asked := numberFor(p.spec.Canary.Retried, failed)
+	return asked || (failed.Reason != v1beta1.ReasonCanaryFailed && failed.Checks != p.checksID() && p.spec.Canary.IsWanted())
+}
+
+// startAttempt skips the steps if the owner has promoted the revision's last attempt, which had failed or was rolled back.
+func (p *planner) startAttempt(fresh restore.Attempt) {
+	r, was := &p.record, p.was.Attempt
+	r.Attempts = max(r.Attempts, was.Number) + 1
+	r.Attempt = Attempt{Attempt: fresh}
+	if r.Attempt.Number = r.Attempts; fresh.Revision == was.Revision && p.approved(was) == allSteps {
+		r.Attempt.Step = allSteps
+	}
+}
+
 // allSteps is the number that stands for serving.AllSteps.
 const allSteps = math.MaxInt32
 
-// numberFor returns the greatest number that a list of <revision>/<number> has for a revision, or zero.
-func numberFor(list, revision string) (greatest int) {
+// approved returns the number of the last step that the owner has approved.
+func (p *planner) approved(a Attempt) int {
+	step, _ := numberFor(p.spec.Canary.Approved, a)
+	return step
+}
+
+// numberFor reports whether a list of <attempt>[/<number>] has an attempt, and returns its greatest number.
+func numberFor(list string, a Attempt) (greatest int, listed bool) {
 	for entry := range strings.SplitSeq(list, ",") {
 		name, text, _ := strings.Cut(strings.ToLower(strings.TrimSpace(entry)), "/")
 		number, _ := strconv.Atoi(text)
 		if text == serving.AllSteps {
 			number = allSteps
 		}
-		if name == revision {
-			greatest = max(greatest, number)
+		if name == a.name() {
+			greatest, listed = max(greatest, number), true
 		}
 	}
-	return greatest
+	return greatest, listed
 }
 
 // isOtherSlotTaken reports whether a new canary must wait for what ran there before. Those pods'

@@ -40,7 +40,7 @@ type candidatePart struct {
 func (p *planner) examine() (candidate, error) {
 	found, target := candidate{ready: true, complete: true}, p.target()
 	for _, m := range p.members() {
-		if err := m.examinePart(&found, target); err != nil {
+		if err := m.examinePart(&found, goal{target, p.record.Attempt.Share, p.isSampled()}); err != nil {
 			return found, err
 		}
 		if m.observed.Refusal != nil {
@@ -50,10 +50,17 @@ func (p *planner) examine() (candidate, error) {
 	return found, nil
 }
 
-func (p *planner) examinePart(found *candidate, target int64) error {
+// A goal is the share that a canary is to have, beside the one that it has.
+type goal struct {
+	target, share int64
+	// sampled is false while it may get no request at all.
+	sampled bool
+}
+
+func (p *planner) examinePart(found *candidate, g goal) error {
 	r, slot, isLeader := &p.record, p.otherSlot(), len(found.parts) == 0
 	live := p.observed.Slots[slot].Workload
-	replicas, final := p.candidateReplicas(workload.From(live), target)
+	replicas, final := p.candidateReplicas(workload.From(live), g)
 	objects, err := p.spec.Renderer.Workload(slot, r.Candidate, &replicas, live)
 	if err != nil {
 		return err
@@ -101,26 +108,35 @@ func (p *planner) trades() bool {
 //
 // A canary that trades takes over one replica at a time, so that only one is ever missing. The stable
 // revision keeps its last until the promotion.
-func (p *planner) candidateReplicas(live *workload.Replicated, target int64) (now, final int32) {
+func (p *planner) candidateReplicas(live *workload.Replicated, g goal) (now, final int32) {
 	total := p.count(p.record.Slot).wanted
 	if !p.trades() {
-		final = canaryReplicas(total, p.spec.Scaling.Max, target)
+		if final = canaryReplicas(total, p.spec.Scaling.Max, g.target); g.target == 100 {
+			final = p.wholeLoad(total, g.share)
+		}
 		return final, final
 	}
-	final = min(max(int32(math.Round(float64(total)*float64(target)/100)), 1), total-1)
-	if now = 1; live != nil {
+	final = min(max(int32(math.Round(float64(total)*float64(g.target)/100)), 1), total-1)
+	if now = 1; live != nil && g.sampled {
 		now = max(live.Wanted, min(live.Available(), live.Wanted)+1)
 	}
 	return min(now, final), final
 }
 
-// canaryReplicas returns the number of pods that gives each the load of a stable one. With all the
-// requests ahead of it, the canary needs as many as the stable revision has.
-func canaryReplicas(stable, most int32, percent int64) int32 {
-	if stable = max(stable, 1); percent >= 100 {
+// wholeLoad returns the count for all requests. An autoscaler that looks at the stable pods has cut them to what a
+// canary with that share leaves them. The activator counts the canary's requests too.
+func (p *planner) wholeLoad(stable int32, share int64) int32 {
+	s, stable := p.spec.Scaling, max(stable, 1)
+	if s.By == Fixed || share >= 100 || (s.Activator != nil && s.Activator.Metric != "") {
 		return stable
 	}
-	even := math.Round(float64(stable) * float64(percent) / float64(100-percent))
+	return int32(min(math.Round(float64(stable)*100/float64(100-share)), float64(max(stable, s.Max))))
+}
+
+// canaryReplicas returns the number of pods that gives each the load of a stable one.
+func canaryReplicas(stable, most int32, percent int64) int32 {
+	stable = max(stable, 1)
+	even := math.Round(float64(stable) * float64(percent) / float64(max(100-percent, 1)))
 	return int32(min(max(even, 1), float64(max(stable, most))))
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -29,13 +30,22 @@ func trialOf(a Attempt) string {
 	if a.Share == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s/%d/%d/%d", a.Revision, a.Retry, a.Step, a.Share)
+	return fmt.Sprintf("%s/%d/%d", a.name(), a.Step, a.Share)
 }
 
 // idOf tells the findings about one list of checks, in one attempt or trial, from all others.
 func (p *planner) idOf(subject string, checks any) string {
 	sum, _ := digest.JSON(checks) // API types always marshal.
 	return fmt.Sprintf("%s/%s/%s", p.spec.Owner.UID, subject, sum)
+}
+
+// checksID is empty if the owner has set none.
+func (p *planner) checksID() (sum string) {
+	checks := p.spec.Canary.Rollout
+	if checks.Steps, checks.TradeReplicas = nil, false; !reflect.ValueOf(checks).IsZero() {
+		sum, _ = digest.JSON(checks) // API types always marshal.
+	}
+	return sum
 }
 
 // whyUnwatched says why the workload's requests pass through neither the activator nor the gateway, or returns nothing.
@@ -88,7 +98,7 @@ func (p *planner) isSampled() bool {
 }
 
 func (p *planner) samplesID() string {
-	return p.idOf(fmt.Sprint(p.record.Attempt.Revision, "/", p.record.Attempt.Retry), p.spec.Canary.Rollout.Samples)
+	return p.idOf(p.record.Attempt.name(), p.spec.Canary.Rollout.Samples)
 }
 
 func (p *planner) samples() serving.CheckStatus {

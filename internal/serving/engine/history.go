@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -54,6 +55,8 @@ type Record struct {
 	// DrainUntil is when the workload in the other slot, which has lost its requests, is deleted.
 	DrainUntil metav1.Time `json:"drainUntil,omitzero"`
 
+	// Attempts is the number of the last one.
+	Attempts int `json:"attempts,omitempty"`
 	// Verdicts say how the last attempts ended, oldest first.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
 }
@@ -88,6 +91,9 @@ func (r *Record) interrupt() {
 func (r Record) equals(other Record) bool {
 	return equality.Semantic.DeepEqual(r.withoutPods(), other.withoutPods())
 }
+
+// name is what the owner's annotations call it. An earlier try of the same revision has another.
+func (a Attempt) name() string { return fmt.Sprint(a.Revision, ".", a.Number) }
 
 func (r Record) withoutPods() Record {
 	strip := func(rev *revision.Revision) *revision.Revision {

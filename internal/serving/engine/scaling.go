@@ -52,8 +52,11 @@ func (p *planner) byLoad(present int32) int32 {
 	if p.spec.Scaling.By != Queue || present == 0 || p.activator.ownsCount() {
 		return present
 	}
+	if load := p.observed.Findings.Load; load.Slot == p.record.Slot {
+		present = cmp.Or(load.Replicas, present)
+	}
 	least, most := p.spec.Scaling.bounds()
-	return min(max(cmp.Or(p.observed.Findings.Load.Replicas, present), least), most)
+	return min(max(present, least), most)
 }
 
 // leastReplicas is the count that the manager itself raises a workload to, where no autoscaler would.

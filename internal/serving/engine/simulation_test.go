@@ -60,7 +60,8 @@ type resource struct {
 	stamp     int
 	noted     restore.Rollout
 	rollout   serving.RolloutSpec
-	replicas  int32
+	// With maxReplicas, it scales on its queue.
+	replicas, maxReplicas int32
 	// approved and retried are its annotations.
 	approved, retried string
 	// hasServed is in its status, which a stop or a restore drops.
@@ -82,6 +83,9 @@ func (r resource) spec() *engine.Spec {
 			Possible: true, Percent: r.percent, Deadline: deadline, HasServed: r.hasServed, Entry: true, AllPods: labels.Set{"model": name},
 			Rollout: r.rollout, Approved: r.approved, Retried: r.retried,
 		},
+	}
+	if r.maxReplicas > 0 {
+		spec.Scaling = engine.Scaling{By: engine.Queue, Max: r.maxReplicas}
 	}
 	for _, slot := range slotNames {
 		spec.Slots = append(spec.Slots, engine.Slot{Workload: &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: slot}}, Pods: labels.Set{"app": slot}.AsSelector()})
@@ -213,7 +217,8 @@ func (s *simulation) passUntil(crash int) {
 		case engine.Keep:
 			wanted.Insert(fmt.Sprintf("%T", step.Object))
 		case engine.HandOver:
-			require.Fail(s.t, "a fixed count was handed over")
+			require.NotZero(s.t, s.maxReplicas, "a fixed count was handed over")
+			s.objects[keyOf(step.Object)].(*appsv1.Deployment).Spec.Replicas = &step.Replicas
 		}
 	}
 	if crash >= 0 {
@@ -241,6 +246,7 @@ func (s *simulation) store(obj client.Object, owned bool) {
 			s.beforeApply(next, was)
 		}
 		if next.Generation = 1; was != nil {
+			next.Spec.Replicas = cmp.Or(next.Spec.Replicas, was.Spec.Replicas)
 			if next.Generation, next.Status = was.Generation, was.Status; !equality.Semantic.DeepEqual(was.Spec, next.Spec) {
 				next.Generation++
 			}

@@ -31,7 +31,7 @@ const AwaitsApproval = "kubectl berth rollout approve"
 // step returns the attempt's present one, or nil if it has passed them all or the owner has skipped them.
 func (p *planner) step() *serving.RolloutStep {
 	a, steps := p.record.Attempt, p.spec.Canary.Rollout.Steps
-	if a.Step < 0 || a.Step >= len(steps) || numberFor(p.spec.Canary.Approved, a.Revision) == allSteps {
+	if a.Step < 0 || a.Step >= len(steps) || p.approved(a) == allSteps {
 		return nil
 	}
 	return &steps[a.Step]
@@ -55,7 +55,7 @@ func (p *planner) isUnderWay() bool {
 // greater share it would be slow, and be blamed for that.
 func (p *planner) mustGrow() bool {
 	target := p.target()
-	return target == 100 || (p.step() != nil && target > p.record.Attempt.Share)
+	return target == 100 || ((p.step() != nil || p.trades()) && target > p.record.Attempt.Share)
 }
 
 // giveShare starts the step's time once the canary has its share.
@@ -63,6 +63,7 @@ func (p *planner) giveShare(found candidate, target int64) {
 	a := &p.record.Attempt
 	if p.mustGrow() && !found.complete {
 		p.canary.waitsFor = []string{fmt.Sprintf("%d ready pods: %s", found.wanted, found.cause)}
+		a.Share = max(a.Share, min(found.tradedShare, target)) // The requests follow the replicas that it has taken over.
 		return
 	}
 	if p.step() != nil && (a.Share != target || a.StepSince.IsZero()) {
@@ -101,7 +102,7 @@ func (p *planner) unmet(step *serving.RolloutStep) (all []string) {
 		p.recheckAt(p.now.Add(stepRecheck))
 		all = append(all, evidence...)
 	}
-	if step.Approval && numberFor(p.spec.Canary.Approved, a.Revision) <= a.Step {
+	if step.Approval && p.approved(a) <= a.Step {
 		all = append(all, AwaitsApproval)
 	}
 	return all
@@ -130,7 +131,7 @@ func (p *planner) missingRequests(step *serving.RolloutStep) []string {
 		return []string{"a report from every replica of the activator and the gateway"}
 	case seen.Good() < needed:
 		return []string{fmt.Sprintf("%d good answers from the canary", needed)}
-	case seen.Stable.Requests == 0:
+	case seen.Stable.Requests == 0 && p.servesNow(&p.record.Stable):
 		return []string{"an answer from the stable revision to compare with"}
 	case p.now.Sub(seen.Answered) > staleAnswer:
 		return []string{"a recent answer from the canary"}

@@ -62,9 +62,9 @@ func TestACanaryGoesThroughItsSteps(t *testing.T) {
 	s.now = s.result.RecheckAt
 	s.settle()
 	assert.Equal(t, []string{engine.AwaitsApproval}, s.canary().Rollout.WaitsFor)
-	s.approved = "m-other/3," + s.canary().Revision + "/2"
+	s.approved = "m-other.1/3," + s.canary().Rollout.Attempt + "/2"
 	s.settle()
-	s.approved = " " + s.canary().Revision + "/3"
+	s.approved = " " + s.canary().Rollout.Attempt + "/3"
 	s.settle()
 	assert.Equal(t, map[int]int{2: 2}, s.answering())
 	assert.Equal(t, []string{"CanaryPromoted"}, s.verdicts())
@@ -105,7 +105,7 @@ func TestAVerdictHoldsUntilARetry(t *testing.T) {
 	assert.Equal(t, v1beta1.ReasonErrorRate, s.canary().State.Reason)
 	assert.Nil(t, s.deployment(1))
 
-	s.retried, s.now = s.canary().Revision+"/1", s.now.Add(time.Hour)
+	s.retried, s.now = s.canary().Rollout.Attempt, s.now.Add(time.Hour)
 	s.settle()
 	assert.Equal(t, v1beta1.ReasonSplitting, s.canary().State.Reason, "the evidence against the last try does not count")
 	s.hear(30, judge.Worse)
@@ -139,7 +139,7 @@ func TestACanaryThatTradesNeedsNoSpareReplica(t *testing.T) {
 					each[slot] = *d.Spec.Replicas
 				}
 			}
-			if s.result.Status.Canary != nil && s.result.Status.Canary.Percent > 0 {
+			if c := s.result.Status.Canary; c != nil && c.Percent > 0 {
 				require.EqualValues(t, 4, each[0]+each[1])
 			}
 		}
@@ -153,6 +153,60 @@ func TestACanaryThatTradesNeedsNoSpareReplica(t *testing.T) {
 	assert.Equal(t, [2]int32{3, 1}, counts())
 	s.percent = nil
 	assert.Equal(t, [2]int32{0, 4}, counts())
+}
+
+func TestRequestsFollowTheTradedReplicas(t *testing.T) {
+	s := newSimulation(t)
+	s.replicas, s.hasGateway = 8, true
+	s.rollout = serving.RolloutSpec{TradeReplicas: true, Samples: []serving.Sample{{Path: "/"}}}
+	s.settle()
+	s.edit(serves, new(int64(75)))
+	s.settle()
+	assert.EqualValues(t, 7, *s.deployment(0).Spec.Replicas, "until it has passed its samples")
+	s.findings.Samples = monitor.Samples{ID: s.result.Watch.Samples.ID, Result: serving.CheckPassing}
+	for range 8 {
+		s.pass()
+		s.runPods()
+		assert.InDelta(t, 100*float64(*s.deployment(1).Spec.Replicas)/8, s.observe().History[0].Record.Attempt.Share, 13)
+	}
+	assert.EqualValues(t, 2, *s.deployment(0).Spec.Replicas)
+}
+
+func TestAnApprovalIsForOneAttempt(t *testing.T) {
+	s := withCanary(t, `steps: [{percent: 10, approval: true}]`)
+	for _, s.version = range []int{2, 3} {
+		s.settle()
+		s.approved += "," + s.canary().Rollout.Attempt + "/all"
+		s.settle()
+		s.settle()
+	}
+	s.version = 2
+	s.settle()
+	assert.Equal(t, []string{engine.AwaitsApproval}, s.canary().Rollout.WaitsFor)
+}
+
+func TestACorrectedSampleIsAnotherTry(t *testing.T) {
+	s := withCanary(t, `samples: [{name: a, path: /misspelt}]`)
+	s.findings.Samples = monitor.Samples{ID: s.result.Watch.Samples.ID, Result: serving.CheckFailed}
+	s.settle()
+	s.rollout.Samples = nil
+	s.settle()
+	assert.Equal(t, v1beta1.ReasonSample, s.canary().State.Reason, "removing the check promotes nothing")
+	s.rollout.Samples = []serving.Sample{{Name: "a", Path: "/"}}
+	s.settle()
+	assert.Equal(t, v1beta1.ReasonCanaryStarting, s.canary().State.Reason)
+}
+
+func TestAPromotedCanaryHasThePodsForTheWholeLoad(t *testing.T) {
+	s := newSimulation(t)
+	s.maxReplicas, s.hasGateway = 20, true
+	s.edit(serves, new(int64(80)))
+	s.findings.Load.Replicas = 2 // That is for the stable revision's fifth of the requests.
+	s.settle()
+	assert.EqualValues(t, 8, *s.deployment(1).Spec.Replicas)
+	s.percent = nil
+	s.settle()
+	assert.Equal(t, map[int]int{2: 10}, s.answering())
 }
 
 func TestNoVersionIsPromotedWithoutEvidenceForEachStep(t *testing.T) {

@@ -55,7 +55,7 @@ func (p *planner) rolloutStatus(percent int64) serving.RolloutStatus {
 		}
 	}
 	s := serving.RolloutStatus{
-		Workload: p.spec.Title, Reason: c.state.Reason, WaitsFor: c.waitsFor, Checks: slices.Clone(c.checks), Steps: int32(len(p.spec.Canary.Rollout.Steps)),
+		Workload: p.spec.Title, Attempt: r.Attempt.name(), Reason: c.state.Reason, WaitsFor: c.waitsFor, Checks: slices.Clone(c.checks), Steps: int32(len(p.spec.Canary.Rollout.Steps)),
 		Stable: figures(r.Stable.Name(p.spec.Name), 100-percent, p.summarize(p.podsIn(r.Slot)).Ready, c.traffic.Stable),
 		Canary: figures(r.Attempt.Revision, percent, c.ready, c.traffic.Canary),
 	}

@@ -53,7 +53,7 @@ func (p *planner) watchLoad(w *workload.Replicated) {
 	}
 	least, most := scaling.bounds()
 	p.Watch.Load = &monitor.LoadWatch{
-		Pods: p.serverURLs(slot, &p.record.Stable, p.podsIn(slot)), Metrics: server.Metrics, TLS: server.TLS,
+		Slot: slot, Pods: p.serverURLs(slot, &p.record.Stable, p.podsIn(slot)), Metrics: server.Metrics, TLS: server.TLS,
 		Replicas: w.Wanted, Min: least, Max: most, Target: scaling.Target,
 	}
 	if p.spec.Offer != nil {

@@ -71,8 +71,8 @@ func TestASampleTellsAWrongAnswerFromNone(t *testing.T) {
 	require.NoError(t, ask(`{path: /, body: '{"a": 1}', expect: [{equals: 'POST {"a": 1}'}]}`))
 	require.NoError(t, ask(`{path: "@elsewhere.invalid/", expect: [{contains: GET}]}`), "a path cannot change the host")
 	require.ErrorIs(t, ask(`{path: /503}`), ErrNoAnswer)
-	require.ErrorIs(t, ask(`{path: /500}`), ErrServerFault)
-	require.ErrorContains(t, ask(`{path: /302}`), "got the status 302")
+	require.ErrorIs(t, ask(`{path: /500}`), ErrStatus)
+	require.ErrorContains(t, ask(`{path: /302}`), "with the status 302")
 }
 
 func TestEverySelectorOfAQueryIsConfined(t *testing.T) {

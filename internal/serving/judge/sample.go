@@ -28,8 +28,8 @@ const (
 var (
 	// ErrNoAnswer is for a server that cannot be reached, or says that it is not ready or is busy.
 	ErrNoAnswer = errors.New("got no answer")
-	// ErrServerFault is for a status of 500 or more, whose cause may lie outside the revision.
-	ErrServerFault = errors.New("failed")
+	// ErrStatus is for one of 300 or more, whose cause may lie outside the revision, or in the sample.
+	ErrStatus = errors.New("failed")
 )
 
 // Ask sends a sample to the server at a base URL. It returns nil if the answer is as expected.
@@ -49,10 +49,8 @@ func Ask(ctx context.Context, transport http.RoundTripper, url string, s serving
 	switch code := resp.StatusCode; {
 	case code == http.StatusServiceUnavailable || code == http.StatusTooManyRequests:
 		return fmt.Errorf("%w but the status %d", ErrNoAnswer, code)
-	case code >= http.StatusInternalServerError || err != nil:
-		return fmt.Errorf("%w with the status %d: %s", ErrServerFault, code, shorten(string(body)))
-	case code >= http.StatusMultipleChoices:
-		return fmt.Errorf("got the status %d: %s", code, shorten(string(body)))
+	case code >= http.StatusMultipleChoices || err != nil:
+		return fmt.Errorf("%w with the status %d: %s", ErrStatus, code, shorten(string(body)))
 	case len(body) > maxAnswer && len(s.Expect) > 0:
 		return fmt.Errorf("got an answer of more than %d bytes, which is too long to check", maxAnswer)
 	}

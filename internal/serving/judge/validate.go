@@ -114,7 +114,7 @@ func Warnings(spec *serving.RolloutSpec, at *field.Path, s Surroundings) (warnin
 	warn(!shared && spec.Latency != nil, "latency", noShare)
 	warn(!shared && len(spec.Queries) > 0, "queries", noShare)
 	warn(!shared && len(spec.Samples) == 0 && spec.TradeReplicas, "tradeReplicas", noShare)
-	warn(spec.TradeReplicas && !s.CanTrade, "tradeReplicas", "has no effect without a fixed count of at least two replicas")
+	warn(spec.TradeReplicas && !s.CanTrade, "tradeReplicas", "has no effect on a workload without a fixed count of at least two replicas")
 	warn(len(spec.Queries) > 0 && !s.HasPrometheus, "queries", "hold every step until an administrator sets rollout.prometheus.url in the settings")
 	warn(s.Unwatched != "" && (counted || spec.Latency != nil), "steps", "wait for requests that Berth does not see, since "+s.Unwatched)
 	return warnings

@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,6 +21,8 @@ const parallelPods = 16
 
 // A LoadWatch scales a workload on its engines' queues.
 type LoadWatch struct {
+	// Slot is where the pods run. What was seen of another slot's says nothing of them.
+	Slot int
 	// Pods are the base URLs of the ready ones. Metrics and TLS may be nil.
 	Pods    []string
 	Metrics *v1alpha2.EngineMetrics
@@ -30,10 +33,11 @@ type LoadWatch struct {
 	Replicas, Min, Max, Target int32
 }
 
-func (LoadWatch) identity() string { return "" }
+func (w LoadWatch) identity() string { return strconv.Itoa(w.Slot) }
 
 // Load is the count that the engines' load calls for.
 type Load struct {
+	Slot int
 	// Replicas is zero until they have been asked.
 	Replicas int32
 	// Fault says why no engine's load is known, or is empty.
@@ -57,7 +61,7 @@ func (t *loadTask) Poll(ctx context.Context, w LoadWatch) (_ Load, wake bool, _ 
 		fleet.Silent = fleet.Silent || !complete
 	}
 	before := t.last
-	t.last = Load{Replicas: min(max(t.policy.Observe(time.Now(), fleet), w.Min), w.Max)}
+	t.last = Load{Slot: w.Slot, Replicas: min(max(t.policy.Observe(time.Now(), fleet), w.Min), w.Max)}
 	switch {
 	case len(fleet.Engines) > 0 || err == nil:
 	case errors.Is(err, enginemetrics.ErrNoQueue):

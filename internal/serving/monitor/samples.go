@@ -55,8 +55,8 @@ func (t *samplesTask) send(ctx context.Context, w SamplesWatch) (_ serving.Check
 		case err == nil:
 		case errors.Is(err, judge.ErrNoAnswer):
 			return serving.CheckWaiting, fmt.Sprintf("sample %s %v", sample.Name, err)
-		case errors.Is(err, judge.ErrServerFault) && w.Stable != "" && errors.Is(judge.Ask(ctx, transport, w.Stable, sample), judge.ErrServerFault):
-			return serving.CheckWaiting, fmt.Sprintf("sample %s fails on the stable revision too", sample.Name)
+		case errors.Is(err, judge.ErrStatus) && w.Stable != "" && errors.Is(judge.Ask(ctx, transport, w.Stable, sample), judge.ErrStatus):
+			return serving.CheckWaiting, fmt.Sprintf("sample %s fails on the stable revision too; on the canary it %v", sample.Name, err)
 		default:
 			return serving.CheckFailed, fmt.Sprintf("sample %s %v", sample.Name, err)
 		}

@@ -65,8 +65,10 @@ func (t *trafficTask) Poll(ctx context.Context, w TrafficWatch) (_ Traffic, wake
 	if complete && len(reports) > 0 {
 		found.Heard = now
 	}
-	if canary.Requests > canary.Errors {
-		found.Answered = now
+	for _, r := range reports {
+		if at := now.Add(-r.Quiet); r.Trial == w.Trial && r.Canary.Requests > r.Canary.Errors && at.After(found.Answered) {
+			found.Answered = at
+		}
 	}
 	if t.last, wake = found, t.matters(found, w.Needed, now); wake {
 		t.published, t.publishedAt = found, now

@@ -44,8 +44,10 @@ type Attempt struct {
 	Origin string `json:"origin,omitempty"`
 	// With stands for the revisions of the workloads that are tried together with it.
 	With string `json:"with,omitempty"`
-	// Retry is the number that the owner has given this try, or zero.
-	Retry int `json:"retry,omitempty"`
+	// Number counts the workload's attempts.
+	Number int `json:"number,omitempty"`
+	// Checks stands for those that the owner has set.
+	Checks string `json:"checks,omitempty"`
 	// Asked is the percentage of requests that it was to get.
 	Asked int64 `json:"asked,omitempty"`
 	// Reason is set once it has failed.

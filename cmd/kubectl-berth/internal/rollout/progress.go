@@ -43,7 +43,7 @@ func ProgressOf(obj cluster.Object) Progress {
 			Rollouts       []serving.RolloutStatus `json:"rollouts"`
 		} `json:"status"`
 	}](obj).Status
-	p := Progress{Resource: cluster.Ref(obj), Current: needCurrent(obj) == nil, Rollouts: append([]serving.RolloutStatus{}, status.Rollouts...)}
+	p := Progress{Resource: cluster.Ref(obj), Current: needCurrent(obj) == nil && !awaitsRetry(obj, status.Rollouts), Rollouts: append([]serving.RolloutStatus{}, status.Rollouts...)}
 	canary := status.Condition(v1beta1.CanaryReady)
 	if c := cmp.Or(canary, status.Condition(serving.Stalled), status.Condition(serving.Reconciling)); c != nil {
 		p.Message = c.Message

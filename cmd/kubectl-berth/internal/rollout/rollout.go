@@ -145,10 +145,10 @@ func Promote(ctx context.Context, c client.Client, obj cluster.Object, force boo
 	notes := map[string]string{}
 	for _, r := range ProgressOf(obj).Rollouts {
 		if r.Steps > 0 {
-			note(notes, obj, serving.ApproveAnnotation, r.Canary.Name, serving.AllSteps)
+			note(notes, obj, serving.ApproveAnnotation, r.Attempt+"/"+serving.AllSteps)
 		}
 		if hasFailed(r) {
-			note(notes, obj, serving.RetryAnnotation, r.Canary.Name, nextTry())
+			note(notes, obj, serving.RetryAnnotation, r.Attempt)
 		}
 	}
 	return setPercent(ctx, c, obj, nil, notes)

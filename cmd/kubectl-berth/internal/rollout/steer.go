@@ -5,9 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,7 +20,7 @@ func Approve(ctx context.Context, c client.Client, obj cluster.Object) error {
 	notes := map[string]string{}
 	for _, r := range ProgressOf(obj).Rollouts {
 		if slices.Contains(r.WaitsFor, engine.AwaitsApproval) {
-			note(notes, obj, serving.ApproveAnnotation, r.Canary.Name, strconv.Itoa(int(r.Step)))
+			note(notes, obj, serving.ApproveAnnotation, fmt.Sprint(r.Attempt, "/", r.Step))
 		}
 	}
 	return annotate(ctx, c, obj, notes, "has no step that waits for an approval")
@@ -33,13 +31,13 @@ func Retry(ctx context.Context, c client.Client, obj cluster.Object) error {
 	notes := map[string]string{}
 	for _, r := range ProgressOf(obj).Rollouts {
 		if hasFailed(r) {
-			note(notes, obj, serving.RetryAnnotation, r.Canary.Name, nextTry())
+			note(notes, obj, serving.RetryAnnotation, r.Attempt)
 		}
 	}
 	return annotate(ctx, c, obj, notes, "has no canary that has failed")
 }
 
-// annotate names no version of the resource, since each entry names the revision that it is meant for.
+// annotate names no version of the resource, since each entry names the attempt that it is meant for.
 func annotate(ctx context.Context, c client.Client, obj cluster.Object, notes map[string]string, ifNone string) error {
 	if len(notes) == 0 {
 		return fmt.Errorf("%s %s; see kubectl berth rollout status %s", name(obj), ifNone, cluster.Ref(obj))
@@ -47,16 +45,25 @@ func annotate(ctx context.Context, c client.Client, obj cluster.Object, notes ma
 	return patch(ctx, c, obj, map[string]any{"metadata": map[string]any{"annotations": notes}})
 }
 
-// nextTry follows the clock, so that it is greater than any earlier number even if the annotation has been removed.
-func nextTry() string { return strconv.FormatInt(time.Now().Unix(), 10) }
-
-// note sets a revision's entry in an annotation. Those of the resource's other canaries stay.
-func note(notes map[string]string, obj cluster.Object, annotation, revision, value string) {
+// note sets an attempt's entry in an annotation. Those of the resource's other canaries stay.
+func note(notes map[string]string, obj cluster.Object, annotation, added string) {
 	entries := slices.DeleteFunc(strings.Split(cmp.Or(notes[annotation], obj.GetAnnotations()[annotation]), ","), func(entry string) bool {
-		named, _, _ := strings.Cut(strings.TrimSpace(entry), "/")
-		return named == revision || !slices.ContainsFunc(ProgressOf(obj).Rollouts, func(r serving.RolloutStatus) bool { return r.Canary.Name == named })
+		named := attemptOf(entry)
+		return named == attemptOf(added) || !slices.ContainsFunc(ProgressOf(obj).Rollouts, func(r serving.RolloutStatus) bool { return r.Attempt == named })
 	})
-	notes[annotation] = strings.Join(append(entries, revision+"/"+value), ",")
+	notes[annotation] = strings.Join(append(entries, added), ",")
+}
+
+func attemptOf(entry string) string {
+	name, _, _ := strings.Cut(strings.TrimSpace(entry), "/")
+	return name
+}
+
+// awaitsRetry reports whether the manager has yet to act on a request for one.
+func awaitsRetry(obj cluster.Object, all []serving.RolloutStatus) bool {
+	return slices.ContainsFunc(strings.Split(obj.GetAnnotations()[serving.RetryAnnotation], ","), func(entry string) bool {
+		return slices.ContainsFunc(all, func(r serving.RolloutStatus) bool { return hasFailed(r) && r.Attempt == attemptOf(entry) })
+	})
 }
 
 func hasFailed(r serving.RolloutStatus) bool {

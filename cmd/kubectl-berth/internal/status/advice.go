@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"github.com/berth-serving/berth/internal/serving/engine"
 	"slices"
 	"strings"
 
@@ -52,6 +53,9 @@ func (c *Cause) advise(n *Node) {
 		if slices.Contains(strings.Fields(known.reasons), c.Reason) {
 			advice, command = known.advice, cmp.Or(known.command, c.Command)
 		}
+	}
+	if strings.Contains(c.Message, engine.AwaitsApproval) {
+		advice, command = "Look at the canary's figures, and approve its step if they are good.", "kubectl berth rollout status REF --watch=false"
 	}
 	c.Advice, c.Command = advice, strings.NewReplacer("REF", cluster.Ref(n.resource), "NS", n.Namespace).Replace(command)
 }

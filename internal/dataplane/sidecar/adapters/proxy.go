@@ -93,6 +93,11 @@ func (p *Proxy) servePost(w http.ResponseWriter, r *http.Request) {
 			refuse(w, http.StatusServiceUnavailable, fmt.Sprintf("the adapter %s is not loaded: its state is %s", name, progress.Phase))
 			return
 		}
+		// A server that picks adapters in another way would let the base model answer to any name.
+		if p.cfg.Engine.Select != "" && name != "" && name != p.cfg.Base {
+			refuse(w, http.StatusNotFound, fmt.Sprintf("this pod has no model or adapter named %.100s", name))
+			return
+		}
 		httpbody.Restore(r, edit(p.cfg.Engine.SelectNone))
 		p.next.ServeHTTP(w, r)
 		return

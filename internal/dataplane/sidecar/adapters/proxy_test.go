@@ -202,9 +202,10 @@ func TestTheServersOwnAPIIsClosed(t *testing.T) {
 func TestAnEngineThatPicksByIndexGetsTheRightFields(t *testing.T) {
 	echo := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
 	api := v1alpha2.EngineAdapters{Select: `{"lora": [{index}]}`, SelectNone: `{"lora": []}`}
-	p := New(Config{Engine: api, AtStart: []string{"a", "b"}}, echo, httpbody.NewBudget(1<<20))
+	p := New(Config{Engine: api, Base: "base", AtStart: []string{"a", "b"}}, echo, httpbody.NewBudget(1<<20))
 	assert.Equal(t, `200 {"lora": [1],"model":"b"}`, post(p, "/", `{"model": "b", "lora": [0]}`))
 	assert.Equal(t, `200 {"lora": [],"model":"base"}`, post(p, "/", `{"model": "base", "l\u006fra": [0]}`))
+	assert.Contains(t, post(p, "/", `{"model": "c"}`), "404")
 	assert.Equal(t, `200 not JSON`, post(p, "/", `not JSON`))
 }
 

@@ -213,6 +213,8 @@ func (s *store) loaded(ctx context.Context) (sets.Set[string], error) {
 	var list struct{ Data []struct{ ID string } }
 	if err != nil {
 		return nil, err
+	} else if status == http.StatusUnauthorized {
+		return nil, errors.New("the model server asks for an API key; give it that through envFrom, which this container reads too")
 	} else if status != http.StatusOK || json.Unmarshal([]byte(reply), &list) != nil {
 		return nil, puller.ErrServerDown
 	}

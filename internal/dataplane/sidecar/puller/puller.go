@@ -84,7 +84,7 @@ type model struct {
 
 // New is NewFor a server at that host and port, which speaks the Open Inference Protocol.
 func New(cfg Config, address string, transport http.RoundTripper, metrics prometheus.Registerer, log *zap.Logger) (*Puller, error) {
-	return NewFor(cfg, repository{disk(cfg.ModelDir), Server{address, transport}, cfg.Download, log}, metrics, log)
+	return NewFor(cfg, repository{disk(cfg.ModelDir), Server{Address: address, Transport: transport}, cfg.Download, log}, metrics, log)
 }
 
 // NewFor reads the list of models. Run acts on it.

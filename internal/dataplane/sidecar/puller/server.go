@@ -25,6 +25,8 @@ type Server struct {
 	// Address is its host and port.
 	Address   string
 	Transport http.RoundTripper
+	// Key, if set, is sent as a bearer token.
+	Key string
 }
 
 // Do sends a request, and returns the status and the body of the reply.
@@ -35,7 +37,9 @@ func (s Server) Do(ctx context.Context, method, path, body string, limit time.Du
 	if err != nil {
 		return 0, "", err
 	}
-	req.Header.Set("Content-Type", "application/json")
+	if req.Header.Set("Content-Type", "application/json"); s.Key != "" {
+		req.Header.Set("Authorization", "Bearer "+s.Key)
+	}
 	resp, err := s.Transport.RoundTrip(req)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return 0, "", ErrServerDown
