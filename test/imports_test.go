@@ -22,7 +22,7 @@ var layers = map[string][]string{
 	"version":   {},
 	"base":      {"version"},
 	"contract":  {"version", "base"},
-	"storage":   {"version", "base"},
+	"storage":   {"version", "base", "contract"},
 	"operator":  {"version", "base"},
 	"serving":   {"version", "base", "contract", "operator"},
 	"dataplane": {"version", "base", "contract", "storage", "operator"},
@@ -30,7 +30,7 @@ var layers = map[string][]string{
 }
 
 var (
-	cloudSDK      = regexp.MustCompile(`^(github.com/(aws|Azure)/|cloud.google.com/|google.golang.org/api/|` + module + `internal/storage)`)
+	cloudSDK      = regexp.MustCompile(`^(github.com/(aws|Azure)/|cloud.google.com/|google.golang.org/api/|github.com/sigstore/|oras.land/|` + module + `internal/storage)`)
 	isInModelsPod = regexp.MustCompile(`/cmd/(router|sidecar|storage-initializer)$`)
 	apiClient     = regexp.MustCompile(`^(sigs.k8s.io/controller-runtime|k8s.io/client-go)`)
 )
