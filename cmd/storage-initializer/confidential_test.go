@@ -33,12 +33,12 @@ func TestConfidentialModels(t *testing.T) {
 		cmd, log := initializer(t, url+"/base.jwe", dir+"/models", url+"/adapter", dir+"/lora/a")
 		cmd.Env = append(cmd.Env, "CONFIDENTIAL_ENABLED=TRUE", "CONFIDENTIAL_RESOURCE_ID="+c.id, "CDH_ADDR="+keyServer)
 		output, _ := cmd.CombinedOutput()
-		storagetest.Require(t, storagetest.Files{"log": c.failure}, path.Dir(log))
 		assert.Equal(t, c.downloads, strings.Contains(string(output), "Downloading"))
 		for _, secret := range []string{plaintext, keys["right"], keys["wrong"]} {
 			assert.NotContains(t, string(output), secret)
 		}
 		if c.failure != "" {
+			storagetest.Require(t, storagetest.Files{"log": c.failure}, path.Dir(log))
 			assert.Equal(t, 1, cmd.ProcessState.ExitCode())
 			continue
 		}

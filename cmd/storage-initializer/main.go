@@ -17,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/storage"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/progress"
@@ -35,16 +36,22 @@ func main() {
 	os.Exit(code)
 }
 
+type flags struct {
+	terminationLog            string
+	requireSignature, mounted bool
+}
+
 func run(ctx context.Context, args []string, stderr *os.File) int {
-	var terminationLog string
+	var f flags
 	cmd := &cobra.Command{
 		Use:   "storage-initializer SOURCE DEST [SOURCE DEST ...]",
 		Short: "Download each SOURCE into the folder DEST",
 		Long: `Download each SOURCE into the folder DEST, verified and resumable.
 
 A source is s3://BUCKET/PATH, gs://BUCKET/PATH, hf://OWNER/NAME[/PATH][:REVISION],
-modelscope://OWNER/NAME[:REVISION], hdfs://PATH, file://PATH, or the URL of a
-file, a git repository, or a path in Azure Blob Storage or Azure Files.
+modelscope://OWNER/NAME[:REVISION], oci+fetch://REGISTRY/REPOSITORY[:TAG],
+hdfs://PATH, file://PATH, or the URL of a file, a git repository, or a path in
+Azure Blob Storage or Azure Files.
 Credentials, settings and the ID of an encrypted model's key come from the
 environment; see docs/storage.md.`,
 		Version:       version.Version,
@@ -53,14 +60,16 @@ environment; see docs/storage.md.`,
 		SilenceUsage:  true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			width, _, _ := term.GetSize(int(stderr.Fd())) // 0 unless it is a terminal
-			return download(cmd.Context(), args, progress.NewDisplay(stderr, width))
+			return f.run(cmd.Context(), args, progress.NewDisplay(stderr, width))
 		},
 	}
-	cmd.Flags().StringVar(&terminationLog, "termination-log", "/dev/termination-log",
-		"file that gets the reason for a failure, if it exists")
+	cmd.Flags().StringVar(&f.terminationLog, "termination-log", "/dev/termination-log",
+		"file that gets the versions that were downloaded, or the reason for a failure, if it exists")
+	cmd.Flags().BoolVar(&f.requireSignature, origin.RequireFlag, false, "fail unless "+origin.RulesVariable+" has rules")
+	cmd.Flags().BoolVar(&f.mounted, origin.MountedFlag, false, "download nothing, and check the signature of what is in each DEST")
 	cmd.SetArgs(args)
 	if err := cmd.ExecuteContext(ctx); err != nil {
-		report(err, stderr, terminationLog)
+		report(err, stderr, f.terminationLog)
 		return 1
 	}
 	return 0
@@ -73,21 +82,39 @@ func pairs(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-func download(ctx context.Context, args []string, display *progress.Display) error {
+func (f flags) run(ctx context.Context, args []string, display *progress.Display) error {
 	client, err := storage.NewClient(env.FromProcess())
 	if err != nil {
 		return fmt.Errorf("cannot use the storage settings: %w", err)
+	}
+	if (f.requireSignature || f.mounted) && !client.RequiresSignature() {
+		return fmt.Errorf("cannot check a signature: %s is not set", origin.RulesVariable)
 	}
 	config, err := downloadjob.ReadConfig(os.Getenv)
 	if err != nil {
 		return err
 	}
-	fetch := client.Download
-	if config.Job != "" {
-		fetch = func(ctx context.Context, req storage.Request) (storage.Result, error) {
+	_, noLog := os.Stat(f.terminationLog)
+	pod := &podVersions{client: client, held: origin.ParseVersions(os.Getenv(origin.HeldVariable)), reports: noLog == nil}
+	switch {
+	case f.mounted:
+		err = pod.checkMounted(ctx, args, display)
+	case config.Job != "":
+		return download(ctx, client, args, display, func(ctx context.Context, req storage.Request) (storage.Result, error) {
 			return downloadForCache(ctx, client, req, config)
-		}
+		})
+	default:
+		err = download(ctx, client, args, display, pod.download)
 	}
+	if err != nil {
+		return err
+	}
+	return pod.report(f.terminationLog)
+}
+
+type fetcher func(context.Context, storage.Request) (storage.Result, error)
+
+func download(ctx context.Context, client *storage.Client, args []string, display *progress.Display, fetch fetcher) error {
 	requests, err := prepare(ctx, client, args, display)
 	if err != nil {
 		return err
@@ -131,8 +158,13 @@ func report(err error, stderr io.Writer, terminationLog string) {
 	text := err.Error()
 	sentence := strings.ToUpper(text[:1]) + strings.TrimSuffix(text[1:], ".") + "."
 	fmt.Fprintln(stderr, sentence)
-	if log, err := os.OpenFile(terminationLog, os.O_WRONLY|os.O_TRUNC, 0); err == nil {
-		fmt.Fprint(log, sentence)
+	writeIfPresent(terminationLog, sentence)
+}
+
+// writeIfPresent leaves the termination message of a container. Outside one there is no such file.
+func writeIfPresent(name, text string) {
+	if log, err := os.OpenFile(name, os.O_WRONLY|os.O_TRUNC, 0); err == nil {
+		fmt.Fprint(log, text)
 		log.Close()
 	}
 }

@@ -56,7 +56,7 @@ func (d *download) openStage(ctx context.Context) (err error) {
 
 // clearStage removes what a killed process has left and no run can resume from, since it takes room.
 func (d *download) clearStage() (err error) {
-	for _, name := range []string{"scratch", "unpacked", "links", "decrypted", "draft"} {
+	for _, name := range []string{"scratch", "unpacked", "links", "decrypted", "draft", "layers"} {
 		err = errors.Join(err, os.RemoveAll(d.stage.Path(name)))
 	}
 	return err
@@ -70,6 +70,9 @@ func (d *download) publish(ctx context.Context, version tree.Version) error {
 }
 
 func (d *download) install(ctx context.Context, version tree.Version) error {
+	if err := d.checkSignature(ctx, version); err != nil {
+		return err
+	}
 	if d.Durable {
 		if err := tree.Sync(version.Dir); err != nil {
 			return err

@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,6 +35,11 @@ type download struct {
 	counters *transfer.Counters
 	// decrypted counts the published files that were encrypted.
 	decrypted int
+	// digests has the SHA-256 of the files that the transfer has verified by it.
+	digests map[string][]byte
+	signer  string
+	// content takes the place of Revision for a file that is identified by its content.
+	content string
 }
 
 func (c *Client) download(ctx context.Context, req Request) (Result, error) {
@@ -48,8 +54,14 @@ func (c *Client) download(ctx context.Context, req Request) (Result, error) {
 	if d.settings, err = c.settings.forStore(address.store, c.env); err != nil {
 		return Result{}, err
 	}
-	if address.store == storeLocal {
+	switch {
+	case address.store == storeLocal && c.RequiresSignature():
+		return Result{}, fault.New(fault.Unsigned, "a signature is required, and a local source could change after the check; name a remote one")
+	case address.store == storeLocal:
 		return d.local(ctx)
+	}
+	if d.ByContent = d.ByContent && address.store == storeWeb; d.ByContent {
+		d.content, d.Revision = d.Revision, ""
 	}
 	return d.staged(ctx, d.fetch)
 }
@@ -63,7 +75,7 @@ func (d *download) staged(ctx context.Context, work func(context.Context) (Resul
 	if err = d.clearStage(); err == nil {
 		result, err = work(ctx)
 	}
-	result.Decrypted = d.decrypted
+	result.Decrypted, result.Signer = d.decrypted, d.signer
 	if err != nil && (resumed || d.counters.Bytes.Load() > 0) && d.resumable() {
 		return Result{}, cmp.Or(err, d.stage.Close())
 	}
@@ -78,7 +90,7 @@ func (d *download) resumable() bool {
 func (d *download) fetch(ctx context.Context) (Result, error) {
 	for changes := 0; ; changes++ {
 		result, err := d.fetchVersion(ctx, changes)
-		if fault.KindOf(err) != fault.Changed || d.Revision != "" || changes+1 == maxListings {
+		if _, final := errors.AsType[contentMoved](err); final || fault.KindOf(err) != fault.Changed || d.Revision != "" || changes+1 == maxListings {
 			return result, err
 		}
 		d.notice("%v; listing the source again", err)
@@ -100,7 +112,7 @@ func (d *download) fetchVersion(ctx context.Context, changes int) (Result, error
 	if err != nil {
 		return Result{}, err
 	}
-	if err := cmp.Or(plan.pin(d.Revision), d.checkSize(plan.bytes)); err != nil {
+	if err := cmp.Or(plan.pin(d.Revision), d.checkSize(plan.bytes), d.expectSignature(plan)); err != nil {
 		return Result{}, err
 	}
 	version := tree.Version{Dir: d.stage.Path("files"), Versions: plan.versions()}
@@ -110,12 +122,27 @@ func (d *download) fetchVersion(ctx context.Context, changes int) (Result, error
 	if err := d.confirm(plan); err != nil {
 		return Result{}, err
 	}
+	return d.finish(ctx, plan, version)
+}
+
+// finish publishes what the transfer has brought.
+func (d *download) finish(ctx context.Context, plan plan, version tree.Version) (Result, error) {
 	result := Result{
 		Revision: plan.revision, Files: len(plan.objects), Bytes: d.counters.Bytes.Load(),
 		Fetched: len(plan.objects), Verified: int(d.counters.Verified.Load()),
 	}
+	first := filepath.Join(version.Dir, plan.objects[0].Path)
+	if d.ByContent {
+		if err := d.identifyByContent(ctx, first, &result); err != nil {
+			return Result{}, err
+		}
+	}
+	d.noteDigests(plan)
 	if plan.format != "" {
-		return d.unpack(ctx, plan.format, filepath.Join(version.Dir, plan.objects[0].Path), archive.Consume, result)
+		return d.unpack(ctx, plan.format, first, archive.Consume, result)
+	}
+	if len(plan.layers) > 0 {
+		return d.publishLayers(ctx, plan, version, result)
 	}
 	if err := createLinks(version.Dir, plan.links); err != nil {
 		return Result{}, err

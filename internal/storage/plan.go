@@ -30,6 +30,9 @@ type plan struct {
 	again    func() (source.Listing, error)
 	// format is set if the only object is to be unpacked.
 	format archive.Format
+	// layers are the paths of the objects that are unpacked over each other, in order.
+	layers []string
+	image  bool
 }
 
 func newPlan(listing source.Listing, filter glob.Filter) (p plan, err error) {
@@ -43,7 +46,11 @@ func newPlan(listing source.Listing, filter glob.Filter) (p plan, err error) {
 	if listed == 0 {
 		return plan{}, fault.New(fault.NotFound, "no such key, and no files in a folder of that name")
 	}
+	p.layers, p.image = wantedLayers(listing.Layers, filter), listing.Image
 	p.objects = slices.DeleteFunc(p.objects, func(o transfer.Object) bool {
+		if len(listing.Layers) > 0 && path.Dir(o.Path) == source.LayerDir {
+			return !slices.Contains(p.layers, o.Path)
+		}
 		if top, _, _ := strings.Cut(o.Path, "/"); listing.MatchTopLevel {
 			return !filter.Keep(top)
 		}
@@ -62,7 +69,7 @@ func newPlan(listing source.Listing, filter glob.Filter) (p plan, err error) {
 	if p.revision == "" && !listing.Single {
 		p.revision = revisionOf(p.objects)
 	}
-	if len(p.objects) == 1 && !listing.Repository {
+	if len(p.objects) == 1 && !listing.Repository && len(p.layers) == 0 {
 		p.format = cmp.Or(listing.Format, packing(p.objects[0].Path))
 	}
 	return p, nil
@@ -81,7 +88,7 @@ func (p *plan) pin(wanted string) error {
 		}
 	}
 	if revisionOf(objects) != wanted {
-		return fault.New(fault.Changed, "the source has moved from revision %s to %s", wanted, cmp.Or(p.revision, "none"))
+		return moved(wanted, p.revision)
 	}
 	p.revision = wanted
 	return nil

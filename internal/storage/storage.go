@@ -15,9 +15,11 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/storage/env"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/glob"
+	"github.com/berth-serving/berth/internal/storage/signature"
 )
 
 // Client downloads models with one set of settings and credentials. It is safe
@@ -26,6 +28,7 @@ type Client struct {
 	env         env.Vars
 	secrets     []string
 	filter      glob.Filter
+	rules       signature.Rules
 	settings    settings
 	connections *semaphore.Weighted
 }
@@ -44,6 +47,11 @@ func NewClient(vars env.Vars) (*Client, error) {
 	}
 	if c.filter, err = readFilter(vars); err != nil {
 		return nil, err
+	}
+	if c.rules, err = origin.ParseRules(vars.Get(origin.RulesVariable)); err != nil {
+		return nil, fault.New(fault.Invalid, "%w", err)
+	} else if c.RequiresSignature() {
+		c.filter.Always = signature.FileName
 	}
 	c.connections = semaphore.NewWeighted(int64(c.settings.connections))
 	return c, nil
@@ -64,9 +72,11 @@ type Request struct {
 	// Durable flushes the files to disk before they get their names, for a folder
 	// that is trusted after the node has lost power.
 	Durable bool
-	// Revision, if not empty, is the only version that will do, as an earlier Result gave it. The
-	// Hub is asked for that commit. Any other source must still be at that version.
+	// Revision, if not empty, is the only version that will do, as an earlier Result gave it. The Hub,
+	// a git server and a registry are asked for it. Any other source must still be at that version.
 	Revision string
+	// ByContent makes the SHA-256 of a plain URL's file its revision, here and in the Result.
+	ByContent bool
 	// MaxBytes, if not zero, is the most that may be fetched.
 	MaxBytes int64
 	// Key, if not nil, decrypts the files that are encrypted. See FetchKey.
@@ -93,7 +103,7 @@ type Progress struct {
 
 // Result describes a finished download.
 type Result struct {
-	// Revision is the version that was downloaded: a commit, the version of a
+	// Revision is the version that was downloaded: a commit, a manifest's digest, the version of a
 	// single object, or a digest of the names and versions in a folder. It is
 	// empty for a local source, and for a server that gives no version.
 	Revision string
@@ -105,6 +115,8 @@ type Result struct {
 	Fetched, Verified int
 	// Decrypted is how many files were encrypted.
 	Decrypted int
+	// Signer is the name that the rules give to whoever signed the files. It is empty without rules.
+	Signer string
 }
 
 // Error is the type of every error from a download or its key. Its text is one line that is

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/storage/fault"
 	"github.com/berth-serving/berth/internal/storage/source"
 	"github.com/berth-serving/berth/internal/storage/source/azure"
@@ -15,6 +16,7 @@ import (
 	"github.com/berth-serving/berth/internal/storage/source/hdfs"
 	"github.com/berth-serving/berth/internal/storage/source/huggingface"
 	"github.com/berth-serving/berth/internal/storage/source/modelscope"
+	"github.com/berth-serving/berth/internal/storage/source/oci"
 	"github.com/berth-serving/berth/internal/storage/source/s3"
 	"github.com/berth-serving/berth/internal/storage/source/web"
 )
@@ -44,6 +46,7 @@ const (
 	storeModelScope store = "modelscope"
 	storeHDFS       store = "hdfs"
 	storeGit        store = "git"
+	storeOCI        store = "oci"
 	storeWeb        store = "web"
 )
 
@@ -94,6 +97,8 @@ func parseURI(uri string) (address, error) {
 		return parseHub(rest)
 	case "modelscope":
 		return parseModelScope(rest)
+	case origin.FetchScheme:
+		return parseArtifact(rest)
 	case "hdfs", "webhdfs":
 		return address{store: storeHDFS, list: func(ctx context.Context, cfg *source.Config) (source.Listing, error) {
 			return hdfs.List(ctx, cfg, rest)
@@ -103,7 +108,7 @@ func parseURI(uri string) (address, error) {
 	case "pvc", "oci":
 		return address{}, fault.New(fault.Invalid, "a %s:// source is mounted into the pod and cannot be downloaded", scheme)
 	default:
-		return address{}, fault.New(fault.Invalid, "the scheme is not one of s3, gs, hf, modelscope, hdfs, webhdfs, https, http and file")
+		return address{}, fault.New(fault.Invalid, "the scheme is not one of s3, gs, hf, modelscope, oci+fetch, hdfs, webhdfs, https, http and file")
 	}
 }
 
@@ -126,6 +131,16 @@ func parseHub(rest string) (address, error) {
 	}
 	return address{store: storeHub, list: func(ctx context.Context, cfg *source.Config) (source.Listing, error) {
 		return huggingface.List(ctx, cfg, at)
+	}}, nil
+}
+
+func parseArtifact(rest string) (address, error) {
+	at, err := oci.Parse(rest)
+	if err != nil {
+		return address{}, err
+	}
+	return address{store: storeOCI, list: func(ctx context.Context, cfg *source.Config) (source.Listing, error) {
+		return oci.List(ctx, cfg, at)
 	}}, nil
 }
 

@@ -14,10 +14,10 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 
 	"github.com/berth-serving/berth/internal/storage/fault"
-	"github.com/berth-serving/berth/internal/storage/tree"
 )
 
 // Format is a kind of archive. The empty Format is a plain file.
@@ -26,7 +26,7 @@ type Format string
 // The formats that can be unpacked.
 const (
 	Zip Format = "zip"
-	// Tar may be compressed with gzip, bzip2 or xz.
+	// Tar may be compressed with gzip, bzip2, xz or zstd.
 	Tar Format = "tar"
 	// Gzip is a single compressed file.
 	Gzip Format = "gzip"
@@ -87,7 +87,7 @@ func Unpack(ctx context.Context, format Format, name, dir string, mode Mode, lim
 	}
 	defer root.Close()
 
-	out := &writer{root: root, limits: limits, links: tree.Links{}, buf: make([]byte, bufferSize)}
+	out := newWriter(root, limits)
 	switch format {
 	case Zip:
 		err = unzip(in, out)
@@ -124,6 +124,9 @@ func gunzip(in io.Reader, out *writer, name string) error {
 	return out.file(name, 0, r)
 }
 
+// maxZstdWindow is the most memory that the zstd program itself grants a file by default.
+const maxZstdWindow = 128 << 20
+
 // decompress goes by content, since names often claim the wrong compression.
 func decompress(in *bufio.Reader) (io.Reader, error) {
 	magic, _ := in.Peek(10) // A short file fails as a tar.
@@ -134,6 +137,8 @@ func decompress(in *bufio.Reader) (io.Reader, error) {
 		return bzip2.NewReader(in), nil
 	case bytes.HasPrefix(magic, []byte("\xfd7zXZ\x00")):
 		return xz.NewReader(in)
+	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
+		return zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 	default:
 		return in, nil
 	}

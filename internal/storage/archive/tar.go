@@ -6,12 +6,26 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 func untar(in *bufio.Reader, out *writer) error {
+	err := readTar(in, out, func(header *tar.Header, content io.Reader) error { return tarMember(header, content, out) })
+	if err == nil && out.members == 0 {
+		return errors.New("it is empty")
+	}
+	return err
+}
+
+// readTar calls member for each one, and then checks the compression's checksum.
+func readTar(in *bufio.Reader, out *writer, member func(*tar.Header, io.Reader) error) error {
 	plain, err := decompress(in)
 	if err != nil {
 		return err
+	}
+	if decoder, ok := plain.(*zstd.Decoder); ok {
+		defer decoder.Close()
 	}
 	r := tar.NewReader(plain)
 	for {
@@ -21,12 +35,9 @@ func untar(in *bufio.Reader, out *writer) error {
 		} else if err != nil {
 			return err
 		}
-		if err := tarMember(header, r, out); err != nil {
+		if err := member(header, r); err != nil {
 			return err
 		}
-	}
-	if out.members == 0 {
-		return errors.New("it is empty")
 	}
 	// The compression's own checksum comes after the last member. Padding may
 	// follow it, which gzip takes for a bad second stream.

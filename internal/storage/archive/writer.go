@@ -28,6 +28,10 @@ type writer struct {
 	contents Contents
 }
 
+func newWriter(root *os.Root, limits Limits) *writer {
+	return &writer{root: root, limits: limits, links: tree.Links{}, buf: make([]byte, bufferSize)}
+}
+
 func (w *writer) count() error {
 	if w.members++; w.members > w.limits.Members {
 		return fault.New(fault.Unsafe, "the archive has more than %d members", w.limits.Members)

@@ -25,6 +25,7 @@ const (
 	Unsafe      Kind = "UnsafeContent"    // a name leaves the destination, or a limit is passed
 	Corrupt     Kind = "CorruptArchive"   // an archive cannot be read
 	Undecrypted Kind = "DecryptionFailed" // an encrypted file is damaged, or the key is not its key
+	Unsigned    Kind = "SignatureRefused" // a required signature is missing, or does not cover these files
 	Changed     Kind = "SourceChanged"    // a file was replaced while it was being read
 	Unavailable Kind = "Unavailable"      // the network or the server failed
 	Unknown     Kind = "DownloadFailed"   // anything else

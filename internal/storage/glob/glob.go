@@ -16,6 +16,8 @@ const maxPattern = 4096
 // ignore pattern. The zero Filter keeps everything.
 type Filter struct {
 	allow, ignore []*regexp.Regexp
+	// Always, if not empty, is a path that is kept whatever the patterns say.
+	Always string
 }
 
 // NewFilter compiles patterns. One that ends in a slash matches everything in
@@ -32,6 +34,9 @@ func NewFilter(allow, ignore []string) (f Filter, err error) {
 
 // Keep reports whether path passes the filter.
 func (f Filter) Keep(path string) bool {
+	if path == f.Always && path != "" {
+		return true
+	}
 	matches := func(re *regexp.Regexp) bool { return re.MatchString(path) }
 	return (len(f.allow) == 0 || slices.ContainsFunc(f.allow, matches)) && !slices.ContainsFunc(f.ignore, matches)
 }

@@ -122,6 +122,9 @@ func (t *Task) Succeed(result storage.Result) {
 	if result.Decrypted > 0 {
 		line += fmt.Sprintf(", %d decrypted", result.Decrypted)
 	}
+	if result.Signer != "" {
+		line += ", signed by " + result.Signer
+	}
 	if t.latest.Reused > 0 {
 		line += fmt.Sprintf(", %s kept from an earlier run", tree.Size(t.latest.Reused))
 	}

@@ -65,6 +65,10 @@ type Listing struct {
 	Repository bool
 	// Format, if not empty, is how a single file is packed whatever its name.
 	Format archive.Format
+	// Layers are those of the objects that are tar files, to be unpacked over each other in this order.
+	// Image is set if they are a container image's, of which only /models counts.
+	Layers []Layer
+	Image  bool
 	// MatchTopLevel makes patterns match only the first element of each path.
 	MatchTopLevel bool
 	// MaxFiles, if not zero, is how many files the store wants read at once.
@@ -72,6 +76,12 @@ type Listing struct {
 	// Again, if not nil, lists the source once more. It is for a folder that has no revision.
 	Again func() (Listing, error)
 }
+
+// LayerDir holds the objects that are layers.
+const LayerDir = ".berth-layers"
+
+// A Layer is an object to unpack. File is the only file in it, if that is known.
+type Layer struct{ Path, File string }
 
 // Folder lists a folder in a store that versions each object by itself.
 func Folder(list func() (Listing, error)) (Listing, error) {

@@ -110,6 +110,9 @@ func (f *file) fetch(ctx context.Context, journal *journal) (err error) {
 // or left damaged by an earlier run. If the checksum is only a guess, the file is accepted when both reads
 // agree.
 func (f *file) refill(ctx context.Context) (err error) {
+	if f.Distrust != nil {
+		f.Distrust()
+	}
 	reads := 1
 	if f.sum.Trust == checksum.Guessed {
 		reads = 2

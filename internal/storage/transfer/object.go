@@ -35,6 +35,8 @@ type Object struct {
 	// Confirm is for a store whose reads name no version. If not nil, it is
 	// called after the last byte, to fail if the object has changed.
 	Confirm func(ctx context.Context) error
+	// Distrust, if not nil, is called when the bytes do not match the checksum, so that Open can turn to another server.
+	Distrust func()
 }
 
 // ErrChanged means that an object is no longer the version that was listed.

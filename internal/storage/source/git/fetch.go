@@ -41,9 +41,9 @@ func newServer(cfg *source.Config, u *url.URL) *server {
 	return &server{http: &client, authTransport: authTransport, url: &url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.TrimRight(u.Path, "/")}}
 }
 
-// fetchHead stores the commit that HEAD names, without its history. It speaks
+// fetchCommit stores the pinned commit, or else the one that HEAD names, without its history. It speaks
 // the protocol itself, since go-git's Clone takes its HTTP client from a global.
-func (s *server) fetchHead(ctx context.Context, store storer.Storer) (plumbing.Hash, error) {
+func (s *server) fetchCommit(ctx context.Context, store storer.Storer, pinned string) (plumbing.Hash, error) {
 	session, err := s.newSession()
 	if err != nil {
 		return plumbing.ZeroHash, err
@@ -57,7 +57,11 @@ func (s *server) fetchHead(ctx context.Context, store storer.Storer) (plumbing.H
 		return plumbing.ZeroHash, transport.ErrEmptyRemoteRepository
 	}
 	req := packp.NewUploadPackRequestFromCapabilities(refs.Capabilities)
-	req.Wants = []plumbing.Hash{*refs.Head}
+	wanted := *refs.Head
+	if plumbing.IsHash(pinned) {
+		wanted = plumbing.NewHash(pinned)
+	}
+	req.Wants = []plumbing.Hash{wanted}
 	if refs.Capabilities.Supports(capability.Shallow) {
 		req.Depth = packp.DepthCommits(1)
 		if err := req.Capabilities.Set(capability.Shallow); err != nil {
@@ -65,11 +69,14 @@ func (s *server) fetchHead(ctx context.Context, store storer.Storer) (plumbing.H
 		}
 	}
 	resp, err := session.UploadPack(ctx, req)
-	if err != nil {
+	// go-git has a type for a failed request, and none for a server's refusal of a commit.
+	if _, failed := errors.AsType[*plumbing.UnexpectedError](err); err != nil && !failed && wanted != *refs.Head {
+		return plumbing.ZeroHash, fault.New(fault.Changed, "the source has moved from revision %s to %s, and does not serve the earlier one", wanted, refs.Head)
+	} else if err != nil {
 		return plumbing.ZeroHash, err
 	}
 	defer resp.Close()
-	return *refs.Head, packfile.UpdateObjectStorage(store, demultiplex(req.Capabilities, resp))
+	return wanted, packfile.UpdateObjectStorage(store, demultiplex(req.Capabilities, resp))
 }
 
 func (s *server) newSession() (transport.UploadPackSession, error) {

@@ -37,7 +37,7 @@ type repository struct {
 	store *filesystem.Storage
 }
 
-// List fetches the latest commit of the repository at u and returns its files.
+// List fetches the pinned commit of the repository at u, or else its latest, and returns its files.
 func List(ctx context.Context, cfg *source.Config, u *url.URL) (source.Listing, error) {
 	server := newServer(cfg, u)
 	r := &repository{
@@ -48,7 +48,7 @@ func List(ctx context.Context, cfg *source.Config, u *url.URL) (source.Listing, 
 	cfg.Defer(func() { r.store.Close() })
 	var head plumbing.Hash
 	if err := cfg.Retry.Do(ctx, func() (err error) {
-		head, err = server.fetchHead(ctx, r.store)
+		head, err = server.fetchCommit(ctx, r.store, cfg.Revision)
 		return server.explain(err)
 	}); err != nil {
 		return source.Listing{}, err
