@@ -85,7 +85,11 @@ func (c *client) locate(ctx context.Context, readings []reading, pinned string) 
 			}
 		}
 	}
-	if err == nil && pinned != "" {
+	switch {
+	case err != nil || pinned == "":
+	case commitID.MatchString(pinned): // A mirror may resolve only the names that it has been asked for before.
+		found.revision = pinned
+	default:
 		found.revision, err = c.resolve(ctx, pinned)
 	}
 	return found, err
