@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "4"
+    berth.serving.kserve.io/schema-revision: "5"
   name: inferenceservices.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -7730,6 +7730,17 @@ spec:
                   properties:
                     revision:
                       description: revision is the name of the revision.
+                      type: string
+                    signedBy:
+                      description: signedBy names the signer, if a policy has required
+                        one.
+                      type: string
+                    source:
+                      description: source is the URI, without credentials.
+                      type: string
+                    version:
+                      description: version is a commit, a digest, or a hash of the
+                        versions of a folder's files.
                       type: string
                   required:
                   - revision

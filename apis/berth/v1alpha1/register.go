@@ -1,5 +1,5 @@
 // Package v1alpha1 defines Berth's own kinds, which say who may call a language model through the
-// gateway, and how much.
+// gateway and how much, and who must have signed a model.
 //
 // +kubebuilder:object:generate=true
 // +groupName=berth.serving.kserve.io
@@ -19,6 +19,7 @@ func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
 		&APIKey{}, &APIKeyList{}, &ModelGrant{}, &ModelGrantList{},
 		&UsageLimit{}, &UsageLimitList{}, &ClusterUsageLimit{}, &ClusterUsageLimitList{}, &UsageReport{}, &UsageReportList{},
+		&SignaturePolicy{}, &SignaturePolicyList{}, &ClusterSignaturePolicy{}, &ClusterSignaturePolicyList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

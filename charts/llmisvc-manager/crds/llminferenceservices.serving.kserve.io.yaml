@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "5"
+    berth.serving.kserve.io/schema-revision: "6"
   name: llminferenceservices.serving.kserve.io
 spec:
   conversion:
@@ -4550,6 +4550,12 @@ spec:
                 items:
                   properties:
                     revision:
+                      type: string
+                    signedBy:
+                      type: string
+                    source:
+                      type: string
+                    version:
                       type: string
                   required:
                   - revision
@@ -10369,6 +10375,17 @@ spec:
                   properties:
                     revision:
                       description: revision is the name of the revision.
+                      type: string
+                    signedBy:
+                      description: signedBy names the signer, if a policy has required
+                        one.
+                      type: string
+                    source:
+                      description: source is the URI, without credentials.
+                      type: string
+                    version:
+                      description: version is a commit, a digest, or a hash of the
+                        versions of a folder's files.
                       type: string
                   required:
                   - revision

@@ -28,6 +28,7 @@ rules:
   resources:
   - pods
   verbs:
+  - delete
   - list
   - watch
 - apiGroups:
@@ -92,6 +93,14 @@ rules:
   - get
   - list
   - patch
+  - watch
+- apiGroups:
+  - berth.serving.kserve.io
+  resources:
+  - clustersignaturepolicies
+  - signaturepolicies
+  verbs:
+  - list
   - watch
 - apiGroups:
   - discovery.k8s.io

@@ -6,6 +6,16 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ""
   resourceNames:
   - global-ca-bundle
   resources:
@@ -16,9 +26,9 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - configmaps
   - pods
   verbs:
+  - delete
   - get
   - list
   - watch
@@ -83,6 +93,14 @@ rules:
   - get
   - list
   - patch
+  - watch
+- apiGroups:
+  - berth.serving.kserve.io
+  resources:
+  - clustersignaturepolicies
+  - signaturepolicies
+  verbs:
+  - list
   - watch
 - apiGroups:
   - coordination.k8s.io

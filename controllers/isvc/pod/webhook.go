@@ -14,10 +14,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/controllers/isvc/inferenceservice"
 	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/modelversion"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 // Mutator returns the webhook that mounts a pod's model and adds its sidecar.
@@ -39,7 +42,8 @@ func Mutator(mgr *manager.Manager) *admission.Webhook {
 }
 
 func mountModel(ctx context.Context, mgr *manager.Manager, namespace string, pod *corev1.PodTemplateSpec, cfg *settings.Settings) error {
-	if !modelpod.NeedsWebhook(pod) {
+	role, service := roleOf(pod, cfg), client.ObjectKey{Namespace: namespace, Name: pod.Labels[v1beta1.ServiceLabel]}
+	if signaturepolicy.RulesOf(pod) != "" || (!modelpod.NeedsWebhook(pod) && role != modelmount.ServesMany) {
 		return nil
 	}
 	files, cfg, err := modelpod.Deferred(pod, cfg)
@@ -51,8 +55,19 @@ func mountModel(ctx context.Context, mgr *manager.Manager, namespace string, pod
 	if err != nil {
 		return err
 	}
+	if inputs.Policies, err = signaturepolicy.Find(ctx, mgr.GetCache(), func(client.Object) bool { return true }, service); err != nil {
+		return err
+	}
+	if inputs.Role = role; pod.Labels[modelversion.KeyLabel] != "" {
+		inputs.Hold = modelversion.Hold{ConfigMap: modelversion.ConfigMapName(inferenceservice.Kind, service.Name), Key: pod.Labels[modelversion.KeyLabel]}
+	}
 	mounted, err := modelmount.Inject(pod, namespace, files, inputs, cfg)
 	return cmp.Or(err, mounted.AccessError)
+}
+
+func roleOf(pod *corev1.PodTemplateSpec, cfg *settings.Settings) modelmount.Role {
+	sidecar, _, _ := modelpod.DeferredSidecar(pod, cfg, func() *v1beta1.LoggerSpec { return nil }) // addSidecar reports a fault.
+	return sidecar.RoleIn(v1beta1.ComponentType(pod.Labels[v1beta1.ComponentLabel]))
 }
 
 func addSidecar(ctx context.Context, mgr *manager.Manager, namespace string, pod *corev1.PodTemplateSpec, cfg *settings.Settings) error {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/operator/admit"
 )
 
@@ -20,7 +21,7 @@ const maxURI = 16 << 10
 var (
 	modelName = regexp.MustCompile(`^[\w-]+$`)
 	// schemes are those that the sidecar downloads. A local path would expose its own files.
-	schemes = []string{"s3", "gs", "https", "http", "hf", "hdfs", "webhdfs"}
+	schemes = []string{"s3", "gs", "https", "http", "hf", origin.FetchScheme, "hdfs", "webhdfs"}
 )
 
 // Validator returns the validating webhook.

@@ -127,6 +127,9 @@ type Access struct {
 	CAConfigMap, CAFile string
 	// Used are the Secrets that the fields above refer to.
 	Used []*corev1.Secret
+	// PullSecrets and Rules are only for Outlines, so that a change of the pull secrets or of the signature rules rolls out.
+	PullSecrets PullSecrets
+	Rules       string
 	// locations are the values that were copied from them, such as a bucket or a host name.
 	locations []string
 }
@@ -142,10 +145,12 @@ func (a Access) Describe() string {
 
 // Outline is the part of a Secret or account that shapes a pod: its name, keys and settings.
 type Outline struct {
-	Name      string            `json:"name,omitempty"`
-	Keys      []string          `json:"keys,omitempty"`
-	Settings  map[string]string `json:"settings,omitempty"`
-	Locations []string          `json:"locations,omitempty"`
+	Name        string            `json:"name,omitempty"`
+	Keys        []string          `json:"keys,omitempty"`
+	Settings    map[string]string `json:"settings,omitempty"`
+	Locations   []string          `json:"locations,omitempty"`
+	PullSecrets PullSecrets       `json:"pullSecrets,omitempty"`
+	Rules       string            `json:"rules,omitempty"`
 }
 
 // Outlines describe the owner's credentials without their values.
@@ -155,7 +160,7 @@ func Outlines(found Found, access Access) []Outline {
 		maps.DeleteFunc(kept, func(key, _ string) bool { return !strings.HasPrefix(key, s3AnnotationPrefix) && key != roleAnnotation })
 		return kept
 	}
-	outlines := []Outline{{Settings: settingsIn(found.AccountAnnotations), Locations: access.locations}}
+	outlines := []Outline{{Settings: settingsIn(found.AccountAnnotations), Locations: access.locations, PullSecrets: access.PullSecrets, Rules: access.Rules}}
 	for _, s := range access.Used {
 		outlines = append(outlines, Outline{Name: s.Name, Keys: slices.Sorted(maps.Keys(s.Data)), Settings: settingsIn(s.Annotations)})
 	}

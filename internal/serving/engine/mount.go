@@ -2,13 +2,24 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/berth-serving/berth/apis/serving"
+	"github.com/berth-serving/berth/internal/contract/origin"
+	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 // A Mount asks for a model's files in one pod template.
@@ -19,6 +30,8 @@ type Mount struct {
 	// CacheURI is the source that a model cache may supply, or empty. Status is the resource's stored one.
 	CacheURI string
 	Status   *serving.Status
+	// Role says what a signature policy asks of the pod.
+	Role modelmount.Role
 	// Inject adds the files to the template, from what the cluster holds for them.
 	Inject func(modelmount.Inputs) (modelmount.Result, error)
 }
@@ -26,21 +39,47 @@ type Mount struct {
 // Mount finds a model's cache, storage container and credentials. It comes before the revision is rendered.
 func (r *Runner) Mount(ctx context.Context, m Mount, cfg *settings.Settings) error {
 	s := r.scope
-	query := modelcache.Query{Service: r.resource, Status: m.Status, URI: m.CacheURI, MountPath: modelmount.DefaultPath}
+	query := modelcache.Query{Service: r.resource, Status: m.Status, URI: modelmount.AsConfigured(m.CacheURI, cfg), MountPath: modelmount.DefaultPath}
 	if m.Files.Confidential != nil {
 		query.URI = "" // A cache holds the files as they were downloaded.
 	}
 	if err := r.engine.caches.Mark(ctx, s, query, m.Pod, cfg); err != nil {
 		return err
 	}
+	if value := r.resource.GetAnnotations()[origin.RefreshAnnotation]; value != "" && !m.Files.IsEmpty() {
+		metav1.SetMetaDataAnnotation(&m.Pod.ObjectMeta, origin.RefreshAnnotation, value)
+	}
 	gatherer := modelmount.Gatherer{Cache: s.Cache, Objects: s.References, Settings: cfg}
 	inputs, err := gatherer.Gather(ctx, s.Owner.Namespace, m.Pod, m.Files)
 	if err != nil {
 		return err
 	}
+	inputs.Role, inputs.Hold = m.Role, r.hold()
+	served := func(kind client.Object) bool { return s.Kinds.Serves(s.Owner, kind) }
+	if inputs.Policies, err = signaturepolicy.Find(ctx, s.Cache, served, s.Owner); err != nil {
+		return err
+	}
 	mounted, err := m.Inject(inputs)
+	if err == nil && m.Role == modelmount.Serves {
+		err = modelmount.CheckLateVolumes(m.Pod, inputs)
+	}
 	if err != nil || !mounted.SharedCA {
 		return err
 	}
 	return gatherer.ShareCA(ctx, s.Writer, s.Owner.Namespace)
+}
+
+// watchPolicies has the resources reconciled that a signature policy may cover. All returns every resource.
+func watchPolicies(ctx context.Context, mgr *manager.Manager, l *loop.Loop, all handler.MapFunc) (err error) {
+	covered := func(ctx context.Context, policy client.Object) []reconcile.Request {
+		return slices.DeleteFunc(all(ctx, policy), func(r reconcile.Request) bool {
+			return policy.GetNamespace() != "" && r.Namespace != policy.GetNamespace()
+		})
+	}
+	for _, kind := range signaturepolicy.Kinds() {
+		err = errors.Join(err, l.Kinds.Add(ctx, kind, func(context.Context) error {
+			return l.Watch(source.Kind(mgr.GetCache(), kind, l.EnqueuePaced(covered)))
+		}))
+	}
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 const (
@@ -34,8 +36,9 @@ func (j *injection) mountCABundle(c *corev1.Container) {
 		name, j.result.SharedCA = sharedCAName, true
 	}
 	folder := cfg.CABundleMountPath
-	if access.CAFile != "" {
-		folder = path.Dir(access.CAFile)
+	// The owner chooses the path, and elsewhere the volume could take the place of the program that checks signatures.
+	if own := path.Dir(access.CAFile); access.CAFile != "" && (signaturepolicy.RulesOf(j.pod) == "" || strings.HasPrefix(own, "/etc/") || strings.HasPrefix(own, "/var/")) {
+		folder = own
 	}
 	podspec.AddVolume(&j.pod.Spec, corev1.Volume{Name: caVolume, VolumeSource: corev1.VolumeSource{
 		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}},

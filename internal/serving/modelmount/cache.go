@@ -30,6 +30,10 @@ func (j *injection) cacheOrDownload(sources []v1beta1.StorageURI) error {
 	if own := j.serverMount(mount.MountPath); own != nil && own.Name != mount.Name {
 		return failure.Stall(ReasonInvalidURI, "cache %s cannot be mounted at %s, where the pod has the volume %s; move that mount", cache.Cache, mount.MountPath, own.Name)
 	}
+	if err := j.reserve(mount); err != nil {
+		return err
+	}
+	j.mounted = append(j.mounted, mountedSource{sources[i].URI, mount})
 	// A writable volume would also be given to the pod's fsGroup, file by file.
 	podspec.AddVolume(&j.pod.Spec, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: cache.Claim, ReadOnly: true},

@@ -34,7 +34,7 @@ func (j *injection) mountImage(source v1beta1.StorageURI) error {
 	case kind == nativeScheme || mode == settings.OCINative:
 		return j.mountImageVolume(image, source.MountPath)
 	case mode == "":
-		return failure.Stall(ReasonInvalidURI, "oci:// sources are switched off; set storageInitializer.enableModelcar, or write oci+native://")
+		return failure.Stall(ReasonInvalidURI, "oci:// sources are switched off; set storageInitializer.enableModelcar, or write oci+fetch:// or oci+native://")
 	}
 	return j.addModelcar(image, source.MountPath, index)
 }
@@ -44,19 +44,15 @@ func (j *injection) mountImageVolume(image, mountPath string) error {
 	if own := j.serverMount(mountPath); own != nil && own.Name != mount.Name {
 		return failure.Stall(ReasonInvalidURI, "image %s cannot be mounted at %s, where the pod has the volume %s; move that mount", image, mountPath, own.Name)
 	}
+	if err := j.reserve(mount); err != nil {
+		return err
+	}
+	j.mounted = append(j.mounted, mountedSource{nativeScheme + "://" + image, mount})
 	podspec.AddVolume(&j.pod.Spec, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{
 		Image: &corev1.ImageVolumeSource{Reference: image, PullPolicy: corev1.PullIfNotPresent},
 	}})
 	j.eachTarget(func(c *corev1.Container) { podspec.AddMount(c, mount) })
 	j.result.ImageVolume = true
-	return nil
-}
-
-// ImageWarnings says so if sources are not mounted as the settings ask.
-func ImageWarnings(cfg *settings.Settings, uris ...string) []string {
-	if cfg.StorageInitializer.OCI() == settings.OCIFetch && slices.ContainsFunc(uris, func(uri string) bool { return scheme(tidy(uri)) == "oci" }) {
-		return []string{"an oci:// source is mounted as a modelcar, since Berth lacks the storageInitializer.ociModelMode fetch"}
-	}
 	return nil
 }
 

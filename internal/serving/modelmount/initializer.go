@@ -11,10 +11,12 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/operator/decode"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/serving/credentials"
 	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 )
 
 // builtInSchemes are those that the storage initializer downloads. The empty one is a local path.
-var builtInSchemes = []string{"s3", "gs", "hf", "modelscope", "https", "http", "hdfs", "webhdfs", "file", ""}
+var builtInSchemes = []string{"s3", "gs", "hf", "modelscope", origin.FetchScheme, "https", "http", "hdfs", "webhdfs", "file", ""}
 
 func (j *injection) download(sources []v1beta1.StorageURI) error {
 	if err := j.chooseContainer(sources); err != nil {
@@ -44,6 +46,12 @@ func (j *injection) download(sources []v1beta1.StorageURI) error {
 
 	parent := CommonParent(sources)
 	mount := corev1.VolumeMount{Name: j.volumeName(downloadVolume, parent), MountPath: parent}
+	if parent == "/" {
+		return failure.Stall(ReasonInvalidURI, "downloads share one volume, so put their mount paths in one folder, such as /mnt/models")
+	}
+	if err := j.reserve(mount); err != nil {
+		return err
+	}
 	if own := j.serverMount(parent); own != nil {
 		mount.Name, mount.SubPath = own.Name, own.SubPath // the owner has chosen where downloads go
 	} else {
@@ -66,7 +74,12 @@ func (j *injection) download(sources []v1beta1.StorageURI) error {
 		j.confine(added)
 	}
 	j.shareHubToken(added, sources)
-	return j.decrypt(added)
+	if slices.ContainsFunc(j.result.URIs, IsFetched) {
+		ReachRegistries(&j.pod.Spec, added, j.inputs.PullSecrets, j.settings)
+	}
+	j.inputs.Hold.Refer(added)
+	signaturepolicy.Enforce(j.pod, added)
+	return cmp.Or(j.requireOwnDownloader(added), j.decrypt(added))
 }
 
 // hubVariables has, for each hub's scheme, the variables of its token and of its address.

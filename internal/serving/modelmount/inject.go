@@ -18,6 +18,7 @@ import (
 	"github.com/berth-serving/berth/internal/serving/credentials"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 const (
@@ -58,15 +59,22 @@ type injection struct {
 	workload v1alpha1.WorkloadType
 	// images counts those that have been mounted.
 	images int
-	result Result
+	// before is the pod as the call found it. It is set only under a signature policy.
+	before  *corev1.PodSpec
+	mounted []mountedSource
+	result  Result
 }
 
-// Inject adds to pod the volumes and containers that r needs. It is a pure function, and doing it
-// twice changes nothing.
+// Inject adds to pod the volumes and containers that r needs. It is a pure function. Doing it twice
+// changes nothing, or fails under a signature policy, which takes the volumes for the owner's.
 func Inject(pod *corev1.PodTemplateSpec, namespace string, r Request, in Inputs, cfg *settings.Settings) (Result, error) {
-	j := &injection{pod: pod, namespace: namespace, request: r, inputs: in, settings: cfg, workload: v1alpha1.InitContainer}
+	j := &injection{pod: pod, namespace: namespace, request: r.AsConfigured(cfg), inputs: in, settings: cfg, workload: v1alpha1.InitContainer}
+	sources := j.request.sources()
+	if err := j.admit(sources); err != nil {
+		return j.result, err
+	}
 	var downloads []v1beta1.StorageURI
-	for _, source := range r.sources() {
+	for _, source := range sources {
 		var err error
 		switch scheme(source.URI) {
 		case "pvc":
@@ -82,6 +90,11 @@ func Inject(pod *corev1.PodTemplateSpec, namespace string, r Request, in Inputs,
 	}
 	if err := j.cacheOrDownload(downloads); err != nil {
 		return j.result, err
+	}
+	j.checkMounted()
+	// An oci:// source does not count, since its pods may still be modelcars that an upgrade must not restart.
+	if j.result.Access.Rules = signaturepolicy.RulesOf(pod); slices.ContainsFunc(r.URIs(), IsFetched) {
+		j.result.Access.PullSecrets = in.PullSecrets
 	}
 	j.eachTarget(func(c *corev1.Container) {
 		if v := podspec.EnvVar(c, URIVariable); v != nil && v.Value != "" && !r.IsEmpty() {
@@ -106,8 +119,12 @@ func (j *injection) serverMount(mountPath string) (found *corev1.VolumeMount) {
 }
 
 func (j *injection) mountInTargets(mount corev1.VolumeMount) {
-	mount.ReadOnly = !strings.EqualFold(strings.TrimSpace(j.pod.Annotations[modelcache.ReadOnlyAnnotation]), "false")
+	mount.ReadOnly = !j.isWritable()
 	j.eachTarget(func(c *corev1.Container) { podspec.AddMount(c, mount) })
+}
+
+func (j *injection) isWritable() bool {
+	return strings.EqualFold(strings.TrimSpace(j.pod.Annotations[modelcache.ReadOnlyAnnotation]), "false")
 }
 
 func (j *injection) mountClaim(source v1beta1.StorageURI) error {

@@ -34,7 +34,7 @@ func numbered(name string, index int) string {
 
 // Fetchers names the init containers that may fetch files for r, without a ClusterStorageContainer's.
 func (r Request) Fetchers() []string {
-	all := []string{InitializerName}
+	all := []string{InitializerName, CheckerName}
 	for i := range min(max(len(r.Many), 1), MaxImages) {
 		all = append(all, numbered(ModelcarInitName, i))
 	}

@@ -21,6 +21,8 @@ import (
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/credentials"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/modelversion"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 const (
@@ -107,6 +109,13 @@ type Inputs struct {
 	Containers  []v1alpha1.ClusterStorageContainer
 	// Cache is the copy that the pod is marked to use, or nil.
 	Cache *modelcache.Mount
+	// PullSecrets are found only for a request with a source in a registry.
+	PullSecrets credentials.PullSecrets
+
+	// The caller of Gather sets the rest. Without them nothing is checked, and no version is held.
+	Policies signaturepolicy.Policies
+	Role     Role
+	Hold     modelversion.Hold
 }
 
 // A Gatherer reads Inputs.
@@ -120,7 +129,7 @@ type Gatherer struct {
 
 // Gather reads what Inject needs for a pod in namespace. It reads nothing unless r downloads.
 func (g Gatherer) Gather(ctx context.Context, namespace string, pod *corev1.PodTemplateSpec, r Request) (in Inputs, err error) {
-	if !r.Downloads() {
+	if r = r.AsConfigured(g.Settings); !r.Downloads() {
 		return in, nil
 	}
 	var containers v1alpha1.ClusterStorageContainerList
@@ -128,6 +137,13 @@ func (g Gatherer) Gather(ctx context.Context, namespace string, pod *corev1.PodT
 		return in, fmt.Errorf("listing ClusterStorageContainers: %w", err)
 	}
 	in.Containers, in.Cache = containers.Items, modelcache.MountOf(pod)
+	if slices.ContainsFunc(r.URIs(), IsFetched) {
+		in.PullSecrets, err = credentials.FindPullSecrets(ctx, g.Objects, namespace, &pod.Spec)
+	}
+	needsStore := slices.ContainsFunc(r.URIs(), func(uri string) bool { return isDownload(uri) && !IsFetched(uri) })
+	if err != nil || (!needsStore && r.Storage == nil) {
+		return in, err
+	}
 	in.Credentials, err = credentials.Gather(ctx, g.Objects, g.Settings.Credentials, credentials.Query{
 		Namespace:      namespace,
 		ServiceAccount: cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount),

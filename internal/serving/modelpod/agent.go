@@ -16,6 +16,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podspec"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 const (
@@ -48,7 +49,9 @@ func (s Sidecar) Inject(pod *corev1.PodTemplateSpec, namespace string, access Si
 	}
 	addProbe(&c, front, podspec.Container(pod.Spec.Containers, queueProxy))
 	if s.Models != "" {
-		addPuller(&c, &pod.Spec, s.Models)
+		addPuller(&c, pod, s.Models)
+		modelmount.ReachRegistries(&pod.Spec, &c, access.PullSecrets, cfg)
+		signaturepolicy.Enforce(pod, &c)
 	}
 	if s.Batcher != nil {
 		addBatcher(&c, s.Batcher)
@@ -105,15 +108,16 @@ func asAdmitted(probe *corev1.Probe, ports []corev1.ContainerPort) *corev1.Probe
 	return p
 }
 
-func addPuller(c *corev1.Container, pod *corev1.PodSpec, configMap string) {
+func addPuller(c *corev1.Container, template *corev1.PodTemplateSpec, configMap string) {
+	pod := &template.Spec
 	c.Args = append(c.Args, "--enable-puller", "--config-dir", configDir, "--model-dir", modelmount.DefaultPath)
 	server := cmp.Or(podspec.Container(pod.Containers, v1beta1.ServerContainer), &pod.Containers[0])
-	models := corev1.VolumeMount{Name: "model-dir", MountPath: modelmount.DefaultPath}
+	models := corev1.VolumeMount{Name: modelmount.PullerVolume, MountPath: modelmount.DefaultPath}
 	if own := podspec.Mount(server, models.MountPath); own != nil {
 		models.Name, models.SubPath = own.Name, own.SubPath // the owner has chosen where downloads go
 	} else {
 		podspec.AddVolume(pod, corev1.Volume{Name: models.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
-		podspec.AddMount(server, models)
+		podspec.AddMount(server, corev1.VolumeMount{Name: models.Name, MountPath: models.MountPath, ReadOnly: signaturepolicy.RulesOf(template) != ""})
 	}
 	podspec.AddMount(c, models)
 	mountConfigMap(c, pod, corev1.VolumeMount{Name: "model-config", MountPath: configDir}, configMap, nil)

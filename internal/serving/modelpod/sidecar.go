@@ -16,6 +16,7 @@ import (
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/credentials"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
@@ -38,6 +39,17 @@ type Sidecar struct {
 
 // IsEmpty reports whether the pod needs no sidecar.
 func (s Sidecar) IsEmpty() bool { return s == Sidecar{} }
+
+// RoleIn returns the role of a component's pod that has this sidecar.
+func (s Sidecar) RoleIn(component v1beta1.ComponentType) modelmount.Role {
+	switch {
+	case s.Models != "":
+		return modelmount.ServesMany
+	case component == v1beta1.PredictorComponent:
+		return modelmount.Serves
+	}
+	return modelmount.Helps
+}
 
 // Proxies reports whether requests must pass through the sidecar.
 func (s Sidecar) Proxies() bool { return s.Logger != nil || s.Batcher != nil }
@@ -79,6 +91,8 @@ func (s Sidecar) WithStoreOf(predictor *v1beta1.LoggerSpec) Sidecar {
 // SidecarAccess holds the credentials of a sidecar, for each account that it uses.
 type SidecarAccess struct {
 	Accounts []credentials.Access
+	// PullSecrets are the pod's, if the sidecar loads models.
+	PullSecrets credentials.PullSecrets
 	// Outlines describe the credentials without their values.
 	Outlines []credentials.Outline
 	// Fault says why they will not do. The pod is complete without them.
@@ -86,9 +100,12 @@ type SidecarAccess struct {
 }
 
 // Gather reads the credentials of the pod's own account for its models, and those of the logger's for its store.
-func (s Sidecar) Gather(ctx context.Context, from credentials.Getter, namespace string, pod *corev1.PodTemplateSpec, cfg *settings.Settings) (all SidecarAccess, _ error) {
+func (s Sidecar) Gather(ctx context.Context, from credentials.Getter, namespace string, pod *corev1.PodTemplateSpec, cfg *settings.Settings) (all SidecarAccess, err error) {
 	var queries []credentials.Query
 	if s.Models != "" {
+		if all.PullSecrets, err = credentials.FindPullSecrets(ctx, from, namespace, &pod.Spec); err != nil {
+			return all, err
+		}
 		queries = append(queries, credentials.Query{Namespace: namespace, ServiceAccount: pod.Spec.ServiceAccountName, Annotations: pod.Annotations})
 	}
 	if s.LogsToStore(cfg) {

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/modelversion"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
@@ -47,7 +48,7 @@ func Defer(pod *corev1.PodTemplateSpec, r modelmount.Request, cfg *settings.Sett
 		}
 	}
 	set(SourceAnnotation, strings.TrimSpace(r.URI))
-	if r.Downloads() {
+	if r.AsConfigured(cfg).Downloads() {
 		set(imageAnnotation, cfg.StorageInitializer.Image)
 	}
 	set(containerAnnotation, r.Container)
@@ -93,6 +94,17 @@ func Deferred(pod *corev1.PodTemplateSpec, cfg *settings.Settings) (modelmount.R
 		return r, nil, fmt.Errorf("the annotation %s must be a JSON object of strings", storageParamsAnnotation)
 	}
 	return r, &pinned, nil
+}
+
+// NameRevision returns pod with the key under which its revision's versions are held. A pod that
+// downloads nothing stays as it is.
+func NameRevision(pod corev1.PodTemplateSpec, key string) corev1.PodTemplateSpec {
+	named := *pod.DeepCopy()
+	if !modelversion.SetKey(&named.Spec, key) && pod.Annotations[imageAnnotation] == "" {
+		return pod
+	}
+	metav1.SetMetaDataLabel(&named.ObjectMeta, modelversion.KeyLabel, key)
+	return named
 }
 
 // MarkMounted tells the pod webhook that pod has its model already.

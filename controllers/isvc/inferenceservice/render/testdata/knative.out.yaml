@@ -69,6 +69,7 @@ KnativeService my-predictor-v2-predictor:
           internal.serving.kserve.io/storage-initializer-sourceuri: s3://b/m
           serving.kserve.io/deploymentMode: Knative
         labels:
+          berth.serving.kserve.io/versions-key: 1dbbc71d88f7adc8
           component: predictor
           serving.kserve.io/inferenceservice: my-predictor-v2
       spec:
