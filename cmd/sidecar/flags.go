@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/dataplane/drain"
 	"github.com/berth-serving/berth/internal/dataplane/httpbody"
@@ -64,6 +65,8 @@ func (f *flags) bind(set *pflag.FlagSet, vars env.Vars) {
 	set.BoolVar(&f.pull, "enable-puller", false, "Load the models in --config-dir.")
 	set.StringVar(&f.puller.ConfigDir, "config-dir", "/mnt/configs", "Folder with "+sidecarapi.ModelsFile+".")
 	set.StringVar(&f.puller.ModelDir, "model-dir", "/mnt/models", "Folder that the server loads models from.")
+
+	set.Bool(origin.RequireFlag, false, "Has no effect. A sidecar that cannot check "+origin.RulesVariable+" fails on it.")
 
 	set.BoolVar(&f.batch, "enable-batcher", false, "Join the instances of v1 predict requests.")
 	set.Int32Var(&f.batchSize, "max-batchsize", 32, "Instances at which a batch is sent.")

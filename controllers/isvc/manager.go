@@ -30,7 +30,7 @@ func Manager() manager.Definition {
 		Summary: "Runs InferenceServices, InferenceGraphs and TrainedModels, and serves the webhooks for them and their runtimes",
 		// KServe's own, so that the two never reconcile at the same time.
 		Lease:      "kserve-controller-manager-leader-lock",
-		CRDs:       []string{"inferenceservices", "inferencegraphs", "trainedmodels", "servingruntimes", "clusterservingruntimes", "clusterstoragecontainers"},
+		CRDs:       []string{"inferenceservices", "inferencegraphs", "trainedmodels", "servingruntimes", "clusterservingruntimes", "clusterstoragecontainers", "signaturepolicies.berth", "clustersignaturepolicies.berth"},
 		ChildLabel: v1beta1.ServiceLabel,
 		Cache:      engine.CacheRules(inferenceservice.Kind),
 		Flags:      flags,

@@ -27,7 +27,7 @@ func Manager() manager.Definition {
 		Summary: "Runs LLMInferenceServices, and serves the webhooks for them and their configs",
 		// KServe's own, so that the two never reconcile at the same time.
 		Lease:          "llminferenceservice-kserve-controller-manager",
-		CRDs:           []string{"llminferenceservices", "llminferenceserviceconfigs", "clusterstoragecontainers"},
+		CRDs:           []string{"llminferenceservices", "llminferenceserviceconfigs", "clusterstoragecontainers", "signaturepolicies.berth", "clustersignaturepolicies.berth"},
 		ConversionPath: conversion.Path,
 		ChildLabel:     serving.LLMChildSelector,
 		Cache:          engine.CacheRules(llminferenceservice.Kind),

@@ -59,6 +59,10 @@ variables:
     expression: >-
       request.kind.kind == "ControllerRevision" &&
       variables.objects.all(o, o.metadata.?labels[?"berth.serving.kserve.io/history-of"].orValue("") in {{ toJson .kinds }})
+  - name: holdsVersions
+    expression: >-
+      request.kind.kind == "Pod" ? oldObject.metadata.?labels[?"berth.serving.kserve.io/versions-key"].hasValue() :
+      request.kind.kind == "ConfigMap" && variables.objects.all(o, o.metadata.?labels[?"berth.serving.kserve.io/versions-of"].orValue("") in {{ toJson .kinds }})
   - name: isActivatorsSlice
     expression: >-
       request.kind.kind == "EndpointSlice" && request.operation == "DELETE" &&
@@ -75,7 +79,7 @@ variables:
       request.kind.group == "serving.kserve.io" &&
       (request.operation == "UPDATE" ? object.?spec == oldObject.?spec : request.kind.kind == "TrainedModel")
 validations:
-  - expression: variables.isChild || variables.isHistory || variables.isOwnByName || variables.isActivatorsSlice || variables.isPickersBinding || variables.keepsTheSpec
+  - expression: variables.isChild || variables.isHistory || variables.holdsVersions || variables.isOwnByName || variables.isActivatorsSlice || variables.isPickersBinding || variables.keepsTheSpec
     message: {{ $root.Chart.Name }} may change only the objects that belong to its resources
     reason: Forbidden
 {{- end }}

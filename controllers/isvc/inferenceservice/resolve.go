@@ -80,7 +80,7 @@ func (r resolver) mount(ctx context.Context, c *render.Component) error {
 	if c.IsExternal() {
 		return nil
 	}
-	m := engine.Mount{Pod: &c.BaseTemplate, Files: c.Files(), Status: &c.Resolved.Service.Status.Status, Inject: c.Mount}
+	m := engine.Mount{Pod: &c.BaseTemplate, Files: c.Files(), Status: &c.Resolved.Service.Status.Status, Inject: c.Mount, Role: c.Sidecar().RoleIn(c.Type)}
 	if c.Type == v1beta1.PredictorComponent && m.Files.URI == r.cached {
 		m.CacheURI = m.Files.URI
 	}

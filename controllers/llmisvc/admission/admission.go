@@ -22,7 +22,6 @@ import (
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/engine"
-	"github.com/berth-serving/berth/internal/serving/modelmount"
 )
 
 type validator struct {
@@ -67,8 +66,7 @@ func (v validator) service(ctx context.Context, old, svc *v1alpha2.LLMInferenceS
 	} else if err != nil {
 		return verdict, err
 	}
-	verdict.Warnings = slices.Concat(rules.Warnings(whole), rules.RouteWarnings(whole, svc.Labels), rules.ActivatorWarnings(whole, svc.Annotations, cfg),
-		modelmount.ImageWarnings(cfg, whole.Model.URI))
+	verdict.Warnings = slices.Concat(rules.Warnings(whole), rules.RouteWarnings(whole, svc.Labels), rules.ActivatorWarnings(whole, svc.Annotations, cfg))
 	if len(svc.Spec.BaseRefs) > 0 {
 		for _, fault := range rules.Service(whole, false) {
 			verdict.Warnings = append(verdict.Warnings, "with its baseRefs the service is invalid: "+fault.Error())

@@ -54,7 +54,7 @@ func NewSyncer(opts Options, gatewayServices client.Reader) *Syncer {
 	ownerOf := func(pod client.Object) string {
 		return cmp.Or(pod.GetLabels()[render.ServiceLabel], pod.GetLabels()[render.NameLabel])
 	}
-	return &Syncer{Options: opts, gatewayServices: gatewayServices, Engine: &engine.Engine{Kind: Kind, OwnerOf: ownerOf}}
+	return &Syncer{Options: opts, gatewayServices: gatewayServices, Engine: &engine.Engine{Kind: Kind, OwnerOf: ownerOf, SharesVersions: true}}
 }
 
 // Sync brings a service's children in line with it, and returns its status.

@@ -75,9 +75,9 @@ func (p *pass) prepare(ctx context.Context, w *render.Workload) error {
 		if rules.OverridesDownload(p.resolved.Spec, &pod.Template.Spec) && p.svc.Status.ObservedGeneration != p.svc.Generation {
 			p.Events.Eventf(p.svc, nil, corev1.EventTypeWarning, "StorageInitializerOverride", "Render", "The command and args of %s are left out", modelmount.InitializerName)
 		}
-		m := engine.Mount{Pod: &pod.Template, Files: pod.Files(), Status: &p.svc.Status.Status, Inject: pod.Mount}
+		m := engine.Mount{Pod: &pod.Template, Files: pod.Files(), Status: &p.svc.Status.Status, Inject: pod.Mount, Role: modelmount.Tokenizes}
 		if w.IsEngine() { // The others need a few small files, and no node with a GPU.
-			m.CacheURI = pod.Model().URI
+			m.CacheURI, m.Role = pod.Model().URI, modelmount.Serves
 		}
 		if err := p.runner.Mount(ctx, m, p.resolved.Settings); err != nil {
 			return err

@@ -70,7 +70,7 @@ func (pod *Pod) Files() (files modelmount.Request) {
 
 // Downloaders names the init containers that may fetch files.
 func (w *Workload) Downloaders() []string {
-	all := []string{modelmount.InitializerName, modelmount.ModelcarInitName}
+	all := []string{modelmount.InitializerName, modelmount.ModelcarInitName, modelmount.CheckerName}
 	for _, pod := range w.Pods {
 		if custom := pod.Mounted.Container; custom != nil {
 			all = append(all, custom.Spec.Container.Name)

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/compose"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/serving/credentials"
 	"github.com/berth-serving/berth/internal/serving/revision"
 )
@@ -89,7 +90,7 @@ func (w *Workload) ownerInputs() ownerInputs {
 	in := ownerInputs{
 		contribution: w.contribution("", p.Own), Role: w.role, Pool: p.PoolName(), Account: w.Identity.Source, TLS: p.TLS,
 		Metadata: merged(inherited.Labels, inherited.Annotations, p.storageAnnotations(),
-			withPrefix(p.Service.Annotations, v1beta1.ReleaseAnnotation, v1alpha2.WithoutContainersAnnotation)),
+			withPrefix(p.Service.Annotations, v1beta1.ReleaseAnnotation, origin.RefreshAnnotation, v1alpha2.WithoutContainersAnnotation)),
 	}
 	if w.role == scheduler {
 		in.PickerConfig, in.Prefill, in.Elects, in.Tokenizer = p.PickerConfig, p.Spec.Prefill != nil, w.Elects(), p.Tokenizer != nil

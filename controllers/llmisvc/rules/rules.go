@@ -97,7 +97,7 @@ func model(spec *compose.Spec, partial bool) (errs field.ErrorList) {
 	for i, adapter := range adapters {
 		errs = append(errs, uri(adapter.URI, at.Index(i).Child("uri"))...)
 		if modelmount.IsImage(adapter.URI) {
-			errs = append(errs, field.Invalid(at.Index(i).Child("uri"), adapter.URI, "an adapter cannot be an image; keep it in a bucket, on the Hub or on a claim"))
+			errs = append(errs, field.Invalid(at.Index(i).Child("uri"), adapter.URI, "an adapter cannot be an image that is mounted; write oci+fetch://, or keep it in a bucket, on the Hub or on a claim"))
 		}
 		switch name := strings.TrimSpace(ptr.Deref(adapter.Name, "")); {
 		case name == "":

@@ -32,7 +32,7 @@ metadata:
 
 {{- /* Parts rules for a component that is limited to namespaces. It may read what those share and review tokens, and change nothing else. */}}
 {{- define "berth.splitRules" -}}
-{{- $shared := list "clusterservingruntimes" "clusterstoragecontainers" "localmodelcaches" "gateways" "gatewayclasses" "ingressclasses" "clusterusagelimits" "tokenreviews" }}
+{{- $shared := list "clusterservingruntimes" "clusterstoragecontainers" "localmodelcaches" "gateways" "gatewayclasses" "ingressclasses" "clusterusagelimits" "clustersignaturepolicies" "tokenreviews" }}
 {{- $withheld := list "clusterroles" "clusterrolebindings" "customresourcedefinitions" "customresourcedefinitions/status" }}
 {{- $split := dict "shared" list "namespaced" list }}
 {{- range $rule := . }}

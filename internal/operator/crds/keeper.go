@@ -46,6 +46,7 @@ type definition = apiextensionsv1.CustomResourceDefinition
 // A Keeper looks after some CRDs of the group serving.kserve.io. Every replica runs one. Its
 // manager's scheme needs the groups apiextensions and admissionregistration.
 type Keeper struct {
+	// Plurals end in .berth for Berth's own kinds.
 	Plurals []string
 	// Upgrade has it create each CRD, and replace one of an earlier revision.
 	Upgrade bool
@@ -90,7 +91,7 @@ func (k *Keeper) install(ctx context.Context, mgr manager.Manager, plural string
 		return err
 	}
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		_, err := mgr.GetRESTMapper().KindFor(schema.GroupVersionResource{Group: serving.GroupName, Resource: plural})
+		_, err := mgr.GetRESTMapper().KindFor(schema.ParseGroupResource(plural + "." + serving.GroupName).WithVersion(""))
 		return err == nil, nil
 	})
 }

@@ -27,6 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	berthv1alpha1 "github.com/berth-serving/berth/apis/berth/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/operator/certs"
 	"github.com/berth-serving/berth/internal/operator/crds"
@@ -187,6 +188,7 @@ func cacheOptions(cfg *rest.Config, kinds *runtime.Scheme, def Definition, names
 	maps.Copy(byObject, def.Cache)
 	httpClient, namespaceOf := watched.probe(httpClient)
 	source, err := decode.LenientSource(cfg, httpClient, kinds, serving.GroupName, namespaceOf)
+	own, ownErr := decode.LenientSource(cfg, httpClient, kinds, berthv1alpha1.GroupVersion.Group, namespaceOf)
 	transform := cache.TransformStripManagedFields()
 	return cache.Options{
 		HTTPClient:           httpClient,
@@ -195,12 +197,12 @@ func cacheOptions(cfg *rest.Config, kinds *runtime.Scheme, def Definition, names
 		DefaultTransform:     transform,
 		ByObject:             byObject,
 		NewInformer: func(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-			if lw = source(lw, obj); isListedInPages(obj, kinds) {
+			if lw = own(source(lw, obj), obj); isListedInPages(obj, kinds) {
 				lw = inPages(lw, transform)
 			}
 			return toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)
 		},
-	}, err
+	}, errors.Join(err, ownErr)
 }
 
 // followSettings loads each edit as it arrives, so that a replica with nothing to reconcile still

@@ -124,6 +124,7 @@ func (s *StorageInitializer) complete(defaults *Settings, at *field.Path) field.
 	if s.OCIMode = OCIMode(strings.ToLower(string(s.OCIMode))); s.OCIMode != "" && !slices.Contains(modes, s.OCIMode) {
 		errs = append(errs, field.NotSupported(at.Child("ociModelMode"), s.OCIMode, modes))
 	}
+	errs = append(errs, s.checkRegistries(at)...)
 	errs = append(errs, checkQuantity(at.Child("cpuModelcar"), s.ModelcarCPU)...)
 	errs = append(errs, checkQuantity(at.Child("memoryModelcar"), s.ModelcarMemory)...)
 	return append(errs, checkCount(at.Child("uidModelcar"), s.ModelcarUID)...)

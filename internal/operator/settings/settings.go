@@ -135,6 +135,9 @@ type StorageInitializer struct {
 	ModelcarCPU       Text    `json:"cpuModelcar"`
 	ModelcarMemory    Text    `json:"memoryModelcar"`
 	ModelcarUID       Text    `json:"uidModelcar"`
+	// OCIMirrors are asked for an oci+fetch:// source before its registry. OCIPlainHTTP lists the registries without TLS.
+	OCIMirrors   []OCIMirror `json:"ociMirrors"`
+	OCIPlainHTTP []string    `json:"ociPlainHttpRegistries"`
 }
 
 // OCIMode says how an oci:// source is mounted.

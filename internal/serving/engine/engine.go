@@ -30,6 +30,8 @@ type Engine struct {
 	Kind string
 	// OwnerOf returns the name of the resource that a pod belongs to.
 	OwnerOf func(pod client.Object) string
+	// SharesVersions is true if a resource's workloads answer a request together, and so need the same weights.
+	SharesVersions bool
 
 	caches modelcache.Finder
 	used   usedRecords
@@ -83,6 +85,6 @@ func (e *Engine) WatchModels(ctx context.Context, mgr *manager.Manager, l *loop.
 	}
 	return errors.Join(
 		l.AddIndexes(ctx, SliceIndex), l.Watch(source.Kind(mgr.GetCache(), SliceIndex.Kind, handler.EnqueueRequestsFromMapFunc(concerned))),
-		e.caches.Watch(ctx, mgr, l),
+		e.caches.Watch(ctx, mgr, l), watchPolicies(ctx, mgr, l, all),
 	)
 }

@@ -38,7 +38,10 @@ func (e *Engine) Open(ctx context.Context, s *loop.Scope, resource client.Object
 	pods, err := Pods(ctx, s.Cache, s.Owner)
 	r := &Runner{Notes: restore.Of(resource), engine: e, scope: s, resource: resource, pods: pods, history: Decode(records)}
 	e.used.replace(s.Owner, r.history, resource.GetUID())
-	return r, cmp.Or(recordsErr, err)
+	if err := cmp.Or(recordsErr, err); err != nil {
+		return r, err
+	}
+	return r, r.holdVersions(ctx)
 }
 
 // Pods returns all of the resource's. Do not change them.
@@ -64,7 +67,6 @@ func (r *Runner) Run(ctx context.Context, spec *Spec) (Result, error) {
 	if err == nil && !spec.Stopped {
 		s := &result.Status
 		s.State = modelcache.Explain(ctx, r.scope, modelcache.MountOf(s.Revision.Main()), s.State)
-		err = r.holdVersions(ctx, spec, &result)
 	}
 	return result, err
 }

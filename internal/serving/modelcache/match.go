@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/berth-serving/berth/internal/contract/origin"
 )
 
 // NodeGroupAnnotation chooses the group on which a service runs. The default is its cache's first.
@@ -21,7 +23,8 @@ func Below(source, uri string) (subPath string, ok bool) {
 		return "", ok
 	}
 	rest, ok = strings.CutPrefix(rest, "/")
-	if !ok || rest == "." || !fs.ValidPath(rest) || unmountable.MatchString(rest) {
+	// In a registry, a longer path is another repository.
+	if !ok || strings.HasPrefix(canonical(uri), origin.FetchScheme+"://") || rest == "." || !fs.ValidPath(rest) || unmountable.MatchString(rest) {
 		return "", false
 	}
 	return rest, true

@@ -166,6 +166,9 @@ func Strip(obj any) (any, error) {
 	keep := func(all []corev1.ContainerStatus) []corev1.ContainerStatus {
 		for i, c := range all {
 			all[i] = corev1.ContainerStatus{Name: c.Name, Ready: c.Ready, State: c.State, LastTerminationState: c.LastTerminationState}
+			if strings.HasPrefix(c.Name, "modelcar-init") { // Its digest is the model's version.
+				all[i].ImageID = c.ImageID
+			}
 		}
 		return all
 	}

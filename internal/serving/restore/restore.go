@@ -23,6 +23,8 @@ type Notes struct {
 	Status map[string]string `json:"status,omitempty"`
 	// Rollouts has an entry for each workload whose stable revision may be older than the spec.
 	Rollouts map[string]Rollout `json:"rollouts,omitempty"`
+	// Versions has the versions of its sources that each revision serves, as modelversion.Held does.
+	Versions map[string]string `json:"versions,omitempty"`
 }
 
 // A Rollout names the revision that a workload should run.
@@ -58,7 +60,7 @@ func Of(resource metav1.Object) (notes Notes) {
 
 // String returns the annotation's value, which is empty if there is nothing to note.
 func (n Notes) String() string {
-	if n.Runtime == "" && len(n.Status)+len(n.Rollouts) == 0 {
+	if n.Runtime == "" && len(n.Status)+len(n.Rollouts)+len(n.Versions) == 0 {
 		return ""
 	}
 	text, _ := json.Marshal(n) // Strings and numbers always marshal.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/operator/failure"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
 )
 
 const (
@@ -85,6 +86,9 @@ func New(pods []corev1.PodTemplateSpec, in Inputs) (_ *Desired, err error) {
 		data := in.Policy.marshal(pod)
 		size += len(data)
 		d.Templates = append(d.Templates, Template{ID: digest.Bytes(data), Pod: pod})
+	}
+	for i, t := range d.Templates {
+		d.Templates[i].Pod = modelpod.NameRevision(t.Pod, d.Templates[0].ID)
 	}
 	if size > maxSize {
 		return nil, failure.Stall(ReasonTooLarge, "the pod templates have %d bytes, and may have %d; move long text into a ConfigMap", size, maxSize)

@@ -106,7 +106,7 @@ func (r *reader) cached(ctx context.Context, kind schema.GroupVersionKind, names
 		return slices.Clone(r.pods), nil
 	}
 	selector := cmp.Or(r.exceptions[kind], r.selector)
-	if kind.Group == serving.GroupName {
+	if strings.HasSuffix(kind.Group, serving.GroupName) {
 		selector = labels.Everything()
 	}
 	all, err := r.store.list(ctx, kind, namespace, selector)

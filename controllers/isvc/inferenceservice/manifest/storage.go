@@ -21,7 +21,7 @@ var secretKeys = []string{
 }
 
 func (c *checker) checkStorage(p Part) {
-	files, at := p.Files(), p.Path().Child("storageUris")
+	files, at := p.Files().AsConfigured(c.settings), p.Path().Child("storageUris")
 	hasPath := files.Storage != nil && files.Storage.Path != nil
 	if files.URI != "" && hasPath {
 		c.refuse(field.Forbidden(p.Path().Child(p.Inline.Field, "storage", "path"), "excludes storageUri; keep one"))
@@ -68,7 +68,6 @@ func (c *checker) checkImages(files modelmount.Request, at *field.Path) {
 			}
 		}
 	}
-	c.Warnings = append(c.Warnings, modelmount.ImageWarnings(c.settings, files.URIs()...)...)
 }
 
 func mountPathOf(source v1beta1.StorageURI) string {

@@ -10,6 +10,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/serving/credentials"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/revision"
@@ -28,6 +29,7 @@ type ownerInputs struct {
 	Labels      map[string]string         `json:"labels,omitempty"`
 	Annotations map[string]string         `json:"annotations,omitempty"`
 	Release     string                    `json:"release,omitempty"`
+	Refresh     string                    `json:"refresh,omitempty"`
 	Logger      *v1beta1.LoggerSpec       `json:"logger,omitempty"`
 	Batcher     *v1beta1.Batcher          `json:"batcher,omitempty"`
 	// Cleared is nil only in the inputs that Berth 0.2 hashed, so that a first zero counts as an edit and an upgrade does not.
@@ -97,6 +99,7 @@ func (c *Component) ownerInputs() ownerInputs {
 		Labels:      without(merged(svc.Labels, c.Labels), controlKeys),
 		Annotations: without(merged(svc.Annotations, c.Annotations), withheldAnnotations, controlKeys),
 		Release:     svc.Annotations[v1beta1.ReleaseAnnotation],
+		Refresh:     c.BaseTemplate.Annotations[origin.RefreshAnnotation],
 	}
 	switch c.Type {
 	case v1beta1.PredictorComponent:

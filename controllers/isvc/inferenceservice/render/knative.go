@@ -14,10 +14,12 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/engine"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
+	"github.com/berth-serving/berth/internal/serving/podspec"
 	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
@@ -94,6 +96,7 @@ func (c *Component) knativeAllowsMount(features map[string]string) bool {
 		{"kubernetes.podspec-persistent-volume-write", "disabled", claims},
 		{"kubernetes.podspec-nodeselector", "disabled", len(mounted.NodeSelector) > len(base.NodeSelector)},
 		{"kubernetes.podspec-shareprocessnamespace", "disabled", !ptr.Equal(mounted.ShareProcessNamespace, base.ShareProcessNamespace)},
+		{"kubernetes.podspec-fieldref", "disabled", slices.ContainsFunc(mounted.InitContainers, func(c corev1.Container) bool { return podspec.EnvVar(&c, origin.NodeVariable) != nil })},
 		{"multi-container", "enabled", len(mounted.Containers) > len(base.Containers)},
 	} {
 		if feature.needed && !strings.EqualFold(cmp.Or(features[feature.name], feature.byDefault), "enabled") {
