@@ -4,6 +4,7 @@
 #   hack/tool.sh envtest                              the folder with etcd and kube-apiserver
 #   hack/tool.sh helm | golangci-lint | actionlint    the program
 #   hack/tool.sh conda NAME SPEC...                   the prefix of a conda-forge environment
+#   hack/tool.sh registry                             a prefix whose bin/registry is CNCF Distribution
 #
 # Downloads go to $BERTH_CACHE (default ~/.cache/berth), so clones share them.
 set -euo pipefail
@@ -59,11 +60,25 @@ envtest() {
   fi
 }
 
+# conda-forge has no registry, so this unpacks Debian's package without installing it.
+registry() {
+  local prefix=$cache/registry-debian
+  if [[ ! -x $prefix/bin/registry ]]; then
+    command -v apt-get >/dev/null || die "the registry comes from Debian's package docker-registry, and there is no apt-get"
+    mkdir -p "$prefix/bin"
+    (cd "$prefix" && { apt-get download -qq docker-registry || { apt-get update -qq && apt-get download -qq docker-registry; }; } &&
+      dpkg-deb --fsys-tarfile docker-registry_*.deb | tar -x --strip-components 3 ./usr/bin/docker-registry &&
+      rm docker-registry_*.deb && mv docker-registry bin/registry) >&2 || die "could not fetch Debian's package docker-registry"
+  fi
+  echo "$prefix"
+}
+
 case ${1:-} in
+registry) registry ;;
 envtest) envtest ;;
 helm) program helm "kubernetes-helm=$helm" "helm.sh/helm/v4/cmd/helm@v$helm" ;;
 golangci-lint) program golangci-lint "golangci-lint=$golangci" "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci" ;;
 actionlint) program actionlint "actionlint=$actionlint" "github.com/rhysd/actionlint/cmd/actionlint@v$actionlint" ;;
 conda) (($# > 2)) || die "usage: $0 conda NAME SPEC..."; conda_env "${@:2}" ;;
-*) die "usage: $0 envtest | helm | golangci-lint | actionlint | conda NAME SPEC..." ;;
+*) die "usage: $0 envtest | helm | golangci-lint | actionlint | registry | conda NAME SPEC..." ;;
 esac

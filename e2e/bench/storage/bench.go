@@ -25,13 +25,13 @@ type bench struct {
 	rounds            int
 }
 
-// fetch returns the path of a program from conda-forge.
-func (b *bench) fetch(ctx context.Context, name, spec, program string) (string, error) {
-	cmd := exec.CommandContext(ctx, b.tool, "conda", name, spec)
+// fetch returns the path of a program, in the prefix that the tool prints for these arguments.
+func (b *bench) fetch(ctx context.Context, program string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, b.tool, args...)
 	cmd.Stderr = os.Stderr
 	prefix, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("fetching %s: %w", spec, err)
+		return "", fmt.Errorf("fetching %s: %w", program, err)
 	}
 	return filepath.Join(strings.TrimSpace(string(prefix)), "bin", program), nil
 }
@@ -53,7 +53,7 @@ type contender struct {
 	samples []sample
 }
 
-// compare alternates between the programs, so that other load on the machine affects them equally.
+// compare times the download of a workload from SeaweedFS.
 func (b *bench) compare(ctx context.Context, w workload, dir string) error {
 	store, err := startSeaweedFS(ctx, b.weed, dir)
 	if err != nil {
@@ -76,6 +76,16 @@ func (b *bench) compare(ctx context.Context, w workload, dir string) error {
 	verified := &contender{name: "initializer, MD5", run: download(true, b.initializer, folderURI, dest)}
 	hash := &contender{name: "MD5 alone", run: func() (sample, error) { return hashFiles(originals) }}
 	contenders := []*contender{s5cmd, plain, verified, hash}
+	if err := errors.Join(b.alternate(contenders, dest), requireVerified(verified, w)); err != nil {
+		return err
+	}
+	printTable(w, contenders)
+	printVerdicts(w, summarize(s5cmd.samples), summarize(plain.samples), summarize(verified.samples))
+	return nil
+}
+
+// alternate takes turns between the programs, so that other load on the machine affects them equally.
+func (b *bench) alternate(contenders []*contender, dest string) error {
 	for round := range b.rounds + 1 {
 		for i := range contenders {
 			c := contenders[(round+i)%len(contenders)]
@@ -88,11 +98,15 @@ func (b *bench) compare(ctx context.Context, w workload, dir string) error {
 			}
 		}
 	}
-	if last := verified.samples[0].output; !strings.Contains(last, fmt.Sprintf("%d of %[1]d verified", w.files)) {
-		return fmt.Errorf("the store gave no checksums: %s", last)
+	return nil
+}
+
+func requireVerified(initializer *contender, w workload) error {
+	for _, s := range initializer.samples {
+		if !strings.Contains(s.output, fmt.Sprintf("%d of %[1]d verified", w.files)) {
+			return fmt.Errorf("the store gave no checksums: %s", s.output)
+		}
 	}
-	printTable(w, contenders)
-	printVerdicts(w, summarize(s5cmd.samples), summarize(plain.samples), summarize(verified.samples))
 	return nil
 }
 

@@ -1,5 +1,5 @@
 // Storage times bin/storage-initializer beside s5cmd, against one SeaweedFS on
-// loopback. docs/storage.md explains the figures.
+// loopback, and beside oras, against one registry. docs/storage.md explains the figures.
 package main
 
 import (
@@ -37,7 +37,7 @@ var (
 func main() {
 	b := &bench{}
 	flag.StringVar(&b.initializer, "initializer", "../bin/storage-initializer", "program to measure")
-	flag.StringVar(&b.tool, "tool", "../hack/tool.sh", "script that fetches SeaweedFS and s5cmd")
+	flag.StringVar(&b.tool, "tool", "../hack/tool.sh", "script that fetches the servers and the other programs")
 	flag.IntVar(&b.rounds, "rounds", 5, "runs of each program, of which the median counts")
 	fast := flag.String("dir", ramDisk(), "folder with 7 GiB free for the timed runs")
 	roomy := flag.String("large-dir", os.TempDir(), "folder with 21 GiB free for the memory runs")
@@ -69,24 +69,24 @@ func (b *bench) run(ctx context.Context, fast, roomy, only string) error {
 	if b.rounds < 1 {
 		return fmt.Errorf("-rounds is %d; it must be at least 1", b.rounds)
 	}
-	if b.s5cmd, err = b.fetch(ctx, "s5cmd", "s5cmd=2.3.0", "s5cmd"); err != nil {
+	if b.s5cmd, err = b.fetch(ctx, "s5cmd", "conda", "s5cmd", "s5cmd=2.3.0"); err != nil {
 		return err
 	}
-	if b.weed, err = b.fetch(ctx, "seaweedfs", "seaweedfs=4.18", "weed"); err != nil {
+	if b.weed, err = b.fetch(ctx, "weed", "conda", "seaweedfs", "seaweedfs=4.18"); err != nil {
 		return err
 	}
 	load, _ := os.ReadFile("/proc/loadavg") // Only Linux has it.
 	fmt.Printf("%d cores, load average %.14s, medians of %d\n", runtime.NumCPU(), strings.TrimSpace(string(load)), b.rounds)
-	for _, w := range append(timed, tiny) {
-		if selected.MatchString(w.name) {
-			if err := inTempDir(fast, func(dir string) error { return b.compare(ctx, w, dir) }); err != nil {
-				return fmt.Errorf("%s: %w", w.name, err)
+	for _, part := range []struct {
+		workloads []workload
+		parent    string
+		run       func(context.Context, workload, string) error
+	}{{append(timed, tiny), fast, b.compare}, {artifacts, fast, b.compareWithORAS}, {large, roomy, b.measureMemory}} {
+		for _, w := range part.workloads {
+			if !selected.MatchString(w.name) {
+				continue
 			}
-		}
-	}
-	for _, w := range large {
-		if selected.MatchString(w.name) {
-			if err := inTempDir(roomy, func(dir string) error { return b.measureMemory(ctx, w, dir) }); err != nil {
+			if err := inTempDir(part.parent, func(dir string) error { return part.run(ctx, w, dir) }); err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
 		}

@@ -51,10 +51,15 @@ func (s *Stack) LoadThirdParty(ctx context.Context, server ThirdParty) (string, 
 	if err != nil {
 		return "", err
 	}
-	img, err := image.Conda(prefix, server.Omit...)
+	return s.loadPrefix(ctx, server.Name, prefix, server.Omit...)
+}
+
+// loadPrefix packs a folder that has programs in bin.
+func (s *Stack) loadPrefix(ctx context.Context, name, prefix string, omit ...string) (string, error) {
+	img, err := image.Conda(prefix, omit...)
 	if err != nil {
 		return "", err
 	}
-	tag, err := s.Cluster.Load(ctx, server.Name, img)
+	tag, err := s.Cluster.Load(ctx, name, img)
 	return tag.String(), err
 }

@@ -3,6 +3,8 @@ package stack
 import (
 	"context"
 	_ "embed"
+
+	"github.com/berth-serving/berth/internal/contract/origin"
 )
 
 // Routing is the kind of object through which services are reached.
@@ -34,7 +36,9 @@ func (s *Stack) Configure(ctx context.Context, settings Settings) error {
 		PathTemplate string `json:"pathTemplate,omitempty"`
 	}
 	type storageInitializer struct {
-		CABundle string `json:"caBundleConfigMapName,omitempty"`
+		CABundle  string          `json:"caBundleConfigMapName,omitempty"`
+		PlainHTTP []string        `json:"ociPlainHttpRegistries"`
+		Mirrors   []origin.Mirror `json:"ociMirrors"`
 	}
 	return s.ApplyManifest(ctx, settingsManifest, struct {
 		Namespace          string
@@ -43,6 +47,6 @@ func (s *Stack) Configure(ctx context.Context, settings Settings) error {
 	}{
 		BerthNamespace,
 		ingress{Class: routeClass, Gateway: gatewayName, UseGateway: settings.Routing == ByHTTPRoute, PathTemplate: settings.PathTemplate},
-		storageInitializer{CABundle: settings.CABundle},
+		storageInitializer{CABundle: settings.CABundle, PlainHTTP: []string{Registry}, Mirrors: []origin.Mirror{{Registry: Registry, URL: "http://" + Mirror}}},
 	})
 }
