@@ -56,7 +56,7 @@ func TestThePackageInstallsInOnePass(t *testing.T) {
 	})
 
 	crds, models, managers, uid := f.crdUIDs(), f.ownPodRuns(), f.podRuns(client.InNamespace(stack.BerthNamespace)), service.UID
-	require.Len(t, crds, 17)
+	require.Len(t, crds, 19)
 	for range 3 {
 		install()
 	}
