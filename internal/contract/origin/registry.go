@@ -11,7 +11,8 @@ const (
 	// MirrorsVariable holds a JSON array of Mirror.
 	MirrorsVariable = "STORAGE_OCI_MIRRORS"
 	// NodeVariable holds the address that takes the place of NodePlaceholder in a mirror's URL.
-	NodeVariable    = "STORAGE_NODE_IP"
+	NodeVariable = "STORAGE_NODE_IP"
+	// NodePlaceholder stands for the address of the pod's node.
 	NodePlaceholder = "{node}"
 )
 

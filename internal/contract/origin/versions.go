@@ -14,7 +14,7 @@ import (
 const (
 	// HeldVariable holds the Versions that a pod's downloads must have. It is unset until a pod of the revision has served.
 	HeldVariable = "STORAGE_HELD_VERSIONS"
-	// RefreshAnnotation, on a service, starts a revision that asks its sources anew whenever its value changes.
+	// RefreshAnnotation is a service's. Each new value starts a revision that asks its sources anew.
 	RefreshAnnotation = "berth.serving.kserve.io/refresh-model"
 	// MaxSources bounds the Versions of one revision.
 	MaxSources = 100

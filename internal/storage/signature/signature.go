@@ -23,7 +23,7 @@ const (
 )
 
 // ErrMissing is the error for a model without a signature.
-var ErrMissing error = refusal("a signature is required, and there is no %s; sign the model's folder with model_signing, and name that folder as the source", FileName)
+var ErrMissing = refusal("a signature is required, and there is no %s; sign the model's folder with model_signing, and name that folder as the source", FileName)
 
 func refusal(format string, args ...any) error { return fault.New(fault.Unsigned, format, args...) }
 

@@ -134,15 +134,15 @@ func TestCertificates(t *testing.T) {
 		signer, leaf := signaturetest.NewSigner(t), &x509.Certificate{EmailAddresses: []string{trusted.Identity}, KeyUsage: x509.KeyUsageDigitalSignature}
 		change(leaf)
 		signer.Chain = [][]byte{issue(leaf, ca, signer)}
-		if _, err := verifyFiles(t, signer.Sign(t, content{"w": "1"}), ruleOf(trusted)); phrase != "" {
+		_, err := verifyFiles(t, signer.Sign(t, content{"w": "1"}), ruleOf(trusted))
+		if phrase != "" {
 			assert.ErrorContains(t, err, phrase)
 			continue
-		} else {
-			require.NoError(t, err)
 		}
+		require.NoError(t, err)
 		borrower := signaturetest.NewSigner(t)
 		borrower.Chain = signer.Chain
-		_, err := verifyFiles(t, borrower.Sign(t, content{"w": "1"}), ruleOf(trusted))
+		_, err = verifyFiles(t, borrower.Sign(t, content{"w": "1"}), ruleOf(trusted))
 		assert.ErrorContains(t, err, "made with another key")
 	}
 	_, err := verifyFiles(t, signaturetest.PublishedModel("certificate"), ruleOf(trusted))
