@@ -19,6 +19,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/serving/modelversion"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
 )
@@ -154,7 +155,8 @@ func (h *fixture) portrait(t require.TestingT) string {
 		unstructured.RemoveNestedField(child.Object, "spec", "clusterIPs")
 		data, err := yaml.Marshal([]any{child.GetKind(), child.GetName(), child.GetLabels(), annotations, child.Object["spec"]})
 		require.NoError(t, err)
-		text += string(data)
+		key, _, _ := unstructured.NestedString(child.Object, "spec", "template", "metadata", "labels", modelversion.KeyLabel)
+		text += strings.ReplaceAll(string(data), cmp.Or(key, "KEY"), "KEY") // It is the template's ID.
 	}
 	return strings.ReplaceAll(text, h.Namespace, "NAMESPACE")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/modelpod"
 )
 
 // shownFields is how many changed fields a status names.
@@ -28,7 +29,9 @@ func (c Choice) Describe(title string) string {
 	var fields []string
 	for i, t := range c.Templates {
 		policy := c.Waiting.Policy
-		patch, _ := jsonpatch.CreatePatch(policy.marshal(t.Pod), policy.marshal(c.Waiting.Templates[i].Pod)) // Both are JSON objects.
+		// The key of a revision's versions follows from the rest, so its change tells the owner nothing.
+		was, next := modelpod.NameRevision(t.Pod, ""), modelpod.NameRevision(c.Waiting.Templates[i].Pod, "")
+		patch, _ := jsonpatch.CreatePatch(policy.marshal(was), policy.marshal(next)) // Both are JSON objects.
 		for _, op := range patch {
 			fields = append(fields, fromPointer.Replace(strings.TrimPrefix(op.Path, "/")))
 		}
