@@ -2,6 +2,7 @@ package llmisvc_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 	"github.com/berth-serving/berth/internal/testing/harness"
@@ -197,7 +199,7 @@ func TestAStorageContainerAndTheOwnersSettingsMakeOneContainer(t *testing.T) {
 		require.Len(c, d.Spec.Template.Spec.InitContainers, 1)
 		download := d.Spec.Template.Spec.InitContainers[0]
 		assert.Equal(c, "hub:1", download.Image)
-		assert.ElementsMatch(c, []corev1.EnvVar{{Name: "A", Value: "cluster"}, {Name: "B", Value: "own"}}, download.Env)
+		assert.ElementsMatch(c, []corev1.EnvVar{{Name: "A", Value: "cluster"}, {Name: "B", Value: "own"}}, slices.DeleteFunc(download.Env, func(v corev1.EnvVar) bool { return v.Name == origin.HeldVariable }))
 	})
 }
 
