@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/dataplane/drain"
 	"github.com/berth-serving/berth/internal/dataplane/httpbody"
@@ -78,6 +79,8 @@ func (f *flags) bind(set *pflag.FlagSet, vars env.Vars) {
 	set.StringVar(&f.adapters.Prefix, "adapter-prefix", "", "Text that may come before an adapter's name.")
 	set.StringArrayVar(&f.adapters.AtStart, "adapter", nil, "Name of an adapter that the server loads at its start. Repeat it in their order.")
 	set.StringVar(&f.certDir, "cert-dir", "", "Folder with tls.crt and tls.key, if the language model speaks HTTPS.")
+
+	set.Bool(origin.RequireFlag, false, "Has no effect. A sidecar that cannot check "+origin.RulesVariable+" fails on it.")
 
 	set.BoolVar(&f.batch, "enable-batcher", false, "Join the instances of v1 predict requests.")
 	set.Int32Var(&f.batchSize, "max-batchsize", 32, "Instances at which a batch is sent.")

@@ -183,7 +183,7 @@ func (p *planner) run() error {
 	p.planTraffic()
 	p.reportCanary()
 	p.watchLoad(stable)
-	p.Candidate, p.Status.UsesBothSlots = p.record.Candidate, p.canary.runs() || p.isDraining()
+	p.Status.UsesBothSlots = p.canary.runs() || p.isDraining()
 	p.Steps, p.Noted = slices.Concat(p.Steps, p.canary.steps, p.store(), scaling), p.note()
 	return nil
 }

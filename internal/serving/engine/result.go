@@ -22,8 +22,6 @@ type Result struct {
 	Status  Status
 	// Events are raised once Steps are done.
 	Events []Event
-	// Candidate is the newer revision that runs beside Status.Revision, or nil.
-	Candidate *revision.Revision
 	// Noted is what the resource's annotation should say of this workload.
 	Noted restore.Rollout
 	// Watch is what to ask about the workload until the next pass.

@@ -41,7 +41,10 @@ func (e *Engine) Open(ctx context.Context, s *loop.Scope, resource client.Object
 	pods, err := Pods(ctx, s.Cache, s.Owner)
 	r := &Runner{Notes: restore.Of(resource), engine: e, scope: s, resource: resource, pods: pods, history: Decode(records)}
 	e.used.replace(s.Owner, r.history, resource.GetUID())
-	return r, cmp.Or(recordsErr, err)
+	if err := cmp.Or(recordsErr, err); err != nil {
+		return r, err
+	}
+	return r, r.holdVersions(ctx)
 }
 
 // Pods returns all of the resource's. Do not change them.
@@ -86,23 +89,22 @@ func (r *Runner) RunTogether(ctx context.Context, specs ...*Spec) []Outcome {
 			return slices.Repeat([]Outcome{{Err: err}}, len(specs))
 		}
 		if outcomes[i].Err == nil {
-			outcomes[i].Err = r.finish(ctx, spec, &outcomes[i].Result)
+			r.finish(ctx, spec, &outcomes[i].Result)
 		}
 	}
 	return outcomes
 }
 
 // finish follows a plan that has been carried out.
-func (r *Runner) finish(ctx context.Context, spec *Spec, result *Result) error {
+func (r *Runner) finish(ctx context.Context, spec *Spec, result *Result) {
 	if r.engine.monitor.Keep(r.scope.Owner, spec.Name, result.Watch); spec.Stopped {
-		return nil
+		return
 	}
 	s := &result.Status
 	if s.Canary != nil {
 		r.Rollouts = append(r.Rollouts, s.Canary.Rollout)
 	}
 	s.State = modelcache.Explain(ctx, r.scope, modelcache.MountOf(s.Revision.Main()), r.pods, s.State)
-	return r.holdVersions(ctx, spec, result)
 }
 
 // Revisions returns the stable one and the candidate of each workload, as the pass found them.
