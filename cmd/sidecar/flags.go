@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-serving/berth/internal/storage/fault"
+
 	"github.com/spf13/pflag"
 
 	"github.com/berth-serving/berth/internal/contract/origin"
@@ -147,17 +149,20 @@ func (f *flags) pullerConfig(vars env.Vars) (*puller.Config, error) {
 		return nil, fmt.Errorf("cannot use the storage settings: %w", err)
 	}
 	f.puller.Backoff = time.Second
-	f.puller.Download = func(ctx context.Context, uri, dir string) error {
+	f.puller.Download = func(ctx context.Context, want sidecarapi.Spec, dir string) (string, error) {
 		key, err := client.FetchKey(ctx, func(string) {})
 		if err != nil {
-			return err
+			return "", err
 		}
-		request := storage.Request{Source: uri, Dest: dir, Key: key}
+		request := storage.Request{Source: want.StorageURI, Dest: dir, Key: key}
 		if f.engine != "" {
-			request.MaxBytes = maxAdapterBytes
+			request.MaxBytes, request.Revision, request.ByContent = maxAdapterBytes, want.Version, true
 		}
-		_, err = client.Download(ctx, request)
-		return err
+		result, err := client.Download(ctx, request)
+		if kind := fault.KindOf(err); want.Version != "" && (kind == fault.Changed || kind == fault.NotFound) {
+			err = origin.Gone(want.Version, err)
+		}
+		return result.Revision, err
 	}
 	return &f.puller, nil
 }

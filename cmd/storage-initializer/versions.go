@@ -29,15 +29,10 @@ func (p *podVersions) download(ctx context.Context, req storage.Request) (storag
 	req.ByContent = p.reports || req.Revision != ""
 	result, err := p.client.Download(ctx, req)
 	if kind := fault.KindOf(err); req.Revision != "" && (kind == fault.Changed || kind == fault.NotFound) {
-		return result, gone(req.Revision, err)
+		return result, origin.Gone(req.Revision, err)
 	}
 	p.add(req.Source, result.Revision, result.Signer)
 	return result, err
-}
-
-func gone(version string, cause error) error {
-	return fmt.Errorf("%w; this revision serves version %s and no other, so restore that, or move on with a new value of the service's annotation %s",
-		cause, version, origin.RefreshAnnotation)
 }
 
 func (p *podVersions) checkMounted(ctx context.Context, args []string, display *progress.Display) error {
@@ -68,7 +63,7 @@ func (p *podVersions) report(terminationLog string) error {
 		}
 		all := origin.Source{ID: origin.SourceID(ids), Version: digest.Bytes([]byte(versions)), URI: fmt.Sprintf("all %d sources together", len(p.found))}
 		if held := p.held.Of(all.ID); held != "" && held != all.Version {
-			return gone(held, errors.New("one of the sources has changed"))
+			return origin.Gone(held, errors.New("one of the sources has changed"))
 		}
 		p.found = slices.Insert(p.found, 0, all)
 	}

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "8"
+    berth.serving.kserve.io/schema-revision: "9"
   name: llminferenceservices.serving.kserve.io
 spec:
   conversion:
@@ -4472,6 +4472,8 @@ spec:
                     name:
                       type: string
                     state:
+                      type: string
+                    version:
                       type: string
                   required:
                   - loadedPods
@@ -10648,6 +10650,10 @@ spec:
                       type: string
                     state:
                       description: state is Loading, Loaded, DownloadFailed or LoadFailed.
+                      type: string
+                    version:
+                      description: version is that of its source. All pods load the
+                        one that the first has loaded.
                       type: string
                   required:
                   - loadedPods

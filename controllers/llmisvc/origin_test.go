@@ -42,10 +42,11 @@ func TestAPolicyCoversALanguageModelsDownloads(t *testing.T) {
 	h.Apply(base, spec(`prefill: {}, template: {containers: [{name: main}], imagePullSecrets: [{name: pull}]},
 		model: {lora: {adapters: [{name: a, uri: "oci+fetch://r.example/a:1"}]}}`))
 	pod := harness.Await[appsv1.Deployment](h, "m-kserve").Spec.Template.Spec
-	for _, name := range []string{"storage-initializer", "lora-0"} {
+	for _, name := range []string{"storage-initializer", "adapters"} {
 		assert.NotNil(t, podspec.EnvVar(podspec.Container(pod.InitContainers, name), origin.RulesVariable), name)
+		assert.Contains(t, podspec.Container(pod.InitContainers, name).Args, "--"+origin.RequireFlag)
 	}
-	assert.NotNil(t, podspec.EnvVar(podspec.Container(pod.InitContainers, "lora-0"), origin.PullSecretsVariable))
+	assert.NotNil(t, podspec.EnvVar(podspec.Container(pod.InitContainers, "adapters"), origin.PullSecretsVariable))
 
 	h.Apply(base, spec("router: {scheduler: {tokenizer: {}, config: {inline: {plugins: [{type: precise-prefix-cache-scorer}]}}}}"))
 	tokenizer := harness.Await[appsv1.Deployment](h, "m-tokenizer").Spec.Template.Spec.InitContainers[0]

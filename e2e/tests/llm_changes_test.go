@@ -190,6 +190,8 @@ func TestLiveAdaptersChangeWithoutARestart(t *testing.T) {
 		d.awaitCount("m-kserve", 2)
 	}))
 	d.awaitAnswers(d.chatWith("sql"), "two")
+	d.awaitLLM(service, v1alpha2.AdaptersReady, "LoadFailed")
+	require.NotEmpty(t, service.Status.Adapters[0].Version)
 	require.Contains(t, fmt.Sprint(d.send(d.chatWith("old"))), "404")
 	require.NoError(t, env.Get(t.Context(), client.ObjectKeyFromObject(&pod), &pod))
 	require.Zero(t, restarts(pod))

@@ -38,6 +38,8 @@ type AdapterStatus struct {
 	Name string `json:"name"`
 	// state is Loading, Loaded, DownloadFailed or LoadFailed.
 	State string `json:"state"`
+	// version is that of its source. All pods load the one that the first has loaded.
+	Version string `json:"version,omitempty"`
 	// loadedPods counts those that serve its present source.
 	LoadedPods int32 `json:"loadedPods"`
 	// message gives the cause of a failure.

@@ -1,7 +1,9 @@
 package llminferenceservice
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -27,12 +29,14 @@ import (
 // How often pods are asked about their adapters: while one is on its way, while one fails, and once all are loaded.
 const loadingInterval, failingInterval, loadedInterval = time.Second, 5 * time.Second, time.Minute
 
-// applyAdapterLists tells the pods what to load. A list stays for as long as a pod or a revision names it.
+// applyAdapterLists tells the pods what to load. A list stays for as long as a pod or a revision names it,
+// also while the service is stopped, since the spec gives neither its versions nor the list of another model.
 func (p *pass) applyAdapterLists(ctx context.Context) error {
 	var live corev1.Secret
 	if _, err := p.Writer.Existing(ctx, p.resolved.AdapterListName(), &live); err != nil {
 		return err
 	}
+	p.adapterList = withVersions(p.resolved.AdapterList(), live.Data[p.resolved.AdapterListKey()], p.adapters.Latest(p.Owner, p.resolved.AdapterListKey()))
 	inUse := sets.New[string]()
 	for _, pod := range p.runner.Pods() {
 		inUse.Insert(pod.Labels[render.AdapterListLabel])
@@ -40,24 +44,34 @@ func (p *pass) applyAdapterLists(ctx context.Context) error {
 	for _, r := range p.runner.Revisions() {
 		inUse.Insert(r.Main().Labels[render.AdapterListLabel])
 	}
-	if lists := p.resolved.AdapterLists(&live, inUse); lists != nil {
+	if lists := p.resolved.AdapterLists(p.adapterList, &live, inUse); lists != nil {
 		return apply.All(ctx, p.Writer, lists)
 	}
 	return nil
 }
 
-// keepOlderAdapterLists is for a stopped service. The spec could not give the list of a stable revision that has another model.
-func (p *pass) keepOlderAdapterLists(ctx context.Context) error {
-	if main, _ := p.resolved.Engines[0].Names(); !p.runner.HasMoved(main) {
-		return nil
+// withVersions holds each adapter to the version that the stored list has, or else to the first that a pod has loaded.
+func withVersions(list []sidecarapi.Model, stored []byte, reports adapterReports) []sidecarapi.Model {
+	var held []sidecarapi.Model
+	_ = json.Unmarshal(stored, &held) // A new service has none.
+	for i := range list {
+		name, spec := list[i].Name, &list[i].Spec
+		if j := slices.IndexFunc(held, func(m sidecarapi.Model) bool { return m.Name == name && m.Spec.Digest() == spec.Digest() }); j >= 0 {
+			spec.Version = held[j].Spec.Version
+		}
+		for _, pod := range slices.Sorted(maps.Keys(reports)) {
+			if progress := reports[pod][name]; progress.Digest == spec.Digest() {
+				spec.Version = cmp.Or(spec.Version, progress.Version)
+			}
+		}
 	}
-	return p.applyAdapterLists(ctx)
+	return list
 }
 
 // observeAdapters notes what the ready pods have said of the spec's adapters, and has them asked again.
 func (p *pass) observeAdapters() {
 	res := p.resolved
-	watch := adapterWatch{list: res.AdapterList(), pods: map[string]string{}}
+	watch := adapterWatch{list: p.adapterList, pods: map[string]string{}}
 	own := engine.Selected(p.runner.Pods(), labels.SelectorFromValidatedSet(labels.Set{render.AdapterListLabel: res.AdapterListKey()}))
 	for i, pod := range own {
 		if len(pod.Status.PodIPs) > 0 && podhealth.Summarize(own[i:i+1]).Ready > 0 {
@@ -68,8 +82,10 @@ func (p *pass) observeAdapters() {
 		p.adapters.Stop(p.Owner, poller.All)
 		return
 	}
-	reports := p.adapters.Latest(p.Owner, "")
-	p.adapters.Keep(p.Owner, "", "", watch)
+	key := res.AdapterListKey()
+	p.adapters.Stop(p.Owner, func(other string) bool { return other != key })
+	reports := p.adapters.Latest(p.Owner, key)
+	p.adapters.Keep(p.Owner, key, "", watch)
 	if stored := p.svc.Status.Condition(v1alpha2.AdaptersReady); reports == nil && stored != nil && stored.ObservedGeneration == p.svc.Generation {
 		// This manager has just started, and its first answers bring another pass.
 		p.adapterStates = p.svc.Status.Adapters
@@ -79,7 +95,7 @@ func (p *pass) observeAdapters() {
 	p.adapterStates = watch.states(reports)
 	state := adaptersState(p.adapterStates, len(watch.pods))
 	if p.inform(v1alpha2.AdaptersReady, state); !state.IsTrue() {
-		p.adapters.Hurry(p.Owner, "")
+		p.adapters.Hurry(p.Owner, key)
 	}
 }
 
@@ -111,7 +127,7 @@ type adapterReports map[string]sidecarapi.Report
 // states gives each adapter the state of the pod that is worst off.
 func (w adapterWatch) states(reports adapterReports) (all []v1alpha2.AdapterStatus) {
 	for _, adapter := range w.list {
-		s := v1alpha2.AdapterStatus{Name: adapter.Name, State: string(sidecarapi.Loading), Message: "it is on its way; the kubelet may take a minute to pass the list on"}
+		s := v1alpha2.AdapterStatus{Name: adapter.Name, Version: adapter.Spec.Version, State: string(sidecarapi.Loading), Message: "it is on its way; the kubelet may take a minute to pass the list on"}
 		if len(w.pods) == 0 {
 			s.Message = "no pod is ready; each loads it before it gets requests"
 		}
@@ -122,7 +138,9 @@ func (w adapterWatch) states(reports adapterReports) (all []v1alpha2.AdapterStat
 				s.Message = fmt.Sprintf("pod %s does not say what it has loaded; its port %d must be open to llmisvc-manager", pod, sidecarapi.AdminPort)
 			case progress.Digest != adapter.Spec.Digest() || progress.Phase == sidecarapi.Loading:
 			case progress.Phase == sidecarapi.Loaded:
-				s.LoadedPods++
+				if progress.Version == cmp.Or(s.Version, progress.Version) {
+					s.LoadedPods++
+				}
 			case progress.Phase == sidecarapi.DownloadFailed:
 				s.State, s.Message = string(sidecarapi.DownloadFailed), conditions.Note(progress.Message)
 			default:

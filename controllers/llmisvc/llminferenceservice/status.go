@@ -3,6 +3,8 @@ package llminferenceservice
 import (
 	"time"
 
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -51,6 +53,8 @@ type outcome struct {
 	// slotUnknown is true if the pass could not tell which pods are the stable ones. The routes then stay as they are.
 	slotUnknown   bool
 	adapterStates []v1alpha2.AdapterStatus
+	// adapterList is what the pods should load, with the versions that are held.
+	adapterList []sidecarapi.Model
 
 	// parts bear on Ready, and details do not.
 	parts, details map[serving.ConditionType]conditions.State

@@ -64,7 +64,7 @@ func (p *pass) stopWorkloads(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.keepOlderAdapterLists(ctx)
+	return p.applyAdapterLists(ctx)
 }
 
 // describe notes what the engine has found of a workload, and leads requests to it.

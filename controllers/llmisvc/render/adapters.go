@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/berth-serving/berth/internal/contract/origin"
+	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -39,9 +43,9 @@ func (pod *Pod) loadsLive() bool { return pod.front != 0 && pod.workload.Resolve
 // AdapterListName is that of the Secret with the lists. It is a Secret because a URI may be signed.
 func (res *Resolved) AdapterListName() string { return res.name("-kserve-adapters") }
 
-// AdapterListKey names the list for the spec's model.
+// AdapterListKey names the list for the spec's model. A refresh starts another, which holds no version yet.
 func (res *Resolved) AdapterListKey() string {
-	return digest.Bytes([]byte(strings.TrimSpace(res.Spec.Model.URI)))
+	return digest.Bytes([]byte(strings.TrimSpace(res.Spec.Model.URI) + res.Service.Annotations[origin.RefreshAnnotation]))
 }
 
 // AdapterList returns what the pods of the spec's model should load.
@@ -53,8 +57,8 @@ func (res *Resolved) AdapterList() []sidecarapi.Model {
 	return list
 }
 
-// AdapterLists returns the Secret, with those of the stored lists that are still in use. It is nil if none is.
-func (res *Resolved) AdapterLists(live *corev1.Secret, inUse sets.Set[string]) *corev1.Secret {
+// AdapterLists returns the Secret, with the spec's list and those of the stored ones that are still in use. It is nil if there is none.
+func (res *Resolved) AdapterLists(own []sidecarapi.Model, live *corev1.Secret, inUse sets.Set[string]) *corev1.Secret {
 	lists := map[string][]byte{}
 	for key, list := range live.Data {
 		if inUse.Has(key) {
@@ -62,7 +66,7 @@ func (res *Resolved) AdapterLists(live *corev1.Secret, inUse sets.Set[string]) *
 		}
 	}
 	if res.LoadsLive {
-		lists[res.AdapterListKey()], _ = json.Marshal(res.AdapterList()) // Strings always marshal.
+		lists[res.AdapterListKey()], _ = json.Marshal(own) // Strings always marshal.
 	}
 	if len(lists) == 0 {
 		return nil
@@ -102,6 +106,9 @@ func (pod *Pod) addAdapterSidecar(own []corev1.Container) (err error) {
 		podspec.AddMount(c, *certificate)
 		c.Args = append(c.Args, "--cert-dir="+tlsDir)
 	}
+	if pod.loadsLive() {
+		signaturepolicy.Enforce(&pod.Template, c)
+	}
 	c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	c.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 1, ProbeHandler: corev1.ProbeHandler{
 		HTTPGet: &corev1.HTTPGetAction{Path: sidecarapi.AdapterReadyPath, Port: intstr.FromInt32(sidecarapi.AdminPort)},
@@ -118,6 +125,7 @@ func (pod *Pod) adapterLoader(own []corev1.Container) (*corev1.Container, error)
 		return nil, err
 	}
 	c.Args = []string{"--enable-puller", "--config-dir=" + adapterListDir, "--config-file=" + res.AdapterListKey(), "--model-dir=" + adapterDir}
+	modelmount.ReachRegistries(&pod.Template.Spec, c, pod.inputs.PullSecrets, res.Settings)
 	const volume = "adapter-lists"
 	podspec.AddVolume(&pod.Template.Spec, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: res.AdapterListName()}}})
 	podspec.AddMount(c, corev1.VolumeMount{Name: volume, MountPath: adapterListDir, ReadOnly: true})

@@ -76,7 +76,7 @@ func (pod *Pod) Files() (files modelmount.Request) {
 		files.Many = append(files.Many, a.StorageURI)
 	}
 	if pod.loadsLive() {
-		files.Many = append(files.Many, anyAdapter...)
+		files.Many = slices.Concat(files.Many, anyAdapter, []v1beta1.StorageURI{{URI: "oci+fetch://any/adapter"}})
 	}
 	return files
 }

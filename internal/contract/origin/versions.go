@@ -123,3 +123,9 @@ func (v *Versions) set(word, id, value string) {
 		}
 	}
 }
+
+// Gone explains the error of a download whose source no longer has the version that is held.
+func Gone(version string, cause error) error {
+	return fmt.Errorf("%w; this revision serves version %s and no other, so restore that, or move on with a new value of the service's annotation %s",
+		cause, version, RefreshAnnotation)
+}

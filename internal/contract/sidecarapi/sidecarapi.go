@@ -36,10 +36,13 @@ type Spec struct {
 	StorageURI string `json:"storageUri"`
 	Framework  string `json:"framework"`
 	Memory     string `json:"memory"`
+	// Version, if set, is the only one of an adapter's source that will do.
+	Version string `json:"version,omitempty"`
 }
 
-// Digest tells one spec from another without showing its URI, which may be signed.
+// Digest tells one spec from another without showing its URI, which may be signed. It leaves out the version.
 func (s Spec) Digest() string {
+	s.Version = ""
 	sum, _ := digest.JSON(s) // strings always marshal
 	return sum
 }
@@ -53,6 +56,8 @@ type Progress struct {
 	Digest  string `json:"digest"`
 	Phase   Phase  `json:"phase"`
 	Message string `json:"message,omitempty"`
+	// Version is the source's, for an adapter that is loaded.
+	Version string `json:"version,omitempty"`
 }
 
 // A Phase is also the reason of a TrainedModel's condition.

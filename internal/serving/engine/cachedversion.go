@@ -18,8 +18,11 @@ func (r *Runner) cachedSource(ctx context.Context, pod *corev1.PodTemplateSpec) 
 	}
 	caches, _ := modelcache.List(ctx, r.scope.Cache, r.scope.Owner.Namespace) // The status keeps what it has.
 	for _, c := range caches {
-		if c.Key() == m.Key(r.scope.Owner.Namespace) && c.Status.Revision != "" {
-			return origin.Versions{{URI: c.String(), Version: c.Status.Revision}}
+		if c.Key() != m.Key(r.scope.Owner.Namespace) {
+			continue
+		}
+		if mounted, _ := c.History().Find(m.Version); mounted.Revision != "" {
+			return origin.Versions{{URI: c.String(), Version: mounted.Revision}}
 		}
 	}
 	return nil

@@ -64,7 +64,7 @@ func Read(body io.Reader, listed sets.Set[string]) (sidecarapi.Report, error) {
 			return nil, err
 		}
 		if name, _ := key.(string); listed.Has(name) {
-			progress.Message = conditions.Clip(progress.Message)
+			progress.Message, progress.Version = conditions.Clip(progress.Message), conditions.Note(progress.Version)
 			report[name] = progress
 		}
 	}

@@ -2,9 +2,10 @@ package status
 
 import (
 	"cmp"
-	"github.com/berth-serving/berth/internal/serving/engine"
 	"slices"
 	"strings"
+
+	"github.com/berth-serving/berth/internal/serving/engine"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"

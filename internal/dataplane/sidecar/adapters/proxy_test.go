@@ -1,15 +1,18 @@
 package adapters
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -81,12 +84,13 @@ type pod struct {
 	stop   func()
 }
 
-// download takes a URI for the content of the adapter's file.
-func download(_ context.Context, uri, dir string) error {
-	if uri == "absent" {
-		return errors.New("no such repository")
+// download takes a URI for the content of the adapter's file, and for its latest version.
+func download(_ context.Context, want sidecarapi.Spec, dir string) (string, error) {
+	if want.StorageURI == "absent" {
+		return "", errors.New("no such repository")
 	}
-	return errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "adapter_config.json"), []byte(uri), 0o600))
+	content := cmp.Or(want.Version, want.StorageURI)
+	return content, errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "adapter_config.json"), []byte(content), 0o600))
 }
 
 func newPod(t *testing.T, adapters map[string]string) *pod {
@@ -124,7 +128,8 @@ func (p *pod) awaitReady() {
 func (p *pod) want(adapters map[string]string) {
 	list := []sidecarapi.Model{}
 	for name, uri := range adapters {
-		list = append(list, sidecarapi.Model{Name: name, Spec: sidecarapi.Spec{StorageURI: uri}})
+		uri, version, _ := strings.Cut(uri, "@")
+		list = append(list, sidecarapi.Model{Name: name, Spec: sidecarapi.Spec{StorageURI: uri, Version: version}})
 	}
 	text, err := json.Marshal(list)
 	require.NoError(p, errors.Join(err, os.WriteFile(filepath.Join(p.list.ConfigDir, sidecarapi.ModelsFile), text, 0o600)))
@@ -172,6 +177,17 @@ func TestAReplacedAdapterFinishesItsRequests(t *testing.T) {
 	p.awaitLoaded(1)
 	p.want(nil)
 	p.awaitLoaded(0)
+}
+
+func TestAPodTakesTheVersionThatIsHeld(t *testing.T) {
+	p := newPod(t, map[string]string{"same": "one", "moved": "two"})
+	first := p.table.names()
+	assert.Equal(t, "two", p.Puller.Report()["moved"].Version)
+	p.want(map[string]string{"same": "one@one", "moved": "two@earlier"})
+	p.await("moved", `200 "moved" says earlier`)
+	p.awaitLoaded(2)
+	maps.DeleteFunc(first, func(id, _ string) bool { return p.table.names()[id] == "" })
+	assert.Equal(t, []string{"same"}, slices.Collect(maps.Values(first)), "the version that it has is not loaded again")
 }
 
 func TestABadAdapterHarmsNoOther(t *testing.T) {

@@ -1,6 +1,7 @@
 package adapters
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,19 +26,33 @@ const stateFile = "state.json"
 // A state is what a restarted sidecar must know of one adapter. It lies beside a folder for each version.
 type state struct {
 	Name string `json:"name"`
-	// Serving is the ID of the version that gets its requests.
+	// Serving is the ID of the version that gets its requests, and Source says where that came from.
 	Serving string `json:"serving,omitempty"`
-	// Fetched is that of the last version which was downloaded whole.
-	Fetched string `json:"fetched,omitempty"`
+	Source  source `json:"source,omitzero"`
+	// Fetched and FetchedSource are the same for the last version which was downloaded whole.
+	Fetched       string `json:"fetched,omitempty"`
+	FetchedSource source `json:"fetchedSource,omitzero"`
 	// Fatal is that of a version during whose load the server went down. It is never tried again.
 	Fatal string `json:"fatal,omitempty"`
+}
+
+// A source has the digest of an adapter's spec, and the version that was found there.
+type source struct{ Digest, Version string }
+
+// idFor returns the ID under which the server is to have what a spec asks for. The manager
+// holds the version that the first pod has loaded, which that pod need not load again.
+func (known state) idFor(want sidecarapi.Spec) string {
+	if known.Serving != "" && known.Source == (source{want.Digest(), cmp.Or(want.Version, known.Source.Version)}) {
+		return known.Serving
+	}
+	return sidecarapi.AdapterID(known.Name, want.StorageURI+"\n"+want.Version)
 }
 
 // A store is a puller.Store for adapters. It loads a new version beside the last, which serves on if that fails.
 type store struct {
 	api      v1alpha2.LiveAdapters
 	dir      string
-	download func(ctx context.Context, uri, dir string) error
+	download puller.Download
 	server   puller.Server
 	table    *table
 
@@ -73,21 +88,25 @@ func (s *store) Names() (names []string, _ error) {
 	return names, err
 }
 
+func (s *store) Version(name string) string { return readState(s.folder(name)).Source.Version }
+
 func (*store) Accepts(name string) bool { return name != "" }
 
 func (s *store) Install(ctx context.Context, name string, want sidecarapi.Spec) (phase sidecarapi.Phase, err error) {
-	known, id := readState(s.folder(name)), sidecarapi.AdapterID(name, want.StorageURI)
+	known := readState(s.folder(name))
 	known.Name = name
+	id := known.idFor(want)
 	if err := s.restore(ctx, &known); err != nil {
 		return sidecarapi.LoadFailed, err
 	}
 	if known.Serving != id {
-		if err := s.fetch(ctx, &known, id, want.StorageURI); err != nil {
+		if err := s.fetch(ctx, &known, id, want); err != nil {
 			return sidecarapi.DownloadFailed, err
 		}
 		if err := s.load(ctx, &known, id); err != nil {
 			return sidecarapi.LoadFailed, err
 		}
+		known.Source = known.FetchedSource
 	}
 	if err := s.serve(ctx, known, id); err != nil {
 		return sidecarapi.LoadFailed, err
@@ -113,7 +132,7 @@ func (s *store) restore(ctx context.Context, known *state) error {
 	return err
 }
 
-func (s *store) fetch(ctx context.Context, known *state, id, uri string) error {
+func (s *store) fetch(ctx context.Context, known *state, id string, want sidecarapi.Spec) error {
 	if known.Fetched == id {
 		return nil
 	}
@@ -121,13 +140,14 @@ func (s *store) fetch(ctx context.Context, known *state, id, uri string) error {
 	if err := errors.Join(s.save(*known), s.sweep(ctx, known.Name, known.Serving, id)); err != nil {
 		return err
 	}
-	if err := s.download(ctx, uri, dir); err != nil {
+	version, err := s.download(ctx, want, dir)
+	if err != nil {
 		return err
 	}
 	if _, err := os.Stat(filepath.Join(dir, s.api.File)); err != nil {
 		return fmt.Errorf("the source has no %s, so it is not an adapter; name the folder that holds that file", s.api.File)
 	}
-	known.Fetched = id
+	known.Fetched, known.FetchedSource = id, source{want.Digest(), version}
 	return s.save(*known)
 }
 
@@ -154,7 +174,7 @@ func (s *store) load(ctx context.Context, known *state, id string) error {
 
 // serve gives an adapter's requests to a version, or with an empty ID to none. It removes the others once their streams have ended.
 func (s *store) serve(ctx context.Context, known state, id string) error {
-	if known.Serving, known.Fetched = id, id; id != "" {
+	if known.Serving, known.Fetched, known.FetchedSource = id, id, known.Source; id != "" {
 		if err := s.save(known); err != nil {
 			return err
 		}

@@ -33,12 +33,14 @@ const (
 type Config struct {
 	ConfigDir, ModelDir string
 	// List is the name of the file in ConfigDir. Empty, it is sidecarapi.ModelsFile.
-	List string
-	// Download puts the model at a storage URI into a folder.
-	Download func(ctx context.Context, uri, dir string) error
+	List     string
+	Download Download
 	// Backoff is the wait after a model's first failure. It doubles each time, up to a minute.
 	Backoff time.Duration
 }
+
+// A Download puts a model into a folder, and returns the version of its source, if that has one.
+type Download func(ctx context.Context, want sidecarapi.Spec, dir string) (version string, _ error)
 
 // ErrServerDown is a Store's error while the model server is not listening, which is no model's fault.
 var ErrServerDown = errors.New("the model server is not listening")
@@ -51,6 +53,8 @@ type Store interface {
 	Accepts(name string) bool
 	// Install does what is still to do. With an error, it returns the phase that failed.
 	Install(ctx context.Context, name string, want sidecarapi.Spec) (sidecarapi.Phase, error)
+	// Version returns that of the source of an installed model, if the store keeps one.
+	Version(name string) string
 	Remove(ctx context.Context, name string) error
 	// Has reports whether the server says that it has the model.
 	Has(ctx context.Context, name string) (bool, error)

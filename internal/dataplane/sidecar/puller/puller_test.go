@@ -56,7 +56,10 @@ func (p *pod) locked(do func()) {
 
 func (p *pod) start() {
 	var err error
-	p.Puller, err = puller.New(puller.Config{ConfigDir: p.config, ModelDir: p.models, Download: p.fetch, Backoff: time.Millisecond}, "server", p, nil, zap.NewNop())
+	download := func(ctx context.Context, want sidecarapi.Spec, dir string) (string, error) {
+		return "", p.fetch(ctx, want.StorageURI, dir)
+	}
+	p.Puller, err = puller.New(puller.Config{ConfigDir: p.config, ModelDir: p.models, Download: download, Backoff: time.Millisecond}, "server", p, nil, zap.NewNop())
 	require.NoError(p.t, err)
 	ctx, cancel := context.WithCancel(p.t.Context())
 	var running sync.WaitGroup

@@ -16,11 +16,12 @@ import (
 type repository struct {
 	disk     disk
 	server   Server
-	download func(ctx context.Context, uri, dir string) error
+	download Download
 	log      *zap.Logger
 }
 
 func (r repository) Names() ([]string, error) { return r.disk.models() }
+func (repository) Version(string) string      { return "" }
 func (repository) Accepts(name string) bool   { return isFolderName(name) }
 
 // Install does only what is still to do, so a restart of the sidecar neither fetches nor loads again.
@@ -48,7 +49,7 @@ func (r repository) Install(ctx context.Context, name string, want sidecarapi.Sp
 }
 
 func (r repository) fetch(ctx context.Context, name string, want sidecarapi.Spec) error {
-	if err := r.download(ctx, want.StorageURI, r.disk.dir(name)); err != nil {
+	if _, err := r.download(ctx, want, r.disk.dir(name)); err != nil {
 		return err
 	}
 	return r.disk.mark(name, want)

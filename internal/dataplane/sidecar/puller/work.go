@@ -24,10 +24,11 @@ func (p *Puller) work(ctx context.Context, name string) {
 	m.interrupt = cancel
 	p.mu.Unlock()
 
-	phase, visible, err := sidecarapi.Loaded, false, error(nil)
+	phase, version, visible, err := sidecarapi.Loaded, "", false, error(nil)
 	if want == nil {
 		err = p.store.Remove(ctx, name)
 	} else if phase, err = p.store.Install(ctx, name, *want); err == nil {
+		version = p.store.Version(name)
 		visible, _ = p.store.Has(ctx, name)
 	}
 
@@ -36,7 +37,7 @@ func (p *Puller) work(ctx context.Context, name string) {
 	if ctx.Err() != nil { // Its spec has changed meanwhile, and it is queued again.
 		return
 	}
-	m.interrupt, m.visible = nil, visible
+	m.interrupt, m.visible, m.progress.Version = nil, visible, version
 	p.record(name, m, phase, err)
 }
 
