@@ -347,9 +347,10 @@ func (g *gatewayFixture) testGatewayOnly(t *testing.T) {
 	policy, gateway := policies.Items[0].Spec, g.readyPods(podsOf(stack.LLMGatewayRelease)...)[0]
 	require.True(t, g.selects(&policy.PodSelector, g.enginePod(g.tiny).Labels))
 	require.False(t, g.selects(&policy.PodSelector, g.enginePod(g.blue).Labels))
+	// The managers send samples and read metrics.
+	callers := []string{g.tiny.Name, gateway.Labels["app.kubernetes.io/name"], "isvc-manager", "llmisvc-manager"}
 	for _, pod := range slices.Concat(g.readyPods(client.InNamespace(g.namespace)), g.readyPods(client.InNamespace(stack.BerthNamespace))) {
-		name := pod.Labels["app.kubernetes.io/name"]
-		require.Equal(t, name == g.tiny.Name || name == gateway.Labels["app.kubernetes.io/name"], g.admits(policy, g.namespace, pod), pod.Name)
+		require.Equal(t, slices.Contains(callers, pod.Labels["app.kubernetes.io/name"]), g.admits(policy, g.namespace, pod), pod.Name)
 	}
 	if env.Cluster.Offline() {
 		t.Log("This cluster enforces no NetworkPolicy")

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// Path, followed by a Service's namespace/name, answers with a Report.
+	// Path answers with a Report when a Service's namespace/name follows it.
 	Path = "/v1/reports/"
 	// PortName is that of the port with Path, which takes calls only from Berth's own namespace.
 	PortName = "peers"

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-serving/berth/internal/serving/engine"
-
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
+	"github.com/berth-serving/berth/internal/serving/engine"
 )
 
 // adviceByReason says what to try for each reason. In a command, REF is the resource and NS its namespace.
