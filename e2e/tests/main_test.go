@@ -71,7 +71,7 @@ func supervise(c *cluster.Cluster) error {
 func runTests(m *testing.M, c *cluster.Cluster) (err error) {
 	// The tests mostly wait for pods, so the default of one for each core is too few. m.Run parses
 	// the command line later, so -parallel still wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "6"); err != nil {
 		return err
 	}
 	if scratch, err = os.MkdirTemp("", "berth-e2e"); err != nil {

@@ -50,7 +50,11 @@ spec:
         - name: coredns
           image: {{json .Image}}
           workingDir: /etc/coredns
+          # Without a request it gets almost no CPU on a busy machine, and a late probe would cut off its callers.
+          resources:
+            requests: {cpu: 100m}
           readinessProbe:
+            timeoutSeconds: 10
             httpGet:
               path: /ready
               port: 8181

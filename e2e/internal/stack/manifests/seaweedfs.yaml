@@ -56,7 +56,11 @@ spec:
           envFrom:
             - secretRef:
                 name: seaweedfs
+          # Without a request it gets almost no CPU on a busy machine, and a late probe would cut off its callers.
+          resources:
+            requests: {cpu: 100m}
           readinessProbe:
+            timeoutSeconds: 10
             tcpSocket:
               port: 8333
             periodSeconds: 1

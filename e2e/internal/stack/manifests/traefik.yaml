@@ -111,7 +111,11 @@ spec:
             - {{json (print "--providers.kubernetesGateway.labelSelector=" .OwnerLabel)}}
             - --global.checkNewVersion=false
             - --global.sendAnonymousUsage=false
+          # Without a request it gets almost no CPU on a busy machine, and a late probe would cut off its callers.
+          resources:
+            requests: {cpu: 300m}
           readinessProbe:
+            timeoutSeconds: 10
             httpGet:
               path: /ping
               port: 8080
