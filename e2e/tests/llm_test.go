@@ -165,7 +165,13 @@ func TestLlamaCppStreamsAChatThroughTheGateway(t *testing.T) {
 	})
 	f.awaitCount(service.Name+"-kserve", 0)
 	f.waitUntilLLMSettles(service)
-	pieces, _, err = chat(t.Context(), service.Status.URL)
+	// This pod stops within a second, so a busy Traefik may not have heard yet that it has gone.
+	f.eventually("Traefik to forget the pod", func(ctx context.Context) error {
+		if pieces, _, err = chat(ctx, service.Status.URL); err != nil && strings.Contains(err.Error(), "502") {
+			return err
+		}
+		return nil
+	})
 	require.NoError(t, err)
 	require.Equal(t, words, pieces, "from a model that slept")
 
