@@ -231,11 +231,12 @@ func (s *store) call(ctx context.Context, path, id, dir string) (status int, rep
 func (s *store) loaded(ctx context.Context) (sets.Set[string], error) {
 	status, reply, err := s.server.Do(ctx, http.MethodGet, "/v1/models", "", puller.AskTimeout)
 	var list struct{ Data []struct{ ID string } }
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if status == http.StatusUnauthorized {
+	case status == http.StatusUnauthorized:
 		return nil, errors.New("the model server asks for an API key; give it that through envFrom, which this container reads too")
-	} else if status != http.StatusOK || json.Unmarshal([]byte(reply), &list) != nil {
+	case status != http.StatusOK || json.Unmarshal([]byte(reply), &list) != nil:
 		return nil, puller.ErrServerDown
 	}
 	ids := sets.New[string]()
