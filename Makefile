@@ -1,7 +1,11 @@
 # `make help` lists the targets.
+# The make of macOS has no .SHELLFLAGS, so each recipe stops at a failure by itself.
 SHELL := bash
-.SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := help
+
+ifeq ($(shell command -v go),)
+$(error Berth needs Go 1.26: install it from https://go.dev/dl/)
+endif
 
 MODULES := apis . e2e hack/tools
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -13,7 +17,7 @@ export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 export AWS_EC2_METADATA_DISABLED := true
 
 # `./...` stops at a module's edge.
-each-module = for m in $(MODULES); do (cd $$m && $(1)); done
+each-module = for m in $(MODULES); do (cd $$m && $(1)) || exit; done
 
 .PHONY: help build generate verify vet lint test fuzz e2e images dist demo demo-down bench bench-storage bench-router bench-localmodel
 
@@ -33,22 +37,23 @@ vet: ## Run go vet on each module, without the workspace
 	$(call each-module,GOWORK=off go vet -tags e2e ./...)
 
 lint: ## Run golangci-lint, helm lint and actionlint
-	lint=$$(hack/tool.sh golangci-lint); $(call each-module,GOWORK=off $$lint run --config $(CURDIR)/.golangci.yml)
-	$$(hack/tool.sh helm) lint --quiet --strict charts/*
-	$$(hack/tool.sh actionlint)
+	lint=$$(hack/tool.sh golangci-lint) || exit; $(call each-module,GOWORK=off $$lint run --config $(CURDIR)/.golangci.yml)
+	helm=$$(hack/tool.sh helm) && "$$helm" lint --quiet --strict charts/*
+	actionlint=$$(hack/tool.sh actionlint) && "$$actionlint"
 
 test: ## Run the unit and envtest tests under the race detector
-	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest); export KUBEBUILDER_ASSETS; \
+	@command -v $$(go env CC) >/dev/null || { echo "error: the race detector needs a C compiler: install gcc, or Xcode's command line tools" >&2; exit 1; }
+	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest) || exit; export KUBEBUILDER_ASSETS; \
 	$(call each-module,GOWORK=off CGO_ENABLED=1 go test -race -vet=off -timeout 20m ./...)
 
 FUZZTIME ?= 5m
 fuzz: ## Run each fuzz target for FUZZTIME
 	git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
-		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x; \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || exit; \
 	done
 
 e2e: ## Run the end-to-end tests on a real cluster
-	cd e2e && go test -tags e2e -count 1 -timeout 40m -v ./tests/...
+	cd e2e && go test -tags e2e -count 1 -p 1 -timeout 40m -v ./tests/...
 
 # $(call flag,NAME,VARIABLE) passes a variable on, if the user set it.
 flag = $(if $(filter-out file undefined,$(origin $(2))),$(if $($(2)),--$(1) "$$$(2)"))
@@ -57,8 +62,8 @@ release-flags = $(call flag,repository,REGISTRY) $(call flag,components,COMPONEN
 images: bin/berth-dev ## Build the images without Docker: push them to REGISTRY, or else write them to dist/images/
 	@bin/berth-dev images $(release-flags) $(call flag,arch,PLATFORMS) $(call flag,tag,VERSION) $(if $(REGISTRY),--push)
 
-dist: bin/berth-dev ## Build programs, images, chart packages and manifests into dist/, with checksums
-	@bin/berth-dev dist $(release-flags) $(call flag,platforms,PLATFORMS)
+dist: bin/berth-dev ## Build all that a release needs into dist/; with PUSH=1, also push its images and charts to REGISTRY
+	@bin/berth-dev dist $(release-flags) $(call flag,platforms,PLATFORMS) $(if $(PUSH),--push)
 
 demo: bin/berth-dev ## Start a cluster, install Berth, and get a prediction and a chat reply
 	@bin/berth-dev demo
