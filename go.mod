@@ -2,9 +2,6 @@ module github.com/berth-serving/berth
 
 go 1.26.0
 
-// Its links lead to the other charts.
-ignore ./charts/berth
-
 require (
 	github.com/Azure/azure-sdk-for-go/sdk/azcore v1.23.3
 	github.com/Azure/azure-sdk-for-go/sdk/azidentity v1.15.0

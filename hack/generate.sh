@@ -39,3 +39,12 @@ for chart in charts/*; do
   stamped=$(sed -e "s/^version: .*/version: ${version#v}/" -e "s/^appVersion: .*/appVersion: ${version:?add $chart to versions.yaml}/" "$chart/Chart.yaml")
   echo "$stamped" >"$chart/Chart.yaml"
 done
+
+# The chart berth holds a copy of each other one.
+rm -rf charts/berth/charts
+mkdir charts/berth/charts
+for chart in charts/*; do
+  [[ $chart == charts/berth ]] || cp -R "$chart" charts/berth/charts/
+done
+# Helm creates CRDs only at an install. A part that an upgrade turns on creates its own, but too late for its runtimes and presets.
+ship charts/berth/crds config/crd/{clusterservingruntimes,llminferenceserviceconfigs}.serving.kserve.io.yaml

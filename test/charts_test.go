@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -243,4 +245,25 @@ func TestMetricsNeedATokenUnlessTheValueSaysOtherwise(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, strings.Count(text, "--metrics-authenticate"), values)
 	}
+}
+
+func TestEachAlertLinksToWhatToDo(t *testing.T) {
+	page, err := os.ReadFile("docs/alerts.md")
+	require.NoError(t, err)
+	text, err := template(t, "berth", everything(t, monitored))
+	require.NoError(t, err)
+	links := regexp.MustCompile(`(?s)- alert: (\w+)\n.*?runbook_url: \S+/docs/alerts.md#(\S+)`).FindAllStringSubmatch(text, -1)
+	require.Len(t, links, strings.Count(text, "- alert: "))
+	require.NotEmpty(t, links)
+	for _, link := range links {
+		assert.Contains(t, anchors(page), link[2], link[1])
+	}
+}
+
+// Flux leaves symlinks out of what it fetches from Git.
+func TestTheChartsHaveNoSymlink(t *testing.T) {
+	require.NoError(t, filepath.WalkDir("charts", func(path string, entry fs.DirEntry, err error) error {
+		assert.Zero(t, entry.Type()&fs.ModeSymlink, path)
+		return err
+	}))
 }

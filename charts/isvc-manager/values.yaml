@@ -35,6 +35,9 @@ kserveNamespaces: []
 # Whether the manager creates and upgrades its CRDs. Unset, it does unless it is limited to namespaces.
 manageCRDs:
 
+# Adds this chart's kinds to Kubernetes' roles view, edit and admin.
+aggregateRoles: true
+
 # The manager makes and renews its own webhook certificate, unless cert-manager is to.
 certManager:
   enabled: false

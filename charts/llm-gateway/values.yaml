@@ -10,6 +10,12 @@ replicas: 2
 # Serve only the models and callers of these namespaces, and of the release's own. Empty means all.
 watchNamespaces: []
 
+# Whether the gateway creates and upgrades its CRDs. Unset, it does unless it is limited to namespaces.
+manageCRDs:
+
+# Adds this chart's kinds to Kubernetes' roles view, edit and admin.
+aggregateRoles: true
+
 # The Service berth-llm-gateway has the port 80, or 443 with TLS.
 service:
   type: ClusterIP

@@ -21,6 +21,9 @@ replicas: 2
 # Whether the manager creates and upgrades its CRDs.
 manageCRDs: true
 
+# Adds this chart's kinds to Kubernetes' roles view, edit and admin.
+aggregateRoles: true
+
 # The manager makes and renews its own webhook certificate, unless cert-manager is to.
 certManager:
   enabled: false

@@ -36,6 +36,7 @@ func main() {
 func bind(flags *pflag.FlagSet, o *gateway.Options) {
 	o.Metrics.Bind(flags)
 	flags.StringVar(&o.ProbeAddr, "health-probe-addr", o.ProbeAddr, "Address of /healthz and /readyz.")
+	flags.BoolVar(&o.UpgradeCRDs, "upgrade-crds", o.UpgradeCRDs, "Create the gateway's CRDs, and replace those of an earlier version.")
 	flags.StringVar(&o.Host, "host", o.Host, "Address on which to take callers (default all).")
 	flags.IntVar(&o.Port, "port", o.Port, "Port for callers.")
 	flags.IntVar(&o.PeerPort, "peer-port", o.PeerPort, "Port on which the replicas share their counts.")

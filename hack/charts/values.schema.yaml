@@ -31,6 +31,7 @@ watchNamespaces: &namespaces
   items: {type: [string, integer], pattern: '^\s*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\s*$'}
 kserveNamespaces: *namespaces
 manageCRDs: {type: [boolean, "null"]}
+aggregateRoles: {type: [boolean, "null"]}
 certManager:
   type: object
   additionalProperties: false

@@ -14,6 +14,7 @@ import (
 // +kubebuilder:resource:shortName=isvc
 // +kubebuilder:printcolumn:name="URL",type=string,JSONPath=".status.url"
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].status"
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].reason"
 // +kubebuilder:printcolumn:name="Prev",type=integer,JSONPath=".status.components.predictor.traffic[?(@.tag=='prev')].percent"
 // +kubebuilder:printcolumn:name="Latest",type=integer,JSONPath=".status.components.predictor.traffic[?(@.latestRevision==true)].percent"
 // +kubebuilder:printcolumn:name="PrevRolledoutRevision",type=string,JSONPath=".status.components.predictor.traffic[?(@.tag=='prev')].revisionName"

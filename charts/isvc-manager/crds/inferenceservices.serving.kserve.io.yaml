@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "7"
+    berth.serving.kserve.io/schema-revision: "8"
   name: inferenceservices.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -23,6 +23,9 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
       type: string
     - jsonPath: .status.components.predictor.traffic[?(@.tag=='prev')].percent
       name: Prev

@@ -40,7 +40,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- end }}
 
-{{- /* "true" if the manager upgrades its CRDs, and otherwise empty. */}}
+{{- /* "true" if the component upgrades its CRDs, and otherwise empty. */}}
 {{- define "berth.managesCRDs" -}}
 {{- if kindIs "bool" .Values.manageCRDs | ternary .Values.manageCRDs (not .Values.watchNamespaces) }}true{{ end }}
 {{- end }}

@@ -36,6 +36,9 @@ spec:
             - --report-interval={{ include "berth.time" .Values.reportInterval }}
             - --report-days={{ int .Values.reportDays }}
             - --memory-limit=$(MEMORY_LIMIT)
+            {{- if include "berth.managesCRDs" . }}
+            - --upgrade-crds
+            {{- end }}
             {{- if .Values.allowMediaURLs }}
             - --allow-media-urls
             {{- end }}

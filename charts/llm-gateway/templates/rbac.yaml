@@ -1,4 +1,5 @@
 {{- define "llm-gateway.rules" -}}
+cluster: {{- include "berth.crdRule" . | nindent 2 }}
 own:
   # RBAC cannot limit a plain create to a name, so an admission policy does.
   - apiGroups: [""]
@@ -10,3 +11,4 @@ own:
     verbs: [get]
 {{- end }}
 {{- include "berth.account" (set (include "llm-gateway.rules" . | fromYaml) "root" .) }}
+{{- include "berth.userRoles" (dict "root" . "readOnly" (list "usagereports")) }}

@@ -68,7 +68,9 @@ spec:
           expr: {{ quote .query }}
           for: {{ .for }}
           labels: {severity: {{ .severity }}, component: {{ $root.Chart.Name }}}
-          annotations: {summary: {{ quote .summary }}}
+          annotations:
+            summary: {{ quote .summary }}
+            runbook_url: https://github.com/berth-serving/berth/blob/main/docs/alerts.md#{{ .section | default .name | lower }}
         {{- end }}
 {{- end }}
 {{- if $metrics.dashboard }}
@@ -120,12 +122,14 @@ alerts:
   {{- end }}
   {{- range .kinds }}
   - name: Berth{{ . }}NotReady
+    section: a-resource-is-not-ready
     query: max by (namespace, name, reason) (berth_{{ lower . }}_problem{JOB, condition="Ready"})
     for: 15m
     severity: warning
     summary: {{ printf "The %s {{ $labels.namespace }}/{{ $labels.name }} is not ready: {{ $labels.reason }}." . | quote }}
   {{- if hasSuffix "InferenceService" . }}
   - name: Berth{{ . }}CanaryFailed
+    section: a-canary-has-failed
     query: max by (namespace, name, reason) (berth_{{ lower . }}_problem{JOB, condition="CanaryReady"})
     for: 1m
     severity: warning

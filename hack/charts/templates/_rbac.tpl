@@ -68,10 +68,55 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{- /* A manager's account and rights. Takes a dict of root and lease. */}}
+{{- /* The right to upgrade the chart's CRDs, as an entry of a YAML list, if the component does that. */}}
+{{- define "berth.crdRule" -}}
+{{- if include "berth.managesCRDs" . -}}
+# A server-side apply names what it creates, so even that right is limited.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames:
+    {{- range $path, $_ := .Files.Glob "crds/*.yaml" }}
+    - {{ base $path | trimSuffix ".yaml" }}
+    {{- end }}
+  verbs: [get, list, watch, create, patch]
+{{- end }}
+{{- end }}
+
+{{- /*
+Adds the chart's kinds to Kubernetes' roles view, edit and admin. Those may read each kind, and the last two may write the
+namespaced ones, but never a status. Takes a dict of root and, optionally, readOnly: the kinds that only Berth writes.
+*/}}
+{{- define "berth.userRoles" -}}
+{{- $root := .root }}
+{{- $rules := dict "view" list "edit" list }}
+{{- range $path, $_ := $root.Files.Glob "crds/*.yaml" }}
+  {{- $name := base $path | trimSuffix ".yaml" | splitn "." 2 }}
+  {{- $rule := dict "apiGroups" (list $name._1) "resources" (list $name._0) }}
+  {{- $_ := set $rules "view" (append $rules.view (merge (dict "verbs" (list "get" "list" "watch")) $rule)) }}
+  {{- if and (contains "\n  scope: Namespaced\n" ($root.Files.Get $path)) (not (has $name._0 ($.readOnly | default list))) }}
+    {{- $_ := set $rules "edit" (append $rules.edit (merge (dict "verbs" (list "create" "update" "patch" "delete" "deletecollection")) $rule)) }}
+  {{- end }}
+{{- end }}
+{{- range $role, $granted := $rules }}
+{{- $labels := include "berth.labels" $root | fromYaml }}
+{{- if ne (toString $root.Values.aggregateRoles) "false" }}
+{{- $_ := set $labels (print "rbac.authorization.k8s.io/aggregate-to-" $role) "true" }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "berth.clusterName" $root }}-{{ $role }}
+  labels: {{- toYaml $labels | nindent 4 }}
+rules: {{- toYaml $granted | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- /* A manager's account and rights, and its users' roles. Takes a dict of root and lease. */}}
 {{- define "berth.rbac" -}}
 {{- $rules := include "berth.managerRules" . | fromYaml }}
 {{- include "berth.account" (set $rules "root" .root) }}
+{{- include "berth.userRoles" . }}
 {{- end }}
 
 {{- define "berth.managerRules" -}}
@@ -84,16 +129,7 @@ cluster:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $webhook }}]
     verbs: [get, list, watch{{ if $ownCertificate }}, update{{ end }}]
-  {{- if include "berth.managesCRDs" . }}
-  # A server-side apply names what it creates, so even that right is limited.
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    resourceNames:
-      {{- range $path, $_ := .Files.Glob "crds/*.yaml" }}
-      - {{ base $path | trimSuffix ".yaml" }}
-      {{- end }}
-    verbs: [get, list, watch, create, patch]
-  {{- end }}
+  {{- include "berth.crdRule" . | nindent 2 }}
   {{- if .Values.kserveNamespaces }}
   # To see KServe's manager in another namespace.
   - apiGroups: [coordination.k8s.io]

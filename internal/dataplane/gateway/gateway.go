@@ -33,11 +33,14 @@ import (
 	"github.com/berth-serving/berth/internal/dataplane/gateway/ledger"
 	"github.com/berth-serving/berth/internal/dataplane/gateway/limits"
 	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
+	"github.com/berth-serving/berth/internal/operator/crds"
 	"github.com/berth-serving/berth/internal/operator/scheme"
 )
 
 // tick is how often the engines are looked after, and the other replicas are told of this one's counts.
 const tick = 100 * time.Millisecond
+
+var ownKinds = []string{"apikeys.berth", "modelgrants.berth", "usagelimits.berth", "clusterusagelimits.berth", "usagereports.berth"}
 
 // A gateway is one replica.
 type gateway struct {
@@ -69,6 +72,10 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	cfg.QPS = -1 // Its own writes are few, and it bounds the reviews of tokens itself.
 	mgr, err := newManager(cfg, opts)
 	if err != nil {
+		return err
+	}
+	definitions := &crds.Keeper{Plurals: ownKinds, Upgrade: opts.UpgradeCRDs}
+	if err := definitions.SetupWithManager(ctx, mgr); err != nil {
 		return err
 	}
 	g, err := newGateway(ctx, mgr, opts)

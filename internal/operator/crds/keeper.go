@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"sync"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -56,6 +58,8 @@ type Keeper struct {
 
 	api    client.Reader
 	client client.Client
+	// unconverted has the names of the CRDs whose conversion has not been set up since the start.
+	unconverted sync.Map
 }
 
 // SetupWithManager returns once the CRDs are served, and has mgr keep them so.
@@ -79,7 +83,19 @@ func (k *Keeper) SetupWithManager(ctx context.Context, mgr manager.Manager) erro
 	if k.ConvertLike == "" {
 		return nil
 	}
-	return watch(mgr, c, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: k.ConvertLike}}, all...)
+	for _, crd := range all {
+		k.unconverted.Store(crd.Name, true)
+	}
+	return errors.Join(mgr.AddReadyzCheck("conversion", k.checkConversion),
+		watch(mgr, c, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: k.ConvertLike}}, all...))
+}
+
+// checkConversion keeps `helm install --wait` from returning while an older version could not be converted.
+func (k *Keeper) checkConversion(*http.Request) error {
+	for name := range k.unconverted.Range {
+		return fmt.Errorf("the conversion webhook of %s is not set up yet", name)
+	}
+	return nil
 }
 
 func (k *Keeper) install(ctx context.Context, mgr manager.Manager, plural string) error {
@@ -133,8 +149,12 @@ func (k *Keeper) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 	if err == nil && k.Upgrade {
 		err = k.upgrade(ctx, req.Name)
 	}
+	var converted bool
 	if err == nil && k.ConvertLike != "" {
-		err = k.convert(ctx, req.Name)
+		converted, err = k.convert(ctx, req.Name)
+	}
+	if converted || apierrors.IsNotFound(err) {
+		k.unconverted.Delete(req.Name)
 	}
 	return failure.Result(client.IgnoreNotFound(err))
 }
@@ -171,22 +191,23 @@ func converts(def *definition) bool {
 	return def.Spec.Conversion != nil && def.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
 }
 
-func (k *Keeper) convert(ctx context.Context, name string) error {
+// convert reports whether the CRD already needs no change. If it does, the change brings another pass.
+func (k *Keeper) convert(ctx context.Context, name string) (done bool, _ error) {
 	var live definition
 	var config admissionv1.ValidatingWebhookConfiguration
 	if err := k.api.Get(ctx, client.ObjectKey{Name: name}, &live); err != nil || len(live.Spec.Versions) < 2 {
-		return err
+		return err == nil, err
 	}
 	if err := k.api.Get(ctx, client.ObjectKey{Name: k.ConvertLike}, &config); err != nil || len(config.Webhooks) == 0 {
-		return err
+		return false, client.IgnoreNotFound(err) // Helm creates it after the Deployment.
 	}
 	from := config.Webhooks[0].ClientConfig
 	if from.Service == nil || len(from.CABundle) == 0 {
-		return nil
+		return false, nil
 	}
-	if live.Annotations[injectAnnotation] != "" { // The change brings another pass.
+	if live.Annotations[injectAnnotation] != "" {
 		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: null}}}`, injectAnnotation)
-		return k.client.Patch(ctx, reference(name), client.RawPatch(types.MergePatchType, patch))
+		return false, k.client.Patch(ctx, reference(name), client.RawPatch(types.MergePatchType, patch))
 	}
 	spec := live.Spec
 	spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter, Webhook: &apiextensionsv1.WebhookConversion{
@@ -196,13 +217,13 @@ func (k *Keeper) convert(ctx context.Context, name string) error {
 		}},
 	}}
 	if equality.Semantic.DeepEqual(spec.Conversion, live.Spec.Conversion) {
-		return nil
+		return true, nil
 	}
 	annotations := map[string]string{}
 	if revision, has := live.Annotations[RevisionAnnotation]; has {
 		annotations[RevisionAnnotation] = revision
 	}
-	return k.apply(ctx, &live, annotations, spec)
+	return false, k.apply(ctx, &live, annotations, spec)
 }
 
 // apply fails with a conflict if the CRD has changed since live was read. Live is empty if there was none.

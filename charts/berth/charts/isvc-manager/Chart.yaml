@@ -1,0 +1,7 @@
+apiVersion: v2
+name: isvc-manager
+description: Berth's controller and webhooks for InferenceService
+type: application
+version: 0.3.0
+appVersion: v0.3.0
+kubeVersion: ">=1.30.0-0"

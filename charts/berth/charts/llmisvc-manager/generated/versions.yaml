@@ -1,0 +1,2 @@
+sidecar: v0.3.0
+storage-initializer: v0.3.0

@@ -1,0 +1,1 @@
+{{- include "berth.monitoring" (dict "root" .) }}

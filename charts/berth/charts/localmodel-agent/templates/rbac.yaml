@@ -1,0 +1,1 @@
+{{ include "berth.account" (dict "root" .) }}

@@ -1,0 +1,1 @@
+storage-initializer: v0.3.0

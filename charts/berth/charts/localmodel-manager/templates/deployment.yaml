@@ -1,0 +1,1 @@
+{{ include "berth.deployment" (dict "root" . "args" list) }}

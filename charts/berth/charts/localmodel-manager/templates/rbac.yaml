@@ -1,0 +1,1 @@
+{{ include "berth.rbac" (dict "root" . "lease" "kserve-local-model-manager-leader-lock") }}
