@@ -54,6 +54,7 @@ func TestGatewayForLanguageModels(t *testing.T) {
 	g.run("namespaces take turns, and a canary keeps its share", (*gatewayFixture).testQueueAndCanary)
 	g.run("the recorded tokens are the engine's own", (*gatewayFixture).testUsage)
 	g.run("a disconnect cancels", (*gatewayFixture).testDisconnect)
+	g.run("top shows the requests and tokens", (*gatewayFixture).testTop)
 	g.run("a broken stream is charged and marked", (*gatewayFixture).testBrokenStream)
 	g.run("limits are exact across replicas", (*gatewayFixture).testExactLimits)
 	g.run("a tenant cannot raise a cap", (*gatewayFixture).testCap)

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"runtime"
 
 	"github.com/berth-serving/berth/e2e/internal/command"
 )
@@ -80,6 +81,11 @@ func (c Checkout) BuildFor(ctx context.Context, dir, system, arch, version strin
 	cmd := buildCommand(ctx, c.Path(dir), program, arch, "-ldflags", "-s -w -X "+versionVariable+"="+version)
 	cmd.Env = append(cmd.Env, "GOOS="+system)
 	return program, command.Run(cmd)
+}
+
+// BuildPlugin compiles kubectl-berth for this machine, and returns its path.
+func (c Checkout) BuildPlugin(ctx context.Context) (string, error) {
+	return c.BuildFor(ctx, "cmd/kubectl-berth", runtime.GOOS, runtime.GOARCH, "dev")
 }
 
 func buildCommand(ctx context.Context, dir, program, arch string, flags ...string) *exec.Cmd {

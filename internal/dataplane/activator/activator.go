@@ -32,6 +32,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/contract/report"
 	"github.com/berth-serving/berth/internal/dataplane/netpolicy"
 	"github.com/berth-serving/berth/internal/operator/scheme"
 )
@@ -130,7 +131,12 @@ func (a *activator) setup(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return fmt.Errorf("opening --peer-port: %w", err)
 	}
+	local, err := a.Listen("tcp", a.TotalsAddr)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	return errors.Join(
+		mgr.Add(&manager.Server{Name: "totals", Listener: local, Server: report.TotalsServer(a.totals)}),
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Service{}, podsIndex, a.indexPods),
 		activation.IndexSlices(ctx, mgr.GetFieldIndexer()),
 		a.watchCluster(ctx, mgr.GetCache()),

@@ -35,6 +35,8 @@ type gate struct {
 	budgets budgets
 	// wake makes sure that the target has a replica.
 	wake func(activation.Scale) error
+	// answers counts the requests for kubectl berth top.
+	answers report.Counter
 
 	mu       sync.Mutex
 	config   activation.ServiceConfig

@@ -5,6 +5,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/berth-serving/berth/internal/contract/report"
 )
 
 var (
@@ -61,4 +63,12 @@ type described struct{ prometheus.Collector }
 func (described) Describe(out chan<- *prometheus.Desc) {
 	out <- inFlightGauge
 	out <- heldGauge
+}
+
+func (a *activator) totals() map[string]report.Totals {
+	all := map[string]report.Totals{}
+	for key, proxied := range a.allServices() {
+		all[key.String()] = proxied.gate.answers.Totals(proxied.gate.read().held)
+	}
+	return all
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth-serving/berth/internal/contract/activation"
+	"github.com/berth-serving/berth/internal/contract/report"
 	"github.com/berth-serving/berth/internal/dataplane/drain"
 	"github.com/berth-serving/berth/internal/dataplane/reverseproxy"
 	"github.com/berth-serving/berth/internal/operator/manager"
@@ -26,6 +27,8 @@ type Options struct {
 
 	Metrics   program.Metrics
 	ProbeAddr string
+	// TotalsAddr is where kubectl berth top reads the counts of requests.
+	TotalsAddr string
 	// PeerPort is where the replicas talk to each other.
 	PeerPort int
 	// FirstPort to LastPort are given out, one to each port of each Service.
@@ -54,7 +57,7 @@ type Options struct {
 // DefaultOptions lack only the pod's namespace and address.
 func DefaultOptions() Options {
 	return Options{
-		ProbeAddr: ":8081", PeerPort: 8082,
+		ProbeAddr: ":8081", TotalsAddr: report.TotalsAddress, PeerPort: 8082,
 		FirstPort: 20000, LastPort: 29999, // below the ports that Linux gives to outgoing connections
 		IdleTimeout: 5 * time.Minute, WakeTimeout: activation.DefaultWakeTimeout, MaxHeld: 1000, MaxHeldTotal: 5000, MemoryLimit: 1 << 30,
 		ScaleDownDelay: time.Minute, DrainPeriod: drain.DefaultQuiet,

@@ -84,6 +84,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	cost := costOf(r)
 	if !p.reserve(r.Context(), cost) {
+		p.gate.answers.Add(http.StatusServiceUnavailable, 0, 0)
 		p.fail(w, r, &refusal{refusedFull, "too many requests of this namespace are under way"})
 		return
 	}
@@ -135,8 +136,20 @@ func (p *proxy) reserve(ctx context.Context, cost int64) bool {
 	return shared.requests.Await(ctx, namespace, cost)
 }
 
-// RoundTrip tries another pod only if no connection was made, when the request cannot have been seen.
+// RoundTrip counts a request once its answer begins, unless the caller has left or may not call.
 func (p *proxy) RoundTrip(req *http.Request) (*http.Response, error) {
+	start := time.Now()
+	resp, err := p.send(req)
+	if err == nil {
+		p.gate.answers.Add(resp.StatusCode, time.Since(start), 0)
+	} else if req.Context().Err() == nil && !errors.Is(err, errForbidden) {
+		p.gate.answers.Add(http.StatusBadGateway, time.Since(start), 0)
+	}
+	return resp, err
+}
+
+// send tries another pod only if no connection was made, when the request cannot have been seen.
+func (p *proxy) send(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	gated := ctx.Value(requestKey{}).(*request)
 	var stream *streamedBody

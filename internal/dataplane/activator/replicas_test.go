@@ -95,6 +95,7 @@ func (s *site) startReplica(address string) {
 	opts := DefaultOptions()
 	opts.Namespace, opts.Address, opts.WatchNamespaces, opts.Metrics.Addr, opts.ProbeAddr = s.Namespace, address, []string{s.Namespace, s.tenant.Namespace}, "0", ""
 	opts.Tick, opts.ScaleDownDelay, opts.DrainPeriod = 20*time.Millisecond, 200*time.Millisecond, 0
+	opts.TotalsAddr = address + ":8083"
 	opts.Listen, opts.Dial = s.network.Listen, s.network.DialFrom(address)
 	for _, change := range s.adjust {
 		change(&opts)

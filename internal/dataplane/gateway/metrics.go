@@ -10,6 +10,7 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	berthv1alpha1 "github.com/berth-serving/berth/apis/berth/v1alpha1"
+	"github.com/berth-serving/berth/internal/contract/report"
 	"github.com/berth-serving/berth/internal/dataplane/gateway/catalog"
 )
 
@@ -106,4 +107,13 @@ func (m *metrics) export(g *gateway) (undo func()) {
 			ctrlmetrics.Registry.Unregister(c)
 		}
 	}
+}
+
+func (g *gateway) answerTotals() map[string]report.Totals {
+	all := map[string]report.Totals{}
+	for _, b := range g.catalog.Backends() {
+		_, queued := b.Pods.Status()
+		all[b.Key.String()] = b.Pods.Answers.Totals(queued)
+	}
+	return all
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/berth-serving/berth/internal/contract/report"
 	"github.com/berth-serving/berth/internal/dataplane/drain"
 	"github.com/berth-serving/berth/internal/dataplane/gateway/balance"
 	"github.com/berth-serving/berth/internal/operator/manager"
@@ -25,8 +26,13 @@ type Options struct {
 	// WatchNamespaces are those whose models and keys count. Empty means all.
 	WatchNamespaces manager.Namespaces
 
+	// UpgradeCRDs has it create its CRDs, and replace older ones.
+	UpgradeCRDs bool
+
 	Metrics   program.Metrics
 	ProbeAddr string
+	// TotalsAddr is where kubectl berth top reads the counts of requests.
+	TotalsAddr string
 	// Port takes the callers' requests, and PeerPort the news of the other replicas.
 	Port, PeerPort int
 	// Host is the address of Port. Empty means all of the pod's.
@@ -62,7 +68,7 @@ type Options struct {
 // DefaultOptions lack only the pod's namespace and address.
 func DefaultOptions() Options {
 	return Options{
-		ProbeAddr: ":8081", Port: 8000, PeerPort: 8082, Audience: "berth-llm-gateway", SaltSecret: "berth-llm-gateway-salt",
+		ProbeAddr: ":8081", TotalsAddr: report.TotalsAddress, Port: 8000, PeerPort: 8082, Audience: "berth-llm-gateway", SaltSecret: "berth-llm-gateway-salt",
 		MaxBody: 32 << 20, MemoryLimit: 512 << 20, ReportInterval: 10 * time.Second, ReportDays: 92, Records: os.Stdout,
 		Balance:     balance.Options{MaxPerPod: 256, MaxQueued: 1000, QueueTimeout: time.Minute, Dial: (&net.Dialer{Timeout: 2 * time.Second}).DialContext},
 		DrainPeriod: drain.DefaultQuiet, Listen: net.Listen,

@@ -42,6 +42,7 @@ func (x *exchange) record(usage berthv1alpha1.Usage, fault *llmapi.Error) {
 	if x.backend != nil {
 		service = x.backend.Key.Name
 		x.metrics.observe(x, usage, status, took)
+		x.backend.Pods.Answers.Add(status, took, usage.Tokens())
 	} else {
 		x.metrics.refused.WithLabelValues(x.caller.Namespace, code).Inc()
 	}

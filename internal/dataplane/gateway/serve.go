@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/internal/contract/report"
 	"github.com/berth-serving/berth/internal/dataplane/drain"
 )
 
@@ -48,6 +49,13 @@ func (g *gateway) serve(ctx context.Context, reports client.Reader) error {
 	}
 	peerServer := &http.Server{Handler: g.peerHandler(), ReadTimeout: time.Minute, IdleTimeout: time.Hour}
 	defer peerServer.Close()
+	local, err := g.Listen("tcp", g.TotalsAddr)
+	if err != nil {
+		return errors.Join(err, peers.Close())
+	}
+	totalsServer := report.TotalsServer(g.answerTotals)
+	defer totalsServer.Close()
+	tasks.Go(func() { _ = totalsServer.Serve(local) }) // It ends when it is closed.
 	listener, err := g.listen(background, &tasks)
 	if err != nil {
 		return errors.Join(err, peers.Close())

@@ -95,6 +95,7 @@ func (s *site) startReplica(address string) {
 	opts := DefaultOptions()
 	opts.Namespace, opts.Address, opts.WatchNamespaces = s.Namespace, address, []string{s.Namespace, s.a.Namespace, s.b.Namespace}
 	opts.Metrics.Addr, opts.ProbeAddr, opts.DrainPeriod, opts.ReportInterval, opts.Records = "0", "", 0, 50*time.Millisecond, &s.records
+	opts.TotalsAddr = address + ":8083"
 	opts.Balance.Dial = s.network.DialFrom(address)
 	opts.Listen = func(network, at string) (net.Listener, error) {
 		return s.network.Listen(network, address+strings.TrimPrefix(at, address))

@@ -37,9 +37,12 @@ const (
 	istioProxyUID  = 1337
 )
 
+// MetricsPortAnnotation names the port of a pod's metrics.
+const MetricsPortAnnotation = "prometheus.kserve.io/port"
+
 // MetricsEndpoint returns where the server of a pod with these annotations exposes its metrics.
 func MetricsEndpoint(annotations map[string]string) (port int32, path string) {
-	given := settings.Text(strings.TrimSpace(annotations["prometheus.kserve.io/port"]))
+	given := settings.Text(strings.TrimSpace(annotations[MetricsPortAnnotation]))
 	return ptr.Deref(given.Count(), DefaultPort), cmp.Or(strings.TrimSpace(annotations["prometheus.kserve.io/path"]), "/metrics")
 }
 

@@ -13,6 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+// PartOfBerth selects what Berth's charts installed.
+var PartOfBerth = client.MatchingLabels{"app.kubernetes.io/part-of": "berth"}
+
+// NameLabel has the name of a Component, on its workload and its pods.
+const NameLabel = "app.kubernetes.io/name"
+
 // A Component is a workload that one of Berth's charts installed.
 type Component struct {
 	Name, Namespace, Version string
@@ -36,7 +42,7 @@ func (c *Cluster) Components(ctx context.Context, home string) ([]Component, err
 func (c *Cluster) components(ctx context.Context, namespace string) (all []Component, _ error) {
 	var deployments appsv1.DeploymentList
 	var daemons appsv1.DaemonSetList
-	opts := []client.ListOption{client.InNamespace(namespace), client.MatchingLabels{"app.kubernetes.io/part-of": "berth"}}
+	opts := []client.ListOption{client.InNamespace(namespace), PartOfBerth}
 	if err := cmp.Or(c.List(ctx, &deployments, opts...), c.List(ctx, &daemons, opts...)); err != nil {
 		return nil, err
 	}
@@ -52,7 +58,7 @@ func (c *Cluster) components(ctx context.Context, namespace string) (all []Compo
 
 func describe(kind string, workload client.Object, main corev1.Container, ready, wanted int32) Component {
 	c := Component{
-		Name: workload.GetLabels()["app.kubernetes.io/name"], Version: workload.GetLabels()["app.kubernetes.io/version"],
+		Name: workload.GetLabels()[NameLabel], Version: workload.GetLabels()["app.kubernetes.io/version"],
 		Namespace: workload.GetNamespace(), Ref: kind + "/" + workload.GetName(), Ready: ready, Wanted: wanted, Args: main.Args, Env: map[string]string{},
 	}
 	for _, v := range main.Env {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -14,6 +15,16 @@ import (
 	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
 )
+
+// Transport sends each request to a pod's port, whatever host it names.
+func (c *Cluster) Transport(pod *corev1.Pod, port int32) *http.Transport {
+	return &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return c.Dial(ctx, pod, port) },
+		// The pod's certificate is self-signed. The tunnel through the API server already proves which pod this is.
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+	}
+}
 
 // Dial connects to a pod's port through the API server, as kubectl port-forward does, but opens no
 // port on this machine.

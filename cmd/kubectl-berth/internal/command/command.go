@@ -81,7 +81,7 @@ func (s *session) root() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(s.status(), s.render(), s.diff(), s.predict(), s.rollout(), s.key(), s.usage(), s.cache(), s.doctor())
+	root.AddCommand(s.status(), s.render(), s.diff(), s.predict(), s.rollout(), s.key(), s.usage(), s.cache(), s.top(), s.doctor(), s.bundle())
 	s.completeFlags(root)
 	return root
 }

@@ -64,6 +64,11 @@ func TestRolloutAbortsAnUnfinishedPromotion(t *testing.T) {
 	h.Settle()
 	contains(t, h.berth(0, "rollout list"), "has 0% of the traffic (100% wanted)")
 
+	// Only the canary has a ready pod.
+	pod := h.RunPod(harness.Await[appsv1.Deployment](h, "m-predictor-alt").Spec.Template, `{conditions: [{type: Ready, status: "True"}]}`)
+	contains(t, h.berth(1, "status m"), "Pod "+pod.Name+" (canary)", "Deployment m-predictor  Ready")
+	contains(t, h.berth(2, "predict m -d []"), "m has no ready pod")
+
 	h.berth(0, "rollout abort m")
 	h.await(v1beta1.CanaryReady, "False", v1beta1.ReasonRolledBack)
 }

@@ -4,31 +4,23 @@ package predict
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/berth-serving/berth/internal/contract/offer"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
+	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/rollout"
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
-	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
-	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/render"
 	llm "github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/internal/contract/graph"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
@@ -38,9 +30,6 @@ import (
 
 // Kinds are those that take predictions.
 var Kinds = append(slices.Clone(kinds.Serving), kinds.TrainedModel)
-
-// llmPort is where every model server of an LLMInferenceService listens.
-const llmPort = 8000
 
 // A Target is a model, and the way to it.
 type Target struct {
@@ -76,9 +65,9 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 	case kinds.Graph:
 		t.Protocol, t.Path, portOf = cmp.Or(protocol, V1), "/", func(*corev1.Pod) int32 { return graph.Port }
 	case kinds.LLMService:
-		portOf, err = t.describeLLM(ctx, c, obj, podName != "")
+		portOf, err = t.describeLLM(ctx, c, obj)
 	default:
-		portOf, err = t.describeService(ctx, c, cluster.As[v1beta1.InferenceService](obj), podName != "")
+		portOf, err = t.describeService(ctx, c, cluster.As[v1beta1.InferenceService](obj))
 	}
 	if err != nil {
 		return nil, err
@@ -89,18 +78,13 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 	}
 	t.Client = &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: &http.Transport{
-			DisableKeepAlives: true,
-			DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return c.Dial(ctx, d.pod, d.port) },
-			// The pod's certificate is self-signed. The tunnel through the API server already proves which pod this is.
-			TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
-		},
+		Transport:     c.Transport(d.pod, d.port),
 	}
 	return t, err
 }
 
 // describeService returns a function that gives a pod's port, or 0 if callers do not reach that pod.
-func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v1beta1.InferenceService, canariesToo bool) (func(*corev1.Pod) int32, error) {
+func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v1beta1.InferenceService) (func(*corev1.Pod) int32, error) {
 	endpoint.Normalize(svc)
 	t.Model, t.OpenAIPrefix = cmp.Or(t.Model, endpoint.ModelName(svc)), "/openai"
 	if t.Protocol == "" {
@@ -109,19 +93,14 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 			return nil, fmt.Errorf("%w; to send a request all the same, pass --protocol", err)
 		}
 	}
-	component, percent := v1beta1.PredictorComponent, svc.Spec.Predictor.CanaryTrafficPercent
+	component := v1beta1.PredictorComponent
 	if svc.Spec.Transformer != nil {
-		component, percent = v1beta1.TransformerComponent, svc.Spec.Transformer.CanaryTrafficPercent
-	}
-	var canary string
-	if s := svc.Status.Components[component]; !canariesToo && (ptr.Deref(percent, 100) < 100 || len(s.Traffic) > 1) && s.LatestRolledoutRevision != "" && s.LatestRolledoutRevision != s.LatestCreatedRevision {
-		canary = s.LatestCreatedRevision
+		component = v1beta1.TransformerComponent
 	}
 	return func(pod *corev1.Pod) int32 {
 		containers := pod.Spec.Containers
 		switch ports := modelpod.Front(containers).Ports; {
-		case pod.Labels[v1beta1.ComponentLabel] != string(component) || podspec.Container(containers, v1beta1.WorkerContainer) != nil,
-			canary != "" && isOf(pod, canary), !canariesToo && isOfNamedCanary(pod, svc):
+		case pod.Labels[v1beta1.ComponentLabel] != string(component) || podspec.Container(containers, v1beta1.WorkerContainer) != nil:
 			return 0
 		case podspec.Container(containers, sidecarapi.Container) != nil:
 			return sidecarapi.Port
@@ -132,52 +111,29 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 	}, nil
 }
 
-func isOfNamedCanary(pod *corev1.Pod, svc *v1beta1.InferenceService) bool {
-	return slices.ContainsFunc(svc.Spec.Canary, func(c v1beta1.CanarySpec) bool {
-		return render.IsPodOf(pod, manifest.Parts(manifest.Alone(svc, c.Predictor))[0])
-	})
-}
-
-// isOf reports whether a pod runs the revision of that name in status. In Standard mode the name ends with
-// the first characters of the template's ID.
-func isOf(pod *corev1.Pod, revision string) bool {
-	if name, inKnative := pod.Labels[modelpod.RevisionLabel]; inKnative {
-		return name == revision
-	}
-	return strings.HasPrefix(pod.Labels[modelpod.TemplateLabel], revision[strings.LastIndexByte(revision, '-')+1:])
-}
-
-func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluster.Object, canariesToo bool) (func(*corev1.Pod) int32, error) {
-	const servingLabel = "kserve.io/component"
+func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluster.Object) (func(*corev1.Pod) int32, error) {
 	t.Protocol = cmp.Or(t.Protocol, OpenAI)
 	t.Model, _, _ = unstructured.NestedString(obj.Object, "spec", "model", "name")
 	var services corev1.ServiceList
 	err := c.List(ctx, &services, client.InNamespace(obj.GetNamespace()), client.MatchingLabels{llm.ComponentLabel: llm.PartOf + "-workload"})
-	stable := labels.SelectorFromSet(labels.Set{servingLabel: "workload"})
 	for _, s := range services.Items {
-		if !metav1.IsControlledBy(&s, obj) {
-			continue
-		}
-		if !slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "http" }) {
+		if metav1.IsControlledBy(&s, obj) && !slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "http" }) {
 			t.Base = "https://localhost"
-		}
-		if offered := offer.Of(&s); offered != nil && len(offered.Revisions) > 0 {
-			stable = labels.SelectorFromSet(offered.Revisions[0].Selector)
 		}
 	}
 	return func(pod *corev1.Pod) int32 {
-		takesRequests := stable.Matches(labels.Set(pod.Labels)) || (canariesToo && pod.Labels[servingLabel] != "")
-		if !takesRequests || pod.Labels[llm.RoleLabel] == "prefill" {
+		if !cluster.IsLLMServer(pod) {
 			return 0
 		}
-		return llmPort
+		return cluster.LLMPort
 	}, err
 }
 
 func choose(ctx context.Context, c *cluster.Cluster, obj cluster.Object, name string, portOf func(*corev1.Pod) int32) (podPort, error) {
 	pods, err := c.Pods(ctx, obj)
+	isCanary := rollout.CanaryPods(obj)
 	for i := range pods {
-		if pod := &pods[i]; portOf(pod) != 0 && (pod.Name == name || (name == "" && cluster.IsReady(pod))) {
+		if pod := &pods[i]; portOf(pod) != 0 && (pod.Name == name || (name == "" && cluster.IsReady(pod) && !isCanary(pod))) {
 			return podPort{pod, portOf(pod)}, nil
 		}
 	}

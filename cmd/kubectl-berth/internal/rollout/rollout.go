@@ -84,8 +84,9 @@ func Release(ctx context.Context, c client.Client, obj cluster.Object) error {
 
 // A canary is a component's revision that is newer than its stable one.
 type canary struct {
-	// component is empty for a language model.
+	// component and revision are empty for a language model.
 	component       v1beta1.ComponentType
+	revision        string
 	reason, message string
 	// unproven is true if it has failed, or has not become ready yet.
 	unproven bool
@@ -111,7 +112,7 @@ func canaries(obj cluster.Object) (all []canary) {
 		if !undecided || s.LatestRolledoutRevision == "" || s.LatestCreatedRevision == s.LatestRolledoutRevision {
 			continue
 		}
-		c := canary{component: component, reason: v1beta1.ReasonSplitting, unproven: s.LatestReadyRevision != s.LatestCreatedRevision}
+		c := canary{component: component, revision: s.LatestCreatedRevision, reason: v1beta1.ReasonSplitting, unproven: s.LatestReadyRevision != s.LatestCreatedRevision}
 		var share int64
 		for _, target := range s.Traffic {
 			if ptr.Deref(target.LatestRevision, false) && !c.unproven {

@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,6 +45,23 @@ var adviceByReason = []struct{ reasons, advice, command string }{
 	{reasonDeleting, "If this lasts, check the controllers that the finalizers belong to.", ""},
 }
 
+// adviceByText is for causes that share their reason with others, which need another cure. Kubernetes' own
+// words in the message or in an Event tell them apart. $1 is the name that those words give.
+var adviceByText = []struct {
+	text            *regexp.Regexp
+	advice, command string
+}{
+	{regexp.MustCompile(`persistentvolumeclaim "([a-z0-9.-]+)" not found`),
+		"Create the PersistentVolumeClaim $1, or correct its name in the model's URI or in volumes.", "kubectl get pvc -n NS"},
+	{regexp.MustCompile(`unbound immediate PersistentVolumeClaims`), "See why the pod's claim has no volume.", "kubectl describe pvc -n NS"},
+	{regexp.MustCompile(`(?i)serviceaccount "([a-z0-9.-]+)" not found`),
+		"Create the ServiceAccount $1, or correct serviceAccountName.", "kubectl get serviceaccounts -n NS"},
+	{regexp.MustCompile(`MountVolume.* (?:secret|configmap) "([a-z0-9.-]+)" not found`),
+		"Create the Secret or ConfigMap $1, or correct its name in volumes.", "kubectl get secrets,configmaps -n NS"},
+	{regexp.MustCompile(`probe failed: .*:(\d+): connect: connection refused`),
+		"Nothing listens on port $1. If the log shows that the model is loading, wait. If it shows another port, give that one in the container's ports.", ""},
+}
+
 func (c *Cause) advise(n *Node) {
 	advice, command := "Do what the message says. The conditions and Events may say more.", "kubectl describe REF"
 	if n.Health == Progressing {
@@ -52,6 +70,12 @@ func (c *Cause) advise(n *Node) {
 	for _, known := range adviceByReason {
 		if slices.Contains(strings.Fields(known.reasons), c.Reason) {
 			advice, command = known.advice, cmp.Or(known.command, c.Command)
+		}
+	}
+	evidence := strings.Join(append([]string{c.Message}, c.Events...), "\n")
+	for _, known := range slices.Backward(adviceByText) {
+		if match := known.text.FindStringSubmatchIndex(evidence); match != nil {
+			advice, command = string(known.text.ExpandString(nil, known.advice, evidence, match)), cmp.Or(known.command, c.Command)
 		}
 	}
 	if strings.Contains(c.Message, engine.AwaitsApproval) {

@@ -49,12 +49,14 @@ type Cause struct {
 
 // A Node is an object, with those that it owns or relies on.
 type Node struct {
-	Kind      string  `json:"kind"`
-	Namespace string  `json:"namespace,omitempty"`
-	Name      string  `json:"name"`
-	Health    Health  `json:"health,omitempty"`
-	Summary   string  `json:"summary,omitempty"`
-	Children  []*Node `json:"children,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Health    Health `json:"health,omitempty"`
+	Summary   string `json:"summary,omitempty"`
+	// Canary is true of a canary's pod, and of a workload that has no others.
+	Canary   bool    `json:"canary,omitempty"`
+	Children []*Node `json:"children,omitempty"`
 
 	// resource is set for Berth's kinds, and pod for pods.
 	resource cluster.Object
@@ -111,7 +113,11 @@ func (n *Node) print(w terminal.Writer, branch, indent string) {
 	if n.Health != "" {
 		state = "  " + w.Paint(colours[n.Health], string(n.Health))
 	}
-	w.Join(branch, w.Paint(terminal.Plain, n.String()), state, "  ", w.Paint(terminal.Faint, terminal.OneLine(n.Summary)))
+	name := n.String()
+	if n.Canary {
+		name += " (canary)"
+	}
+	w.Join(branch, w.Paint(terminal.Plain, name), state, "  ", w.Paint(terminal.Faint, terminal.OneLine(n.Summary)))
 	for i, child := range n.Children {
 		if i < len(n.Children)-1 {
 			child.print(w, indent+"├─ ", indent+"│  ")

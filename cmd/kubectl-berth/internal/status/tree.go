@@ -23,6 +23,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/cluster"
 	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/kinds"
+	"github.com/berth-serving/berth/cmd/kubectl-berth/internal/rollout"
 	"github.com/berth-serving/berth/controllers/isvc/inferencegraph"
 	"github.com/berth-serving/berth/internal/base/bytesize"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
@@ -148,6 +149,7 @@ func (in *Inspector) addChildren(ctx context.Context, n *Node) error {
 
 // addPods puts each pod below its workload.
 func (in *Inspector) addPods(ctx context.Context, n *Node, pods []corev1.Pod) {
+	isCanary := rollout.CanaryPods(n.resource)
 	for i := range pods {
 		pod, leaf := &pods[i], podNode(&pods[i])
 		if container := downloading(pod); container != "" {
@@ -157,7 +159,11 @@ func (in *Inspector) addPods(ctx context.Context, n *Node, pods []corev1.Pod) {
 			}
 		}
 		parent := cmp.Or(n.find(func(other *Node) bool { return other.String() == workloadOf(pod) }), n)
+		leaf.Canary = isCanary(pod)
 		parent.Children = append(parent.Children, leaf)
+	}
+	for _, workload := range n.Children {
+		workload.Canary = workload.Canary || (len(workload.Children) > 0 && !slices.ContainsFunc(workload.Children, func(pod *Node) bool { return !pod.Canary }))
 	}
 }
 

@@ -49,6 +49,9 @@ type Revision struct {
 
 // A Service is the pods of one workload, and the requests that wait for them. It is safe for concurrent use.
 type Service struct {
+	// Answers counts the requests for kubectl berth top.
+	Answers report.Counter
+
 	opts Options
 	tls  *tls.Config
 
