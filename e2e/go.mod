@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	al.essio.dev/pkg/shellescape v1.5.1
+	github.com/CycloneDX/cyclonedx-go v0.12.0
 	github.com/anthropics/anthropic-sdk-go/v2 v2.27.0
 	github.com/berth-serving/berth v0.0.0
 	github.com/berth-serving/berth/apis v0.0.0

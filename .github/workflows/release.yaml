@@ -29,12 +29,6 @@ jobs:
           grep --line-regexp --fixed-strings "${GITHUB_REF_NAME%/*}: ${GITHUB_REF_NAME##*/}" versions.yaml
       - name: Publish
         run: |
-          registry=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}
-          build=(COMPONENTS="${GITHUB_REF_NAME%/*}" REGISTRY="$registry" "PLATFORMS=linux/amd64,linux/arm64,darwin/amd64,darwin/arm64")
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          make dist images "${build[@]}"
-          shopt -s nullglob
-          for chart in dist/*.tgz; do
-            "$(hack/tool.sh helm)" push "$chart" "oci://$registry/charts"
-          done
+          make dist PUSH=1 COMPONENTS="${GITHUB_REF_NAME%/*}" REGISTRY="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}"
           gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*

@@ -32,9 +32,19 @@ func imagesCommand() *cobra.Command {
 func distCommand() *cobra.Command {
 	var opts release.Options
 	var dir string
-	cmd := releaseCommand("dist", "Write programs, images, chart packages and manifests, with checksums", &opts,
-		func(ctx context.Context, r *release.Release) error { return r.WriteDist(ctx, dir) })
-	cmd.Flags().StringSliceVar(&opts.Platforms, "platforms", []string{"linux/amd64", "linux/arm64"}, "platforms to build for; only kubectl-berth is built for other systems than Linux")
+	var push bool
+	cmd := releaseCommand("dist", "Write programs, images, chart packages and manifests, with SBOMs and checksums", &opts, func(ctx context.Context, r *release.Release) error {
+		if err := r.WriteDist(ctx, dir); err != nil || !push {
+			return err
+		}
+		if err := r.PushImages(ctx); err != nil { // A chart must not appear before the images that it names.
+			return err
+		}
+		return r.PushCharts(ctx, dir)
+	})
+	cmd.Flags().StringSliceVar(&opts.Platforms, "platforms", []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64"},
+		"platforms to build for; only kubectl-berth is built for other systems than Linux")
+	cmd.Flags().BoolVar(&push, "push", false, "also push the images and charts to --repository")
 	cmd.Flags().StringVar(&dir, "out", "dist", "folder for the files")
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -38,6 +39,8 @@ type dist struct {
 	*Release
 	dir   string
 	files []string
+	// archives are the plugin's, for its krew manifest.
+	archives []krewPlatform
 }
 
 // WriteDist saves everything that the components publish, with checksums.
@@ -46,7 +49,7 @@ func (r *Release) WriteDist(ctx context.Context, dir string) error {
 		return err
 	}
 	d := &dist{Release: r, dir: dir}
-	for _, step := range []func(context.Context) error{d.charts, d.programs, d.images, d.checksums} {
+	for _, step := range []func(context.Context) error{d.charts, d.programs, d.krewManifest, d.images, d.checksums} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -61,8 +64,8 @@ func (d *dist) add(file string) string {
 	return filepath.Join(d.dir, file)
 }
 
-func (d *dist) helm(ctx context.Context, args ...string) (string, error) {
-	helm, err := d.source.Helm(ctx)
+func (r *Release) helm(ctx context.Context, args ...string) (string, error) {
+	helm, err := r.source.Helm(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -82,6 +85,26 @@ func (d *dist) charts(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// PushCharts sends the chart packages that WriteDist left in dir to the folder charts of the registry.
+func (r *Release) PushCharts(ctx context.Context, dir string) error {
+	repository, err := name.NewRepository(r.registry + "/charts")
+	if err != nil {
+		return err
+	}
+	for _, c := range r.Components {
+		if c.Chart == "" {
+			continue
+		}
+		// As for images, only a registry on this machine or a private address is reached without TLS.
+		plain := "--plain-http=" + strconv.FormatBool(repository.Scheme() == "http")
+		if _, err := r.helm(ctx, "push", filepath.Join(dir, c.ChartFile()), "oci://"+repository.Name(), plain); err != nil {
+			return err
+		}
+		r.report("Pushed oci://%s/%s", repository, c.Name)
 	}
 	return nil
 }
@@ -109,29 +132,6 @@ func (d *dist) manifests(ctx context.Context, umbrella string) error {
 		crds = slices.Concat(crds, []byte("---\n"), bytes.TrimPrefix(crd, []byte("---\n")))
 	}
 	return os.WriteFile(d.add(CRDsFile), crds, 0o644)
-}
-
-func (d *dist) programs(ctx context.Context) error {
-	for _, c := range d.Components {
-		for _, platform := range d.platformsOf(c) {
-			built, err := d.source.BuildFor(ctx, string(c.Program), platform.OS, platform.Architecture, c.Version)
-			if err != nil {
-				return err
-			}
-			program, err := os.ReadFile(built)
-			if err != nil {
-				return err
-			}
-			file := strings.Join([]string{c.Name, c.Version, platform.OS, platform.Architecture}, "-")
-			if platform.OS == "windows" {
-				file += ".exe"
-			}
-			if err := os.WriteFile(d.add(file), program, 0o755); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 func (d *dist) images(ctx context.Context) error {

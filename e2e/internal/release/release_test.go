@@ -1,13 +1,17 @@
 package release_test
 
 import (
+	"archive/zip"
 	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"net/http/httptest"
 	"os"
+	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -20,8 +24,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
 
 	"github.com/berth-serving/berth/e2e/internal/checkout"
+	"github.com/berth-serving/berth/e2e/internal/command"
 	"github.com/berth-serving/berth/e2e/internal/image"
 	"github.com/berth-serving/berth/e2e/internal/release"
 )
@@ -32,6 +38,7 @@ func toy(t *testing.T) checkout.Checkout {
 	source := checkout.Checkout(t.TempDir())
 	for file, content := range map[string]string{
 		"go.mod":                      "module github.com/berth-serving/berth\n",
+		"LICENSE":                     "Use it.\n",
 		"versions.yaml":               "first: v1.2.3\nserver: v4.5.6\nkubectl-berth: v7.8.9\n",
 		"internal/version/version.go": "package version\n\nvar Version string\n",
 		"cmd/first/main.go":           program,
@@ -107,7 +114,10 @@ func TestADistributionIsSummedAndReproducible(t *testing.T) {
 	}
 	dir, sums := write()
 	var want strings.Builder
-	for _, file := range []string{"first-v1.2.3-linux-amd64", "first-v1.2.3-linux-arm64", "first-v1.2.3.oci.tar", "kubectl-berth-v7.8.9-linux-amd64", "kubectl-berth-v7.8.9-linux-arm64"} {
+	for _, file := range strings.Fields(`first-v1.2.3-linux-amd64 first-v1.2.3-linux-amd64.cdx.json first-v1.2.3-linux-arm64 first-v1.2.3-linux-arm64.cdx.json
+		first-v1.2.3.oci.tar krew-berth.yaml
+		kubectl-berth-v7.8.9-linux-amd64 kubectl-berth-v7.8.9-linux-amd64.cdx.json kubectl-berth-v7.8.9-linux-amd64.zip
+		kubectl-berth-v7.8.9-linux-arm64 kubectl-berth-v7.8.9-linux-arm64.cdx.json kubectl-berth-v7.8.9-linux-arm64.zip`) {
 		content, err := os.ReadFile(filepath.Join(dir, file))
 		require.NoError(t, err)
 		fmt.Fprintf(&want, "%x  %s\n", sha256.Sum256(content), file)
@@ -125,4 +135,50 @@ func TestMistakesAreNamed(t *testing.T) {
 	_, err := release.New(toy(t), release.Options{Components: []string{"frist"}}, t.Logf)
 	require.ErrorContains(t, err, `no component "frist": versions.yaml has first, kubectl-berth, server`)
 	require.ErrorContains(t, plan(t, release.Options{Platforms: []string{"darwin/arm64"}}).PushImages(t.Context()), "add a platform such as linux/amd64")
+}
+
+func TestKrewFindsThePluginInEachArchive(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, plan(t, release.Options{Components: []string{"kubectl-berth"}, Platforms: []string{"linux/amd64,windows/amd64"}}).WriteDist(t.Context(), dir))
+	read := func(file string) []byte {
+		content, err := os.ReadFile(filepath.Join(dir, file))
+		require.NoError(t, err)
+		return content
+	}
+	var manifest struct {
+		Spec struct {
+			Platforms []struct{ URI, SHA256, Bin string }
+		}
+	}
+	require.NoError(t, yaml.Unmarshal(read(release.KrewFile), &manifest))
+	require.Len(t, manifest.Spec.Platforms, 2)
+	require.Equal(t, "kubectl-berth.exe", manifest.Spec.Platforms[1].Bin)
+	for _, p := range manifest.Spec.Platforms {
+		content := read(path.Base(p.URI))
+		require.Equal(t, fmt.Sprintf("%x", sha256.Sum256(content)), p.SHA256)
+		archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
+		require.NoError(t, err)
+		program, err := fs.Stat(archive, p.Bin)
+		require.NoError(t, err)
+		require.EqualValues(t, 0o755, program.Mode())
+	}
+	require.Contains(t, string(read("kubectl-berth-v7.8.9-windows-amd64.cdx.json")), `"purl": "pkg:golang/stdlib@1.`)
+}
+
+func TestAChartIsPushedWhereHelmFindsIt(t *testing.T) {
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer server.Close()
+	source, err := checkout.Find()
+	require.NoError(t, err)
+	team, dir := server.Listener.Addr().String()+"/team", t.TempDir()
+	r, err := release.New(source, release.Options{Registry: team, Components: []string{"runtimes"}}, t.Logf)
+	require.NoError(t, err)
+	require.NoError(t, r.WriteDist(t.Context(), dir))
+	require.NoError(t, r.PushCharts(t.Context(), dir))
+
+	helm, err := source.Helm(t.Context())
+	require.NoError(t, err)
+	objects, err := command.Output(exec.CommandContext(t.Context(), helm, "template", "oci://"+team+"/charts/runtimes", "--plain-http"))
+	require.NoError(t, err)
+	require.Contains(t, objects, "kind: ClusterServingRuntime")
 }
