@@ -3,7 +3,6 @@
 package tests
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/e2e/internal/kube"
-	"github.com/berth-serving/berth/e2e/internal/stack"
 )
 
 var yamlBlock = regexp.MustCompile("(?ms)^```yaml\n(.*?)^```")
@@ -24,10 +22,7 @@ var yamlBlock = regexp.MustCompile("(?ms)^```yaml\n(.*?)^```")
 func TestEveryExampleApplies(t *testing.T) {
 	t.Parallel()
 	f := newLLMFixture(t)
-	require.NoError(t, env.Ensure(t.Context(), stack.CacheRelease, env.InstallModelCache))
-	require.NoError(t, env.Ensure(t.Context(), stack.LLMGatewayRelease, func(ctx context.Context) error { // for its CRDs and policies
-		return env.InstallComponent(ctx, stack.LLMGatewayRelease, "--set", "replicas=1")
-	}))
+	f.needEveryKind()
 	glob := func(pattern string) []string {
 		files, err := filepath.Glob(env.Cluster.Source.Path(pattern))
 		require.NoError(t, err)

@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -28,8 +27,7 @@ import (
 	"github.com/berth-serving/berth/e2e/internal/traffic"
 )
 
-// llamaImage is shared, since packing it is slow.
-var llamaImage = sync.OnceValues(func() (string, error) { return env.LoadThirdParty(context.Background(), stack.LlamaCpp) })
+func llamaImage() (string, error) { return env.LoadThirdParty(context.Background(), stack.LlamaCpp) }
 
 func newLLMFixture(t *testing.T) *fixture {
 	t.Helper()

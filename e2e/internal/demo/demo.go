@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -51,18 +52,23 @@ func run(ctx context.Context, c *cluster.Cluster, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	return On(ctx, s, out, c.Source.Path(ShellFile))
+}
+
+// On runs the demo on a stack that has Berth, and writes a shell's settings for it to shellFile.
+func On(ctx context.Context, s *stack.Stack, out io.Writer, shellFile string) error {
 	// The user could not add these later, since their images are in no registry.
 	for _, chart := range []string{stack.ActivatorRelease, stack.LLMGatewayRelease} {
-		if err := s.InstallComponent(ctx, chart); err != nil {
+		if err := s.Ensure(ctx, chart, func(ctx context.Context) error { return s.InstallComponent(ctx, chart) }); err != nil {
 			return err
 		}
 	}
-	c.Report("Training a model on Fisher's iris data, and uploading it to %s", stack.S3URI(serviceName))
+	s.Cluster.Report("Training a model on Fisher's iris data, and uploading it to %s", stack.S3URI(serviceName))
 	quiz, err := iris.NewQuiz()
 	if err != nil {
 		return err
 	}
-	if err := s.Upload(ctx, serviceName+"/"+softmax.FileName, quiz.Model); err != nil {
+	if err := upload(ctx, s, quiz.Model); err != nil {
 		return err
 	}
 	service, err := serve(ctx, s, out)
@@ -79,7 +85,21 @@ func run(ctx context.Context, c *cluster.Cluster, out io.Writer) error {
 		}
 		return err
 	}
-	return suggest(out, c, service, key)
+	if err := writeShellFile(ctx, s.Cluster, shellFile); err != nil {
+		return err
+	}
+	return suggest(out, service, key)
+}
+
+// upload stores the model, and the two later versions that the first tutorial rolls out. One has two species mixed up.
+func upload(ctx context.Context, s *stack.Stack, model []byte) error {
+	mixedUp := strings.NewReplacer("setosa", "virginica", "virginica", "setosa").Replace(string(model))
+	for folder, content := range map[string][]byte{serviceName: model, serviceName + "-v2": model, serviceName + "-mislabelled": []byte(mixedUp)} {
+		if err := s.Upload(ctx, folder+"/"+softmax.FileName, content); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func serve(ctx context.Context, s *stack.Stack, out io.Writer) (*v1beta1.InferenceService, error) {

@@ -1,7 +1,6 @@
 package demo
 
 import (
-	"cmp"
 	_ "embed"
 	"io"
 	"net/url"
@@ -10,7 +9,6 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/e2e/internal/cluster"
 	"github.com/berth-serving/berth/e2e/internal/kube"
 	"github.com/berth-serving/berth/e2e/internal/stack"
 )
@@ -21,22 +19,14 @@ var (
 	nextTemplate = template.Must(template.New("next").Funcs(template.FuncMap{"quote": shellescape.Quote}).Parse(nextText))
 )
 
-// suggest prints commands to paste. They leave KUBECONFIG alone, so the user's own kubectl still
-// points where it did.
-func suggest(out io.Writer, c *cluster.Cluster, service *v1beta1.InferenceService, key string) error {
+// suggest prints commands to paste.
+func suggest(out io.Writer, service *v1beta1.InferenceService, key string) error {
 	address, err := url.Parse(service.Status.URL)
 	if err != nil {
 		return err
 	}
-	kubectl, err := c.Kubectl()
 	return nextTemplate.Execute(out, struct {
-		Kubectl, Kubeconfig, Namespace, Name, Host string
-		Model, Key                                 string
-		HasKubectl                                 bool
-		Gateway, LLMGateway                        kube.Endpoint
-	}{
-		Kubectl: cmp.Or(kubectl, "kubectl"), HasKubectl: err == nil, Kubeconfig: c.Kubeconfig(),
-		Namespace: service.Namespace, Name: service.Name, Host: address.Host, Gateway: stack.Gateway,
-		Model: chatModel, Key: key, LLMGateway: stack.LLMGateway,
-	})
+		ShellFile, Namespace, Name, Host, Model, Key string
+		Gateway, LLMGateway                          kube.Endpoint
+	}{ShellFile, service.Namespace, service.Name, address.Host, chatModel, key, stack.Gateway, stack.LLMGateway})
 }

@@ -47,11 +47,15 @@ func (s *Stack) LoadThirdParty(ctx context.Context, server ThirdParty) (string, 
 	if !s.Cluster.Offline() {
 		return server.Public, nil
 	}
-	prefix, err := s.Cluster.Source.Conda(ctx, server.Name, server.Conda...)
-	if err != nil {
-		return "", err
-	}
-	return s.loadPrefix(ctx, server.Name, prefix, server.Omit...)
+	load, _ := s.loaded.LoadOrStore(server.Name, sync.OnceValues(func() (string, error) {
+		ctx := context.WithoutCancel(ctx) // other callers share the result
+		prefix, err := s.Cluster.Source.Conda(ctx, server.Name, server.Conda...)
+		if err != nil {
+			return "", err
+		}
+		return s.loadPrefix(ctx, server.Name, prefix, server.Omit...)
+	}))
+	return load.(func() (string, error))()
 }
 
 // loadPrefix packs a folder that has programs in bin.

@@ -37,7 +37,7 @@ type Stack struct {
 	Arch        string
 	serverImage string
 	credentials credentials
-	// ensured and loaded have a memoized function for each name of Ensure, and each program of LoadProgram.
+	// ensured and loaded have a memoized function for each name of Ensure, and each image that is loaded.
 	ensured, loaded sync.Map
 }
 
