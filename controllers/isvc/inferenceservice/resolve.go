@@ -82,7 +82,7 @@ func (r resolver) mount(ctx context.Context, c *render.Component) error {
 	}
 	m := engine.Mount{Pod: &c.BaseTemplate, Files: c.Files(), Status: &c.Resolved.Service.Status.Status, Inject: c.Mount, Role: c.Sidecar().RoleIn(c.Type)}
 	if c.Type == v1beta1.PredictorComponent && m.Files.URI == r.cached {
-		m.CacheURI = m.Files.URI
+		m.CacheURI, m.IsUnedited = m.Files.URI, c.IsUnedited
 	}
 	if err := r.Engine.Mount(ctx, m, c.Resolved.Settings); err != nil {
 		return &render.ComponentError{Type: c.Type, Err: err}

@@ -56,6 +56,8 @@ type outcome struct {
 	successorErr      error
 	// newest is the workload of the spec's predictor.
 	newest backend.Workload
+	// cacheWaits is true if a release would change which cache or version it mounts.
+	cacheWaits bool
 
 	// hosts is nil unless the pass got as far as the routes.
 	hosts    *hostclaim.Verdict
@@ -112,9 +114,7 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 
 // annotate records what other controllers and later passes need to know.
 func (o *outcome) annotate(status *serving.Status, svc *v1beta1.InferenceService) {
-	if predictor := o.newest; o.stopped {
-		modelcache.Record(status, svc, nil)
-	} else if predictor.HasRevision() && !predictor.Revision.IsInherited() {
+	if predictor := o.newest; !o.stopped && predictor.HasRevision() && !predictor.Revision.IsInherited() {
 		modelcache.Record(status, svc, modelcache.MountOf(predictor.Revision.Main()))
 	}
 	if o.hosts != nil {
@@ -223,6 +223,9 @@ func (o *outcome) describeTemplates(set *conditions.Set) {
 	}
 	for _, c := range o.canaries {
 		pending.Add("canary "+c.name, c.running.Workload.Revision)
+	}
+	if o.cacheWaits {
+		pending.AddCache()
 	}
 	pending.Report(set)
 }

@@ -46,7 +46,9 @@ func (y *Syncer) Sync(ctx context.Context, scope *loop.Scope, svc *v1beta1.Infer
 	manifest.Normalize(svc)
 	found := &outcome{stopped: manifest.Enabled(svc, serving.StopAnnotation), handover: handoverOf(svc, runner.Notes)}
 	err = y.sync(ctx, backend.Scope{Scope: scope, Engine: runner}, svc, found)
+	found.cacheWaits = runner.CacheWaits()
 	status := found.status(svc, metav1.NewTime(scope.Now))
+	runner.RecordCacheUses(&status.Status)
 	if after := (&v1beta1.InferenceService{Spec: svc.Spec, Status: status}); !ptr.Equal(manifest.StableReplicas(svc), manifest.StableReplicas(after)) {
 		scope.RecheckAt(scope.Now) // A canary has begun or ceased to take requests.
 	}

@@ -76,6 +76,7 @@ func (y *Syncer) Sync(ctx context.Context, s *loop.Scope, svc *v1alpha2.LLMInfer
 		s.Events.Eventf(svc, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", "%s", conditions.Note(err.Error()))
 	}
 	status := p.status(svc, y.Presets, metav1.NewTime(s.Now))
+	runner.RecordCacheUses(&status.Status)
 	status.Rollouts = runner.Rollouts
 	status.ModelVersions = runner.ModelVersions(status.ModelVersions)
 	runner.Notes.Status = lasting(status.Annotations)

@@ -36,6 +36,9 @@ func (p *pass) runWorkloads(ctx context.Context) {
 			together, specs = append(together, w), append(specs, spec)
 		}
 	}
+	if p.runner.CacheWaits() {
+		p.pending.AddCache()
+	}
 	outcomes := p.runner.RunTogether(ctx, specs...)
 	if main := outcomes[0]; main.Err == nil {
 		p.traffic, p.bothSlots, res.Slot = main.Traffic, main.Status.UsesBothSlots, main.Status.Slot
@@ -122,7 +125,7 @@ func (p *pass) prepare(ctx context.Context, w *render.Workload) error {
 		}
 		m := engine.Mount{Pod: &pod.Template, Files: pod.Files(), Status: &p.svc.Status.Status, Inject: pod.Mount, Role: modelmount.Tokenizes}
 		if w.IsEngine() { // The others need a few small files, and no node with a GPU.
-			m.CacheURI, m.Role = pod.Model().URI, modelmount.Serves
+			m.CacheURI, m.IsUnedited, m.Role = pod.Model().URI, p.resolved.IsUnedited, modelmount.Serves
 		}
 		if err := p.runner.Mount(ctx, m, p.resolved.Settings); err != nil {
 			return err

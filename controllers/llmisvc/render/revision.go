@@ -122,34 +122,46 @@ func (w *Workload) configInputs() (in configInputs) {
 	return in
 }
 
+// ownersPart returns the inputs that are known before the model is mounted.
+func (w *Workload) ownersPart() revision.Inputs {
+	owner, in := w.ownerInputs(), revision.Inputs{HashVersion: hashVersion}
+	if w.Resolved.LoadsLive && owner.Model.LoRA != nil {
+		in.StampedOwner = owner
+		owner.LoadsLive, owner.Model.LoRA = true, &v1alpha2.LoRASpec{LoRALimits: owner.Model.LoRA.LoRALimits}
+	}
+	unreleased := owner
+	unreleased.TLS, unreleased.Metadata = false, maps.Clone(owner.Metadata) // TLS follows its setting at a release.
+	delete(unreleased.Metadata, v1beta1.ReleaseAnnotation)
+	in.Owner, in.Unreleased = owner, unreleased
+	return in
+}
+
+// IsUnedited reports whether the owner's part of some engine is as it was in a revision. One is enough,
+// since prefill and decode need the same weights.
+func (res *Resolved) IsUnedited(since *revision.Revision) bool {
+	return slices.ContainsFunc(res.Engines, func(w *Workload) bool { return w.ownersPart().HaveOwner(since.Hashes.Owner) })
+}
+
 // desired returns the revision of the workload's freshly rendered templates, for a slot.
 func (w *Workload) desired(slot int) (*revision.Desired, error) {
 	if w.fault != nil {
 		return nil, w.fault
 	}
 	first := w.Pods[0] // a group's pods have one account
-	in := revision.Inputs{
-		Owner:       w.ownerInputs(),
-		Runtime:     w.configInputs(),
-		Credentials: credentials.Outlines(first.inputs.Credentials, first.Mounted.Access),
-		HashVersion: hashVersion,
-		Generation:  w.Resolved.Service.Generation,
-		Policy: revision.Policy{
-			Pinned:     Enabled(w.Resolved.Service, v1beta1.DisableAutoUpdateAnnotation),
-			Automatic:  bool(w.Resolved.Settings.Rollout.Automatic),
-			Incomplete: first.Mounted.AccessError != nil,
-			ShapeLabel: ComponentLabel,
-		},
+	in := w.ownersPart()
+	in.Runtime, in.Generation = w.configInputs(), w.Resolved.Service.Generation
+	in.Credentials = credentials.Outlines(first.inputs.Credentials, first.Mounted.Access)
+	in.Policy = revision.Policy{
+		Pinned:     Enabled(w.Resolved.Service, v1beta1.DisableAutoUpdateAnnotation),
+		Automatic:  bool(w.Resolved.Settings.Rollout.Automatic),
+		Incomplete: first.Mounted.AccessError != nil,
+		ShapeLabel: ComponentLabel,
 	}
 	if w == w.Resolved.Engines[0] {
 		in.Facts = map[string]string{engine.ShapeFact: rules.Shape(w.Resolved.Spec)}
 	}
-	if owner := w.ownerInputs(); w.Resolved.LoadsLive && owner.Model.LoRA != nil {
-		in.StampedOwner, owner.Model.LoRA = in.Owner, &v1alpha2.LoRASpec{LoRALimits: owner.Model.LoRA.LoRALimits}
-		if owner.LoadsLive = true; w.IsEngine() {
-			in.Policy.Loader = sidecarapi.AdapterContainer
-		}
-		in.Owner = owner
+	if in.StampedOwner != nil && w.IsEngine() {
+		in.Policy.Loader = sidecarapi.AdapterContainer
 	}
 	var pods []corev1.PodTemplateSpec
 	for _, pod := range w.In(slot).Pods {

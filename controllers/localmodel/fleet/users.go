@@ -126,17 +126,22 @@ func (r *reconciler) readServices(ctx context.Context, s *snapshot, kind client.
 }
 
 func (s *snapshot) addService(service client.Object) {
-	use, found := useBy(service)
-	c := s.byKey[use.Key(service.GetNamespace())]
-	if !found || c == nil || !c.serves(service.GetNamespace()) {
+	var used []*cache
+	for _, use := range usesBy(service) {
+		if c := s.byKey[use.Key(service.GetNamespace())]; c != nil && c.serves(service.GetNamespace()) {
+			if s.addUser(service.GetNamespace(), use); !slices.Contains(used, c) {
+				used = append(used, c)
+			}
+		}
+	}
+	if s.cfg.LocalModel.DisableVolumeManagement {
 		return
 	}
-	if s.addUser(service.GetNamespace(), use); s.cfg.LocalModel.DisableVolumeManagement {
-		return
+	for _, c := range used {
+		listed := &c.services
+		if _, llm := service.(*v1alpha2.LLMInferenceService); llm {
+			listed = &c.llmServices
+		}
+		*listed = append(*listed, v1alpha1.NamespacedName(client.ObjectKeyFromObject(service)))
 	}
-	listed := &c.services
-	if _, llm := service.(*v1alpha2.LLMInferenceService); llm {
-		listed = &c.llmServices
-	}
-	*listed = append(*listed, v1alpha1.NamespacedName(client.ObjectKeyFromObject(service)))
 }

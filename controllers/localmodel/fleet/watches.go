@@ -87,17 +87,15 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 	return errors.Join(watchUsers(&v1beta1.InferenceService{}), watchUsers(&v1alpha2.LLMInferenceService{}))
 }
 
-func useBy(service client.Object) (modelcache.Use, bool) {
+func usesBy(service client.Object) []modelcache.Use {
 	if llm, ok := service.(*v1alpha2.LLMInferenceService); ok {
-		return modelcache.UseBy(llm, &llm.Status.Status)
+		return modelcache.UsesBy(llm, &llm.Status.Status)
 	}
-	return modelcache.UseBy(service, &service.(*v1beta1.InferenceService).Status.Status)
+	return modelcache.UsesBy(service, &service.(*v1beta1.InferenceService).Status.Status)
 }
 
 func useChanged(e event.UpdateEvent) bool {
-	before, used := useBy(e.ObjectOld)
-	now, uses := useBy(e.ObjectNew)
-	return before != now || used != uses
+	return !slices.Equal(usesBy(e.ObjectOld), usesBy(e.ObjectNew))
 }
 
 func isReady(node *corev1.Node) bool {

@@ -147,7 +147,7 @@ func firstUser(ctx context.Context, live client.Reader, c modelcache.Cache) (str
 			if err := live.Get(ctx, client.ObjectKey(name), service); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 				return "", err
 			}
-			if use, found := modelcache.UseBy(service, status); found && use.Key(name.Namespace) == c.Key() {
+			if slices.ContainsFunc(modelcache.UsesBy(service, status), func(use modelcache.Use) bool { return use.Key(name.Namespace) == c.Key() }) {
 				return kind + " " + client.ObjectKey(name).String(), nil
 			}
 		}

@@ -111,6 +111,14 @@ func (r Record) withoutPods() Record {
 	return r
 }
 
+// live returns the candidate, if there is one, and the stable revision.
+func (r *Record) live() []*revision.Revision {
+	if r.Candidate == nil {
+		return []*revision.Revision{&r.Stable}
+	}
+	return []*revision.Revision{r.Candidate, &r.Stable}
+}
+
 func (r Record) isWhole() bool {
 	return !slices.ContainsFunc([]*revision.Revision{&r.Stable, r.Previous, r.Candidate}, func(rev *revision.Revision) bool { return rev != nil && len(rev.Templates) == 0 })
 }

@@ -40,6 +40,10 @@ func PlanKnative(spec *Spec, observed *Observed, rollout KnativeRollout, now tim
 		p.Status.Revision.Revision = r.Stable
 	}
 	p.Steps, p.Noted = p.store(), p.note()
+	p.Live, p.Successions = r.live(), p.successions()
+	if live := observed.Slots[0].Workload; r.Attempt.Asked == 100 && rollout.LatestIsStable && live != nil && p.Live[0].RunsOn(live) {
+		p.Live = p.Live[:1] // Knative sends the earlier revision no more requests.
+	}
 	return p.Result, nil
 }
 

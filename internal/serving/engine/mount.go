@@ -17,8 +17,8 @@ import (
 	"github.com/berth-serving/berth/internal/operator/loop"
 	"github.com/berth-serving/berth/internal/operator/manager"
 	"github.com/berth-serving/berth/internal/operator/settings"
-	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/revision"
 	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
@@ -30,6 +30,8 @@ type Mount struct {
 	// CacheURI is the source that a model cache may supply, or empty. Status is the resource's stored one.
 	CacheURI string
 	Status   *serving.Status
+	// IsUnedited reports whether the owner has changed nothing since a revision, so that its cache and version stay. CacheURI needs it.
+	IsUnedited func(since *revision.Revision) bool
 	// Role says what a signature policy asks of the pod.
 	Role modelmount.Role
 	// Inject adds the files to the template, from what the cluster holds for them.
@@ -39,15 +41,11 @@ type Mount struct {
 // Mount finds a model's cache, storage container and credentials. It comes before the revision is rendered.
 func (r *Runner) Mount(ctx context.Context, m Mount, cfg *settings.Settings) error {
 	s := r.scope
-	query := modelcache.Query{Service: r.resource, Status: m.Status, URI: modelmount.AsConfigured(m.CacheURI, cfg), MountPath: modelmount.DefaultPath}
-	if m.Files.Confidential != nil {
-		query.URI = "" // A cache holds the files as they were downloaded.
-	}
-	if err := r.engine.caches.Mark(ctx, s, query, m.Pod, cfg); err != nil {
-		return err
-	}
 	if value := r.resource.GetAnnotations()[origin.RefreshAnnotation]; value != "" && !m.Files.IsEmpty() {
 		metav1.SetMetaDataAnnotation(&m.Pod.ObjectMeta, origin.RefreshAnnotation, value)
+	}
+	if err := r.markCache(ctx, m, cfg); err != nil {
+		return err
 	}
 	gatherer := modelmount.Gatherer{Cache: s.Cache, Objects: s.References, Settings: cfg}
 	inputs, err := gatherer.Gather(ctx, s.Owner.Namespace, m.Pod, m.Files)

@@ -185,7 +185,24 @@ func (p *planner) run() error {
 	p.watchLoad(stable)
 	p.Status.UsesBothSlots = p.canary.runs() || p.isDraining()
 	p.Steps, p.Noted = slices.Concat(p.Steps, p.canary.steps, p.store(), scaling), p.note()
+	p.Live, p.Successions = p.record.live(), p.successions()
 	return nil
+}
+
+// successions pairs each new revision with the last one of the same edit. Only the owner may change
+// the weights, so a new default, runtime, credential or policy must not.
+func (p *planner) successions() (all []Succession) {
+	if len(p.was.Stable.Templates) == 0 {
+		return nil
+	}
+	earlier := p.was.live()
+	for _, next := range p.record.live() {
+		isNew := !slices.ContainsFunc(earlier, next.Is) && (p.was.Previous == nil || !next.Is(p.was.Previous))
+		if i := slices.IndexFunc(earlier, next.IsSameEdit); isNew && i >= 0 {
+			all = append(all, Succession{From: earlier[i].IDs()[0], To: next.IDs()[0]})
+		}
+	}
+	return all
 }
 
 func (p *planner) hasServed() bool {

@@ -24,6 +24,10 @@ type Result struct {
 	Events []Event
 	// Noted is what the resource's annotation should say of this workload.
 	Noted restore.Rollout
+	// Live are the revisions that have pods or may get some. It is nil for a stopped workload.
+	Live []*revision.Revision
+	// Successions are the new revisions that keep an earlier one's weights.
+	Successions []Succession
 	// Watch is what to ask about the workload until the next pass.
 	Watch monitor.Watch
 	// Log, if set, is the container whose last lines belong in a verdict. The plan is then made again with them.
@@ -31,6 +35,9 @@ type Result struct {
 	// RecheckAt is when the plan changes although nothing else has, or zero.
 	RecheckAt time.Time
 }
+
+// A Succession has the keys of two revisions' held versions.
+type Succession struct{ From, To string }
 
 // An Action is what a step does with its object.
 type Action int

@@ -32,6 +32,7 @@ type Runner struct {
 	pods     []corev1.Pod
 	history  []Stored
 	versions versions
+	caching  caching
 }
 
 // Open starts a pass over a resource.
@@ -40,6 +41,7 @@ func (e *Engine) Open(ctx context.Context, s *loop.Scope, resource client.Object
 	records, recordsErr := listRecords(ctx, s)
 	pods, err := Pods(ctx, s.Cache, s.Owner)
 	r := &Runner{Notes: restore.Of(resource), engine: e, scope: s, resource: resource, pods: pods, history: Decode(records)}
+	r.caching.live = map[string][]*revision.Revision{}
 	e.used.replace(s.Owner, r.history, resource.GetUID())
 	if err := cmp.Or(recordsErr, err); err != nil {
 		return r, err
@@ -72,6 +74,9 @@ func (r *Runner) RunTogether(ctx context.Context, specs ...*Spec) []Outcome {
 		outcomes = plan()
 	}
 	for i, spec := range specs {
+		if outcomes[i].Err == nil {
+			outcomes[i].Err = r.CarryVersions(ctx, outcomes[i].Result)
+		}
 		if outcomes[i].Err == nil {
 			outcomes[i].Err = r.Commit(ctx, spec, outcomes[i].Result)
 		}
@@ -132,6 +137,7 @@ func (r *Runner) Commit(ctx context.Context, spec *Spec, result Result) error {
 		r.scope.Events.Eventf(r.resource, nil, e.Type, e.Reason, "Rollout", "%s", e.Note)
 	}
 	r.Notes.SetRollout(spec.Name, result.Noted)
+	r.caching.live[spec.Name] = result.Live
 	r.scope.RecheckAt(result.RecheckAt)
 	return nil
 }

@@ -41,6 +41,8 @@ var allKinds = sync.OnceValue(scheme.New)
 type versions struct {
 	revisions []modelversion.Revision
 	held      modelversion.Held
+	// isWritable is set once the ConfigMap is known to be Berth's.
+	isWritable bool
 }
 
 // holdVersions keeps all pods of a revision on one version of each source. It comes before any workload
@@ -53,8 +55,27 @@ func (r *Runner) holdVersions(ctx context.Context) error {
 	}
 	err := r.publishVersions(ctx)
 	if r.Notes.Versions = v.held; err == nil {
-		err = r.replaceStrays(ctx)
+		err = r.replaceMismatchedPods(ctx)
 	}
+	return r.warnUnlessOutage(err)
+}
+
+// CarryVersions holds a plan's new revisions to the versions of those that they succeed. Call it before
+// their workload is applied, so that no pod asks the source first. It fails only for an outage.
+func (r *Runner) CarryVersions(ctx context.Context, result Result) error {
+	v := &r.versions
+	before := v.held
+	for _, s := range result.Successions {
+		v.held = v.held.Carry(s.From, s.To)
+	}
+	if r.Notes.Versions = v.held; maps.Equal(before, v.held) || !v.isWritable {
+		return nil
+	}
+	return r.warnUnlessOutage(r.writeVersions(ctx))
+}
+
+// warnUnlessOutage turns a failure to hold the versions into an Event and a later pass.
+func (r *Runner) warnUnlessOutage(err error) error {
 	if err == nil || failure.IsOutage(err) {
 		return err
 	}
@@ -74,6 +95,7 @@ func (r *Runner) publishVersions(ctx context.Context) error {
 	} else if err == nil && live.Labels[modelversion.KindLabel] != r.engine.Kind {
 		return apply.NameTaken("ConfigMap", live)
 	}
+	v.isWritable = true
 	owned := slices.ContainsFunc(live.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == r.resource.GetUID() })
 	if owned || len(live.OwnerReferences) == 0 { // Otherwise it is left from an earlier resource of this name.
 		known := labels.Merge(r.Notes.Versions, nil)
@@ -87,27 +109,31 @@ func (r *Runner) publishVersions(ctx context.Context) error {
 	if owned && maps.Equal(labels.Merge(live.Data, labels.Set(v.held)), live.Data) {
 		return nil
 	}
+	return r.writeVersions(ctx)
+}
+
+func (r *Runner) writeVersions(ctx context.Context) error {
 	kind, err := apiutil.GVKForObject(r.resource, allKinds())
 	if err != nil {
 		return err
 	}
-	return r.scope.Writer.Share(ctx, &corev1.ConfigMap{Data: v.held, ObjectMeta: metav1.ObjectMeta{
-		Namespace: key.Namespace, Name: key.Name, Labels: labels.Set{modelversion.KindLabel: r.engine.Kind},
+	return r.scope.Writer.Share(ctx, &corev1.ConfigMap{Data: r.versions.held, ObjectMeta: metav1.ObjectMeta{
+		Namespace: r.scope.Owner.Namespace, Name: r.hold().ConfigMap, Labels: labels.Set{modelversion.KindLabel: r.engine.Kind},
 		// It is no controller reference, since a restored ConfigMap may still have the reference to its earlier owner.
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: r.resource.GetName(), UID: r.resource.GetUID()}},
 	}})
 }
 
-// replaceStrays deletes the pods that have another version. Those that take their place find the ConfigMap.
-func (r *Runner) replaceStrays(ctx context.Context) error {
+// replaceMismatchedPods deletes the pods that have another version. Those that take their place find the ConfigMap.
+func (r *Runner) replaceMismatchedPods(ctx context.Context) error {
 	for i := range r.pods {
 		pod := &r.pods[i]
-		if stray := r.versions.held.Stray(pod); stray != nil {
+		if other := r.versions.held.Mismatch(pod); other != nil {
 			if err := r.scope.Writer.Delete(ctx, pod); err != nil {
 				return err
 			}
 			r.scope.Events.Eventf(r.resource, nil, corev1.EventTypeWarning, "OtherModelVersion", "Hold",
-				"pod %s is replaced, since it has version %s of %s and its revision serves another", pod.Name, stray.Version, cmp.Or(stray.URI, "a source"))
+				"pod %s is replaced, since it has version %s of %s and its revision serves another", pod.Name, other.Version, cmp.Or(other.URI, "a source"))
 		}
 	}
 	return nil

@@ -22,10 +22,13 @@ func Explain(ctx context.Context, s *loop.Scope, m *Mount, pods []corev1.Pod, st
 	if m == nil || state.IsSettled() || (state.Status == metav1.ConditionFalse && state.Reason != podhealth.Unschedulable) {
 		return state
 	}
-	caches, _ := visible(ctx, s) // the workload's own state will do
+	caches, err := visible(ctx, s)
 	i := slices.IndexFunc(caches, func(c Cache) bool { return c.Key() == m.Key(s.Owner.Namespace) })
-	if i < 0 {
-		return state
+	if err != nil || (i < 0 && state.IsTrue()) {
+		return state // The workload's own state will do.
+	} else if i < 0 {
+		return conditions.False(ReasonWaiting, fmt.Sprintf("new pods wait for the cache %s, which is gone; restore it, or give the annotation %s a new value to do without it",
+			m.Cache, v1beta1.ReleaseAnnotation))
 	}
 	c := caches[i]
 	unschedulable := state.Reason == podhealth.Unschedulable

@@ -86,6 +86,8 @@ type Query struct {
 	Status *serving.Status
 	// URI is the model's source, and MountPath where its files appear.
 	URI, MountPath string
+	// Choose gets the Mount that a new service would have, and returns the one for this service. Nil stands for a download.
+	Choose func(newest *Mount) *Mount
 }
 
 // runsWithout reports whether the service's present spec is served, and not from c.
@@ -100,11 +102,25 @@ func (f *Finder) Mark(ctx context.Context, s *loop.Scope, q Query, pod *corev1.P
 	// Only this function may say that a pod uses a cache.
 	delete(pod.Annotations, MountAnnotation)
 	delete(pod.Labels, Label)
-	annotations, namespace := q.Service.GetAnnotations(), q.Service.GetNamespace()
-	_, disabled := annotations[DisableAnnotation]
-	if !bool(cfg.LocalModel.Enabled) || disabled || q.URI == "" || needsOwnCopy(pod, q.MountPath) {
+	if _, disabled := q.Service.GetAnnotations()[DisableAnnotation]; disabled || q.URI == "" || needsOwnCopy(pod, q.MountPath) {
 		return nil
 	}
+	newest, err := f.newest(ctx, s, q, cfg)
+	if err != nil {
+		return err
+	}
+	if m := q.Choose(newest); m != nil {
+		m.mark(pod)
+	}
+	return nil
+}
+
+// newest returns the Mount of the current version of the cache that matches best, or nil.
+func (f *Finder) newest(ctx context.Context, s *loop.Scope, q Query, cfg *settings.Settings) (*Mount, error) {
+	if !cfg.LocalModel.Enabled {
+		return nil, nil
+	}
+	annotations, namespace := q.Service.GetAnnotations(), q.Service.GetNamespace()
 	f.mu.Lock()
 	if f.sources == nil {
 		f.sources = map[client.ObjectKey]string{}
@@ -118,7 +134,7 @@ func (f *Finder) Mark(ctx context.Context, s *loop.Scope, q Query, pod *corev1.P
 	group := strings.TrimSpace(annotations[NodeGroupAnnotation])
 	c, found := Match(caches, namespace, q.URI, group)
 	if !found {
-		return err
+		return nil, err
 	}
 
 	version := c.History().Current().Name
@@ -127,19 +143,18 @@ func (f *Finder) Mark(ctx context.Context, s *loop.Scope, q Query, pod *corev1.P
 	m.SubPath, _ = Below(c.Spec.SourceModelURI, q.URI)
 	switch share := c.Share(m.Group); {
 	case bool(cfg.Rollout.Automatic) && q.runsWithout(c): // Nothing else would hold the new template back.
-		return nil
+		return nil, nil
 	case bool(cfg.LocalModel.DisableVolumeManagement): // the operator's claim is laid out as KServe's
 		m.Claim, m.SubPath = m.Cache+"-"+m.Group, path.Join(ModelsDir, string(m.Copy), m.SubPath)
 	case share != nil:
 		m.Claim = ClaimOf(share.ClaimName, version)
 	case q.Status.IsTrue(serving.Ready):
-		return nil
+		return nil, nil
 	default:
 		// The two were probably applied together. A pod that started now would keep its own download.
-		return failure.Stall(ReasonWaiting, "localmodel-manager has not yet seen %s; check that it runs, or add the annotation %s", c, DisableAnnotation)
+		return nil, failure.Stall(ReasonWaiting, "localmodel-manager has not yet seen %s; check that it runs, or add the annotation %s", c, DisableAnnotation)
 	}
-	m.mark(pod)
-	return nil
+	return m, nil
 }
 
 // needsOwnCopy reports whether the pod may write to its model, or has a volume of its own for it.

@@ -3,9 +3,11 @@ package modelcache
 import (
 	"encoding/json"
 	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/base/digest"
@@ -17,6 +19,8 @@ const (
 
 	// versionKey is the annotation of a service's status that has its Use's Version.
 	versionKey = "berth.serving.kserve.io/cache-version"
+	// othersKey is the annotation of a service's status that lists the Uses of its other revisions.
+	othersKey = "berth.serving.kserve.io/other-cache-uses"
 
 	// KServe has these as labels of a service, and Berth as annotations of its status.
 	nameKey      = "internal.serving.kserve.io/localmodel"
@@ -75,9 +79,9 @@ func MountOf(pod metav1.Object) *Mount {
 // InheritedSource returns where a pod from KServe's template finds uri: on KServe's claim, if it is
 // marked with a cluster cache. The folder of a namespace cache moves, so those pods download.
 func InheritedSource(pod metav1.Object, uri string) string {
-	labels, source, claim := pod.GetLabels(), pod.GetAnnotations()[sourceKey], pod.GetAnnotations()[claimKey]
+	marks, source, claim := pod.GetLabels(), pod.GetAnnotations()[sourceKey], pod.GetAnnotations()[claimKey]
 	rest, holds := Below(source, uri)
-	if labels[nameKey] == "" || labels[namespaceKey] != "" || claim == "" || !holds {
+	if marks[nameKey] == "" || marks[namespaceKey] != "" || claim == "" || !holds {
 		return uri
 	}
 	return "pvc://" + path.Join(claim, ModelsDir, string(CopyOf("", source)), rest)
@@ -123,4 +127,33 @@ func UseBy(service metav1.Object, status *serving.Status) (_ Use, found bool) {
 	}
 	use.Cache, use.Namespaced = keys[nameKey], keys[namespaceKey] != ""
 	return use, use.Cache != "" && service.GetDeletionTimestamp() == nil
+}
+
+// RecordOthers follows Record with the Mounts of all revisions that may get pods. One that has none now,
+// such as a stable revision that sleeps beside its canary, must still find its version later.
+func RecordOthers(status *serving.Status, service metav1.Object, all []*Mount) {
+	delete(status.Annotations, othersKey)
+	own, _ := UseBy(service, status)
+	var others []Use
+	for _, m := range all {
+		if m.Use != own && !slices.Contains(others, m.Use) {
+			others = append(others, m.Use)
+		}
+	}
+	if len(others) > 0 {
+		text, _ := json.Marshal(others) // strings always marshal
+		status.Annotations = labels.Merge(status.Annotations, labels.Set{othersKey: string(text)})
+	}
+}
+
+// UsesBy returns the result of UseBy, if there is one, and those that RecordOthers has noted.
+func UsesBy(service metav1.Object, status *serving.Status) (all []Use) {
+	if service.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	_ = json.Unmarshal([]byte(status.Annotations[othersKey]), &all) // Most services have none.
+	if own, found := UseBy(service, status); found {
+		all = slices.Insert(all, 0, own)
+	}
+	return all
 }

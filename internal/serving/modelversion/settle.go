@@ -2,6 +2,7 @@ package modelversion
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,11 +37,13 @@ func Reported(pod *corev1.Pod) (all origin.Versions) {
 	return all
 }
 
-// add returns known with those of more that it lacks.
+// add returns known with the sources of more that it lacks, and with the signers that it lacks.
 func add(known, more origin.Versions) origin.Versions {
 	for _, s := range more {
-		if known.Find(s.ID) == nil && len(known) < origin.MaxSources {
+		if have := known.Find(s.ID); have == nil && len(known) < origin.MaxSources {
 			known = append(known, s)
+		} else if have != nil && have.Version == s.Version {
+			have.Signer = cmp.Or(have.Signer, s.Signer)
 		}
 	}
 	return known
@@ -82,6 +85,21 @@ func Settle(held Held, revisions []Revision) Held {
 	return held
 }
 
+// Carry returns held with the versions of one key under another too. The signers are left out, since
+// the later revision may check by other rules.
+func (held Held) Carry(from, to string) Held {
+	versions := slices.DeleteFunc(origin.ParseVersions(held[from]), func(s origin.Source) bool { return s.Version == "" })
+	if len(versions) == 0 {
+		return held
+	}
+	for i := range versions {
+		versions[i].Signer = ""
+	}
+	next := maps.Clone(held)
+	next[to] = versions.String()
+	return next
+}
+
 // readyByAge returns the ready pods, oldest first.
 func readyByAge(pods []corev1.Pod) []corev1.Pod {
 	ready := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return podhealth.Summarize([]corev1.Pod{pod}).Ready == 0 })
@@ -91,9 +109,9 @@ func readyByAge(pods []corev1.Pod) []corev1.Pod {
 	return ready
 }
 
-// Stray returns the source of which a pod has another version than its revision, or nil. That happens
+// Mismatch returns the source of which a pod has another version than its revision, or nil. That happens
 // when a source moves while the first pods start.
-func (held Held) Stray(pod *corev1.Pod) *origin.Source {
+func (held Held) Mismatch(pod *corev1.Pod) *origin.Source {
 	if pod.DeletionTimestamp != nil || pod.Labels[KeyLabel] == "" {
 		return nil
 	}

@@ -48,8 +48,8 @@ func TestSettle(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, Settle(c.held, c.revisions), name)
 	}
-	assert.Nil(t, Held{"a": text("1")}.Stray(&first))
-	assert.Equal(t, "0", Held{"a": text("1")}.Stray(&loading).Version)
+	assert.Nil(t, Held{"a": text("1")}.Mismatch(&first))
+	assert.Equal(t, "0", Held{"a": text("1")}.Mismatch(&loading).Version)
 }
 
 func TestStatusShowsEachDigestThatModelcarsRun(t *testing.T) {

@@ -25,7 +25,7 @@ func (d *Desired) Choose(running *Revision, broken bool) Choice {
 	if !d.hasShapeOf(running) {
 		return next
 	}
-	kept := Choice{Revision: Revision{Templates: running.Templates, Hashes: d.Hashes, Number: running.Number, Facts: d.Facts}}
+	kept := Choice{Revision: Revision{Templates: running.Templates, Hashes: d.Hashes, Edit: d.Edit, Number: running.Number, Facts: d.Facts}}
 	if !running.IsInherited() {
 		if same := d.sameTemplates(running); same != nil {
 			kept.Templates = same

@@ -46,6 +46,8 @@ func (c Choice) Describe(title string) string {
 // ReasonInherited is the reason of TemplatePending while KServe's template runs.
 const ReasonInherited = "InheritedFromKServe"
 
+const reasonCacheChanged = "ModelCacheChanged"
+
 // Pending collects what waits in a resource's workloads, for its condition TemplatePending. The zero value is empty.
 type Pending struct {
 	workloads, others []string
@@ -61,8 +63,14 @@ func (p *Pending) Add(title string, c Choice) {
 	if c.IsInherited() {
 		p.reason = ReasonInherited
 	} else if c.Main().Annotations[modelcache.MountAnnotation] != c.Waiting.Main().Annotations[modelcache.MountAnnotation] {
-		p.reason = cmp.Or(p.reason, "ModelCacheChanged")
+		p.reason = cmp.Or(p.reason, reasonCacheChanged)
 	}
+}
+
+// AddCache notes that the pods would mount another model cache after a release, or another version of theirs.
+func (p *Pending) AddCache() {
+	p.reason = cmp.Or(p.reason, reasonCacheChanged)
+	p.AddOther("a change of the model's cache or of its version waits")
 }
 
 // AddOther notes something else that waits for the same annotation.

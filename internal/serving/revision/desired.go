@@ -21,13 +21,15 @@ const (
 	maxSize = 640 << 10
 )
 
-// Inputs are what templates were rendered from. The first four are hashed as JSON.
+// Inputs are what templates were rendered from. The first five are hashed as JSON.
 type Inputs struct {
 	// Owner is what the resource's owner controls. A change always rolls out.
 	Owner any
 	// StampedOwner, if set, is a fuller form of Owner that running templates may have been hashed with: with the
 	// labels and annotations of deploy tools as in Berth 0.2, or with what Policy.Loader takes care of.
 	StampedOwner any
+	// Unreleased, if set, is Owner without what a release changes.
+	Unreleased any
 	// Runtime is the other objects that shape the pod, without those that Berth's charts ship.
 	Runtime any
 	// Credentials has names, keys and settings, and never a secret value.
@@ -85,6 +87,9 @@ func New(pods []corev1.PodTemplateSpec, in Inputs) (_ *Desired, err error) {
 	if d.stampedOwner = d.Hashes.Owner; in.StampedOwner != nil {
 		d.stampedOwner = hash(in.StampedOwner)
 	}
+	if in.Unreleased != nil {
+		d.Edit = hash(in.Unreleased)
+	}
 	size := 0
 	for _, pod := range pods {
 		data := in.Policy.marshal(pod)
@@ -102,6 +107,12 @@ func New(pods []corev1.PodTemplateSpec, in Inputs) (_ *Desired, err error) {
 
 // HasOwner reports whether a stored hash stands for the resource's part in d.
 func (d *Desired) HasOwner(hash string) bool { return hash == d.Hashes.Owner || hash == d.stampedOwner }
+
+// HaveOwner is HasOwner for inputs whose templates are yet to be rendered.
+func (in Inputs) HaveOwner(hash string) bool {
+	d, err := New(nil, in)
+	return err == nil && d.HasOwner(hash)
+}
 
 // HasOrigin reports whether a stored origin stands for all of d's inputs.
 func (d *Desired) HasOrigin(origin string) bool {

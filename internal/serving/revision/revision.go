@@ -20,6 +20,8 @@ type Revision struct {
 	// Templates has one entry, or a leader's and its workers'.
 	Templates []Template `json:"templates"`
 	Hashes    Hashes     `json:"hashes"`
+	// Edit is Hashes.Owner without what a release changes. It is empty for a revision that was read from a workload.
+	Edit string `json:"edit,omitempty"`
 	// Number is at least the resource's generation, and grows with each new revision.
 	Number int64 `json:"number,omitempty"`
 	// Facts are what the resource's controller must know of these pods after the spec has moved on.
@@ -56,6 +58,11 @@ func (r *Revision) IDs() (ids []string) {
 
 // Is reports whether both revisions have the same templates.
 func (r *Revision) Is(other *Revision) bool { return slices.Equal(r.IDs(), other.IDs()) }
+
+// IsSameEdit reports whether the owner has changed nothing between the two revisions, a release aside.
+func (r *Revision) IsSameEdit(other *Revision) bool {
+	return r.Hashes.Owner == other.Hashes.Owner || (r.Edit != "" && r.Edit == other.Edit)
+}
 
 // Name is what status calls the revision of the given workload.
 func (r *Revision) Name(workload string) string {

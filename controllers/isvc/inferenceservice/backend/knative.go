@@ -57,6 +57,9 @@ func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compon
 	result, err := engine.PlanKnative(spec, &observed, engine.KnativeRollout{
 		HasStable: stable != "", LatestIsStable: stable != "" && stable == live.Status.LatestCreatedRevision,
 	}, s.Now)
+	if err == nil {
+		err = s.Engine.CarryVersions(ctx, result)
+	}
 	if err != nil {
 		return w, err
 	}

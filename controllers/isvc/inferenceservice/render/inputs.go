@@ -64,27 +64,34 @@ func (c *Component) withoutInert(m map[string]string) map[string]string {
 	return m
 }
 
-// desired returns the revision of freshly rendered templates.
-func (c *Component) desired(pods ...corev1.PodTemplateSpec) (*revision.Desired, error) {
-	svc, stamped := c.Resolved.Service, c.ownerInputs()
+// ownersPart returns the inputs that are known before the model is mounted.
+func (c *Component) ownersPart() revision.Inputs {
+	stamped := c.ownerInputs()
 	owner := stamped
 	owner.Cleared = append(serving.Zeros{}, c.cleared...)
 	owner.Labels, owner.Annotations = c.withoutInert(stamped.Labels), c.withoutInert(stamped.Annotations)
-	in := revision.Inputs{
-		Owner:        owner,
-		StampedOwner: stamped,
-		Runtime:      c.runtimeInputs(),
-		Credentials:  append(credentials.Outlines(c.inputs.Credentials, c.Mounted.Access), c.SidecarAccess.Outlines...),
-		Generation:   svc.Generation,
-		Facts:        c.Facts,
-		Policy: revision.Policy{
-			Pinned:     manifest.Enabled(svc, v1beta1.DisableAutoUpdateAnnotation),
-			Automatic:  bool(c.Resolved.Settings.Rollout.Automatic),
-			Stateless:  c.IsStandalone(),
-			Incomplete: c.Mounted.AccessError != nil,
-			Replace:    c.CutOver,
-			Inert:      c.isInert,
-		},
+	unreleased := owner
+	unreleased.Release = ""
+	return revision.Inputs{Owner: owner, StampedOwner: stamped, Unreleased: unreleased}
+}
+
+// IsUnedited reports whether the owner's part of the component is as it was in a revision.
+func (c *Component) IsUnedited(since *revision.Revision) bool {
+	return c.ownersPart().HaveOwner(since.Hashes.Owner)
+}
+
+// desired returns the revision of freshly rendered templates.
+func (c *Component) desired(pods ...corev1.PodTemplateSpec) (*revision.Desired, error) {
+	svc, in := c.Resolved.Service, c.ownersPart()
+	in.Runtime, in.Generation, in.Facts = c.runtimeInputs(), svc.Generation, c.Facts
+	in.Credentials = append(credentials.Outlines(c.inputs.Credentials, c.Mounted.Access), c.SidecarAccess.Outlines...)
+	in.Policy = revision.Policy{
+		Pinned:     manifest.Enabled(svc, v1beta1.DisableAutoUpdateAnnotation),
+		Automatic:  bool(c.Resolved.Settings.Rollout.Automatic),
+		Stateless:  c.IsStandalone(),
+		Incomplete: c.Mounted.AccessError != nil,
+		Replace:    c.CutOver,
+		Inert:      c.isInert,
 	}
 	return revision.New(pods, in)
 }
