@@ -29,11 +29,22 @@ type claim struct {
 	listed *sidecarapi.Spec
 	// fits is the state of MemoryResourceAvailable.
 	fits conditions.State
+	// heldBack is true if the model's spec would be listed, but for a signature policy.
+	heldBack bool
 }
 
+// An access says which changes a list may have. Models can always leave it.
+type access int
+
+const (
+	removeOnly access = iota
+	editListed
+	addModels
+)
+
 // allocate decides which models fit limit. Those that are listed already keep their place and
-// their memory, and the others follow by age. Only if open is set do they join the list.
-func allocate(models []v1alpha1.TrainedModel, listed []sidecarapi.Model, limit resource.Quantity, open bool) []claim {
+// their memory, and the others follow by age.
+func allocate(models []v1alpha1.TrainedModel, listed []sidecarapi.Model, limit resource.Quantity, may access) []claim {
 	entries := make(map[string]*sidecarapi.Spec, len(listed))
 	for i := range listed {
 		entries[listed[i].Name] = &listed[i].Spec
@@ -60,7 +71,7 @@ func allocate(models []v1alpha1.TrainedModel, listed []sidecarapi.Model, limit r
 		left.bytes += entrySize(c.model.Name, c.listed)
 	}
 	for i := range claims {
-		left.admit(&claims[i], open)
+		left.admit(&claims[i], may)
 	}
 	return claims
 }
@@ -70,7 +81,7 @@ type budget struct {
 	bytes       int
 }
 
-func (b *budget) admit(c *claim, open bool) {
+func (b *budget) admit(c *claim, may access) {
 	model := c.model.Spec.Model
 	want := &sidecarapi.Spec{StorageURI: strings.TrimSpace(model.StorageURI), Framework: model.Framework, Memory: model.Memory.String()}
 	used, bytes := b.used.DeepCopy(), b.bytes+entrySize(c.model.Name, want)-entrySize(c.model.Name, c.listed)
@@ -88,9 +99,10 @@ func (b *budget) admit(c *claim, open bool) {
 		c.fits = conditions.False(reasonNoMemory, "the service's list of models has reached the size limit of a ConfigMap; use another service")
 	default:
 		c.fits, b.bytes = conditions.True("", ""), bytes
-		if open || c.listed != nil {
+		if may == addModels || (may == editListed && c.listed != nil) {
 			c.listed = want
 		}
+		c.heldBack = may == removeOnly && (c.listed == nil || *c.listed != *want)
 	}
 	if c.isAllocated() {
 		b.used = used

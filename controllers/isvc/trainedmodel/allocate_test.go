@@ -59,7 +59,7 @@ func TestTheListFitsAConfigMap(t *testing.T) {
 	for i := range 2000 {
 		models = append(models, newModel(fmt.Sprint("m", i), "s3://b/"+strings.Repeat("a", 600), 0))
 	}
-	claims := allocate(models, nil, resource.Quantity{}, true)
+	claims := allocate(models, nil, resource.Quantity{}, addModels)
 	assert.InDelta(t, maxList, len(list(claims)), 1000)
 	assert.Contains(t, claims[len(claims)-1].fits.Message, "size limit of a ConfigMap")
 }

@@ -33,7 +33,7 @@ func askPods(ctx context.Context, cache client.Reader, svc *v1beta1.InferenceSer
 		return nil, err
 	}
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Labels[v1beta1.ComponentLabel] != string(v1beta1.PredictorComponent) || !runsSidecar(pod)
+		return !isPredictor(&pod) || !runsSidecar(pod)
 	})
 	if slices.ContainsFunc(pods, isReady) {
 		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !isReady(pod) })

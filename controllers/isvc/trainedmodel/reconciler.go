@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +35,9 @@ import (
 	"github.com/berth-serving/berth/internal/operator/manager"
 )
 
+// heldBackRetry is how often a model that waits for a signature policy is tried. Neither a policy nor the end of a pod brings an event.
+const heldBackRetry = 5 * time.Second
+
 type reconciler struct {
 	// view's cache has the models and their ConfigMaps, and services the rest.
 	view     *manager.Manager
@@ -51,6 +55,18 @@ type host struct {
 	protocol          endpoint.Protocol
 	// pods is nil if no model is listed.
 	pods []podReport
+	// unchecked is the result of whyUnchecked.
+	unchecked string
+}
+
+func (h host) access() access {
+	switch {
+	case h.unchecked != "":
+		return removeOnly
+	case h.ready.IsTrue() && h.multiModel.IsTrue():
+		return addModels
+	}
+	return editListed
 }
 
 // Reconcile takes the name of a service, which may not exist.
@@ -77,6 +93,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 // sync returns when to look at the service's pods again, or zero.
 func (r *reconciler) sync(ctx context.Context, svc *v1beta1.InferenceService, models []v1alpha1.TrainedModel) (time.Duration, error) {
 	h, err := describe(ctx, r.services, svc)
+	if err == nil {
+		h.unchecked, err = whyUnchecked(ctx, r.services, svc)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -102,7 +121,11 @@ func (r *reconciler) sync(ctx context.Context, svc *v1beta1.InferenceService, mo
 	err = forEach(claims, func(c claim) error { return r.publish(ctx, c.model, c.labels(h), c.status(h, metav1.Now())) })
 	// This comes after the list, which is what the finalizer stands for.
 	releaseErr := forEach(models, func(m v1alpha1.TrainedModel) error { return r.dropFinalizer(ctx, &m) })
-	return nextAsk(claims, h.pods), cmp.Or(err, releaseErr, listErr)
+	again := nextAsk(claims, h.pods)
+	if slices.ContainsFunc(claims, func(c claim) bool { return c.heldBack }) {
+		again = min(cmp.Or(again, heldBackRetry), heldBackRetry)
+	}
+	return again, cmp.Or(err, releaseErr, listErr)
 }
 
 func describe(ctx context.Context, runtimes client.Reader, svc *v1beta1.InferenceService) (h host, err error) {
@@ -147,7 +170,7 @@ func writeList(ctx context.Context, pass apply.Writer, api loop.Getter, svc *v1b
 	}
 	var listed []sidecarapi.Model
 	_ = json.Unmarshal([]byte(stored.Data[sidecarapi.ModelsFile]), &listed) // A broken list is written anew.
-	claims := allocate(models, listed, memoryLimit(svc), h.ready.IsTrue() && h.multiModel.IsTrue())
+	claims := allocate(models, listed, memoryLimit(svc), h.access())
 	if found || h.multiModel.IsTrue() {
 		_, err = apply.Child(ctx, pass, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Labels: labels.Merge(svc.Labels, labels.Set{v1beta1.ServiceLabel: svc.Name})},

@@ -36,7 +36,7 @@ func (p *pass) applyAdapterLists(ctx context.Context) error {
 	if _, err := p.Writer.Existing(ctx, p.resolved.AdapterListName(), &live); err != nil {
 		return err
 	}
-	p.adapterList = withVersions(p.resolved.AdapterList(), live.Data[p.resolved.AdapterListKey()], p.adapters.Latest(p.Owner, p.resolved.AdapterListKey()))
+	p.adapterList = withVersions(p.resolved.AdapterList(), p.storedList(&live), p.adapters.Latest(p.Owner, p.resolved.AdapterListKey()))
 	inUse := sets.New[string]()
 	for _, pod := range p.runner.Pods() {
 		inUse.Insert(pod.Labels[render.AdapterListLabel])
@@ -46,6 +46,19 @@ func (p *pass) applyAdapterLists(ctx context.Context) error {
 	}
 	if lists := p.resolved.AdapterLists(p.adapterList, &live, inUse); lists != nil {
 		return apply.All(ctx, p.Writer, lists)
+	}
+	return nil
+}
+
+// storedList returns the spec's list as it is stored. New signature rules start from that of earlier ones, and so keep its versions.
+func (p *pass) storedList(live *corev1.Secret) []byte {
+	if own, found := live.Data[p.resolved.AdapterListKey()]; found {
+		return own
+	}
+	for _, r := range p.runner.Revisions() {
+		if key := r.Main().Labels[render.AdapterListLabel]; p.resolved.IsListOfModel(key) {
+			return live.Data[key]
+		}
 	}
 	return nil
 }

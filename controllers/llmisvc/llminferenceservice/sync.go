@@ -184,6 +184,11 @@ func (p *pass) resolve(ctx context.Context) (*render.Resolved, error) {
 		return nil, err
 	}
 	facts := render.Facts{TLS: p.tls.on, HasVLLMService: err == nil}
+	policies, err := p.runner.Policies(ctx)
+	if err != nil {
+		return nil, err
+	}
+	facts.SignatureRules = policies.Digest()
 	if composed.Spec.Model.LoRA != nil {
 		var containers v1alpha1.ClusterStorageContainerList
 		if err := p.Cache.List(ctx, &containers, client.UnsafeDisableDeepCopy); err != nil {

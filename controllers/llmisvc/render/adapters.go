@@ -3,6 +3,7 @@ package render
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/berth-serving/berth/internal/contract/origin"
@@ -14,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
-	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
@@ -44,9 +44,17 @@ func (pod *Pod) loadsLive() bool { return pod.front != 0 && pod.workload.Resolve
 func (res *Resolved) AdapterListName() string { return res.name("-kserve-adapters") }
 
 // AdapterListKey names the list for the spec's model. A refresh starts another, which holds no version yet.
+// So do other signature rules, since a pod that does not check them must get no new adapter.
 func (res *Resolved) AdapterListKey() string {
-	return digest.Bytes([]byte(strings.TrimSpace(res.Spec.Model.URI) + res.Service.Annotations[origin.RefreshAnnotation]))
+	return strings.TrimSuffix(res.modelKey()+"-"+res.SignatureRules, "-")
 }
+
+func (res *Resolved) modelKey() string {
+	return origin.SourceID(strings.TrimSpace(res.Spec.Model.URI) + res.Service.Annotations[origin.RefreshAnnotation])
+}
+
+// IsListOfModel reports whether a key names a list for the spec's model, under whichever signature rules.
+func (res *Resolved) IsListOfModel(key string) bool { return strings.HasPrefix(key, res.modelKey()) }
 
 // AdapterList returns what the pods of the spec's model should load.
 func (res *Resolved) AdapterList() []sidecarapi.Model {
@@ -63,6 +71,9 @@ func (res *Resolved) AdapterLists(own []sidecarapi.Model, live *corev1.Secret, i
 	for key, list := range live.Data {
 		if inUse.Has(key) {
 			lists[key] = list
+			if res.LoadsLive && res.IsListOfModel(key) {
+				lists[key] = withoutRemoved(list, own)
+			}
 		}
 	}
 	if res.LoadsLive {
@@ -72,6 +83,16 @@ func (res *Resolved) AdapterLists(own []sidecarapi.Model, live *corev1.Secret, i
 		return nil
 	}
 	return &corev1.Secret{ObjectMeta: res.meta(res.AdapterListName(), "workload"), Data: lists}
+}
+
+// withoutRemoved returns a stored list without the adapters whose names the spec no longer has.
+func withoutRemoved(stored []byte, own []sidecarapi.Model) []byte {
+	list := []sidecarapi.Model{}
+	_ = json.Unmarshal(stored, &list) // A broken list loads nothing either.
+	stored, _ = json.Marshal(slices.DeleteFunc(list, func(old sidecarapi.Model) bool {
+		return !slices.ContainsFunc(own, func(m sidecarapi.Model) bool { return m.Name == old.Name })
+	}))
+	return stored
 }
 
 // addAdapterSidecar puts the sidecar in front of the server, if the pod needs it. As an init container

@@ -54,6 +54,8 @@ type Facts struct {
 	Pools, AlphaPools bool
 	// HasVLLMService is true if the namespace has a Service named vllm.
 	HasVLLMService bool
+	// SignatureRules is the digest of the policies that cover the service, or empty.
+	SignatureRules string
 	// StorageContainers are the cluster's. They are needed only for a model with adapters.
 	StorageContainers []v1alpha1.ClusterStorageContainer
 }

@@ -53,8 +53,7 @@ func (r *Runner) Mount(ctx context.Context, m Mount, cfg *settings.Settings) err
 		return err
 	}
 	inputs.Role, inputs.Hold = m.Role, r.hold()
-	served := func(kind client.Object) bool { return s.Kinds.Serves(s.Owner, kind) }
-	if inputs.Policies, err = signaturepolicy.Find(ctx, s.Cache, served, s.Owner); err != nil {
+	if inputs.Policies, err = r.Policies(ctx); err != nil {
 		return err
 	}
 	mounted, err := m.Inject(inputs)
@@ -65,6 +64,18 @@ func (r *Runner) Mount(ctx context.Context, m Mount, cfg *settings.Settings) err
 		return err
 	}
 	return gatherer.ShareCA(ctx, s.Writer, s.Owner.Namespace)
+}
+
+// Policies returns the signature policies that cover the resource. They are the same throughout a pass.
+func (r *Runner) Policies(ctx context.Context) (signaturepolicy.Policies, error) {
+	if s := r.scope; r.policies == nil {
+		found, err := signaturepolicy.Find(ctx, s.Cache, func(kind client.Object) bool { return s.Kinds.Serves(s.Owner, kind) }, s.Owner)
+		if err != nil {
+			return nil, err
+		}
+		r.policies = &found
+	}
+	return *r.policies, nil
 }
 
 // watchPolicies has the resources reconciled that a signature policy may cover. All returns every resource.

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/restore"
 	"github.com/berth-serving/berth/internal/serving/revision"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 // A Runner runs the workloads of one resource in one pass.
@@ -33,6 +34,8 @@ type Runner struct {
 	history  []Stored
 	versions versions
 	caching  caching
+	// policies is nil until they have been read.
+	policies *signaturepolicy.Policies
 }
 
 // Open starts a pass over a resource.

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	berthv1alpha1 "github.com/berth-serving/berth/apis/berth/v1alpha1"
+	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/serving/podspec"
@@ -30,6 +31,8 @@ const (
 
 	// Annotation has the rules that a pod checks. The charts' admission policy looks for a policy's name in it.
 	Annotation = "berth.serving.kserve.io/signature-rules"
+	// Label has the Digest of those rules, since the managers' caches keep only a pod's labels.
+	Label = "berth.serving.kserve.io/signature-digest"
 	// maxRules keeps them below Linux's limit for one variable, which is 128 KiB.
 	maxRules = 96 << 10
 	// maxPolicies bounds the keys that one pass parses.
@@ -103,7 +106,21 @@ func (all Policies) Mark(pod *corev1.PodTemplateSpec, partial bool) error {
 		return failure.Stall(ReasonInvalid, "the %d signature policies of this service have %d KiB together, and may have %d; merge or shorten them", len(all), len(text)>>10, maxRules>>10)
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, Annotation, string(text))
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, Label, all.Digest())
 	return nil
+}
+
+// Digest changes whenever the rules do. It is empty if there is no policy.
+func (all Policies) Digest() string {
+	if len(all) == 0 {
+		return ""
+	}
+	var rules []origin.Rule
+	for _, p := range all {
+		rules = append(rules, p.rule(false))
+	}
+	sum, _ := digest.JSON(rules) // Strings always marshal.
+	return sum
 }
 
 func (p Policy) rule(partial bool) origin.Rule {
