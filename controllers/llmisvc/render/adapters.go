@@ -141,7 +141,7 @@ func (pod *Pod) addAdapterSidecar(own []corev1.Container) (err error) {
 // adapterLoader returns a container with the credentials and the volume that an adapter's own download would have.
 func (pod *Pod) adapterLoader(own []corev1.Container) (*corev1.Container, error) {
 	res := pod.workload.Resolved
-	c, err := pod.separateDownload(anyAdapter, own, nil, res.Settings)
+	c, _, err := pod.separateDownload(anyAdapter, own, nil, res.Settings)
 	if err != nil {
 		return nil, err
 	}

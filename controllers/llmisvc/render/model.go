@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/berth-serving/berth/controllers/llmisvc/rules"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
+	"github.com/berth-serving/berth/internal/serving/modelversion"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
 
@@ -130,20 +132,25 @@ func (pod *Pod) Mount(in modelmount.Inputs) (_ modelmount.Result, err error) {
 // mountAdapter gives an adapter a download of its own, since it may need another storage
 // container than the model. Own holds the owner's settings for the model's download, if any.
 func (pod *Pod) mountAdapter(name string, a adapter, own []corev1.Container) error {
-	download, err := pod.separateDownload([]v1beta1.StorageURI{a.StorageURI}, own, pod.inputs.Containers, pod.workload.Resolved.Settings)
+	download, reports, err := pod.separateDownload([]v1beta1.StorageURI{a.StorageURI}, own, pod.inputs.Containers, pod.workload.Resolved.Settings)
 	if download != nil {
 		download.Name = name
 		pod.Template.Spec.InitContainers = append(pod.Template.Spec.InitContainers, *download)
+	}
+	if reports {
+		modelversion.Trust(&pod.Template, name)
 	}
 	return err
 }
 
 // separateDownload gives the pod the volumes for some sources. It returns the container that would download them,
-// which is not in the pod yet, or nil if they are mounted.
-func (pod *Pod) separateDownload(sources []v1beta1.StorageURI, own []corev1.Container, containers []v1alpha1.ClusterStorageContainer, cfg *settings.Settings) (*corev1.Container, error) {
+// which is not in the pod yet, or nil if they are mounted, and whether its report of versions can be trusted.
+func (pod *Pod) separateDownload(sources []v1beta1.StorageURI, own []corev1.Container, containers []v1alpha1.ClusterStorageContainer, cfg *settings.Settings) (_ *corev1.Container, reports bool, _ error) {
 	spec := &pod.Template.Spec
 	defer func(others []corev1.Container) { spec.InitContainers = others }(spec.InitContainers)
 	spec.InitContainers = nil
+	// The container gets another name, and one of the owner's must not inherit the trust in this one.
+	defer func(annotations map[string]string) { pod.Template.Annotations = annotations }(maps.Clone(pod.Template.Annotations))
 	for _, c := range own {
 		spec.InitContainers = append(spec.InitContainers, *c.DeepCopy())
 	}
@@ -151,9 +158,9 @@ func (pod *Pod) separateDownload(sources []v1beta1.StorageURI, own []corev1.Cont
 	in.Cache, in.Containers = nil, containers
 	result, err := modelmount.Inject(&pod.Template, pod.workload.Resolved.Service.Namespace, request, in, cfg)
 	if err != nil || !request.Downloads() {
-		return nil, err
+		return nil, false, err
 	}
 	m := &pod.Mounted
 	m.Access, m.AccessError, m.SharedCA = result.Access, cmp.Or(m.AccessError, result.AccessError), m.SharedCA || result.SharedCA
-	return &spec.InitContainers[len(spec.InitContainers)-1], nil
+	return &spec.InitContainers[len(spec.InitContainers)-1], result.Reporter != "", nil
 }

@@ -16,6 +16,10 @@ const (
 	HeldVariable = "STORAGE_HELD_VERSIONS"
 	// RefreshAnnotation is a service's. Each new value starts a revision that asks its sources anew.
 	RefreshAnnotation = "berth.serving.kserve.io/refresh-model"
+	// ReportersAnnotation is a pod's, and names the init containers whose Versions count. No tenant can write it.
+	ReportersAnnotation = "berth.serving.kserve.io/version-reporters"
+	// ModelcarInitName starts the names of the init containers that run a model's image, whose digest is its version.
+	ModelcarInitName = "modelcar-init"
 	// MaxSources bounds the Versions of one revision.
 	MaxSources = 100
 

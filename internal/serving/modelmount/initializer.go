@@ -66,6 +66,8 @@ func (j *injection) download(sources []v1beta1.StorageURI) error {
 	// A container of this name in the owner's spec has the last word.
 	if own := podspec.Container(j.pod.Spec.InitContainers, c.Name); own == nil {
 		j.pod.Spec.InitContainers = append(j.pod.Spec.InitContainers, c)
+	} else if err := j.admitOverride(*own); err != nil {
+		return err
 	} else if *own, err = podspec.MergeContainer(c, *own); err != nil {
 		return err
 	}
@@ -78,6 +80,9 @@ func (j *injection) download(sources []v1beta1.StorageURI) error {
 		ReachRegistries(&j.pod.Spec, added, j.inputs.PullSecrets, j.settings)
 	}
 	j.inputs.Hold.Refer(added)
+	if j.inputs.Hold.ConfigMap != "" && added.Image == j.settings.StorageInitializer.Image && len(added.Command) == 0 {
+		j.result.Reporter = added.Name
+	}
 	signaturepolicy.Enforce(j.pod, added)
 	return cmp.Or(j.requireOwnDownloader(added), j.decrypt(added))
 }

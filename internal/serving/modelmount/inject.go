@@ -17,6 +17,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/credentials"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/modelversion"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
@@ -39,6 +40,8 @@ type Result struct {
 	Access credentials.Access
 	// AccessError says why the credentials will not do. The pod is complete without them.
 	AccessError error
+	// Reporter names the container that downloads, if its report of versions can be trusted.
+	Reporter string
 	// SharedCA is true if the pod mounts its namespace's copy of the cluster's CA bundle.
 	SharedCA bool
 	// ImageVolume is true if an image is mounted as a volume.
@@ -90,6 +93,9 @@ func Inject(pod *corev1.PodTemplateSpec, namespace string, r Request, in Inputs,
 	}
 	if err := j.cacheOrDownload(downloads); err != nil {
 		return j.result, err
+	}
+	if j.result.Reporter != "" {
+		modelversion.Trust(pod, j.result.Reporter)
 	}
 	j.checkMounted()
 	// An oci:// source does not count, since its pods may still be modelcars that an upgrade must not restart.

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 )
@@ -13,7 +14,7 @@ import (
 // The containers of a modelcar: an image whose /models the server reads through /proc.
 const (
 	ModelcarName     = "modelcar"
-	ModelcarInitName = "modelcar-init"
+	ModelcarInitName = origin.ModelcarInitName
 )
 
 // The image's name and the path are arguments of these scripts, never part of them.

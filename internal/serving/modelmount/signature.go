@@ -13,6 +13,7 @@ import (
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/modelversion"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
@@ -111,6 +112,14 @@ func (j *injection) reserve(mount corev1.VolumeMount) error {
 	return j.inputs.Policies.CheckPlace(j.before, j.request.Targets, mount.MountPath, mount.Name)
 }
 
+// admitOverride checks the owner's container that has the name of the download, which a storage container may have chosen.
+func (j *injection) admitOverride(own corev1.Container) error {
+	if len(j.inputs.Policies) == 0 {
+		return nil
+	}
+	return j.inputs.Policies.CheckOverride(own)
+}
+
 // requireOwnDownloader refuses a storage container that runs another program, which would check nothing.
 func (j *injection) requireOwnDownloader(c *corev1.Container) error {
 	if len(j.inputs.Policies) == 0 || j.result.Container == nil {
@@ -140,6 +149,7 @@ func (j *injection) checkMounted() {
 	}
 	j.confine(&c)
 	signaturepolicy.Enforce(j.pod, &c)
+	modelversion.Trust(j.pod, c.Name)
 	j.pod.Spec.InitContainers = append(j.pod.Spec.InitContainers, c)
 }
 

@@ -27,16 +27,6 @@ type Revision struct {
 	Current bool
 }
 
-// Reported returns what a pod's initializers have downloaded or checked.
-func Reported(pod *corev1.Pod) (all origin.Versions) {
-	for _, c := range pod.Status.InitContainerStatuses {
-		if done := c.State.Terminated; done != nil && done.ExitCode == 0 {
-			all = add(all, origin.ParseVersions(done.Message))
-		}
-	}
-	return all
-}
-
 // add returns known with the sources of more that it lacks, and with the signers that it lacks.
 func add(known, more origin.Versions) origin.Versions {
 	for _, s := range more {

@@ -10,9 +10,6 @@ import (
 	"github.com/berth-serving/berth/internal/contract/origin"
 )
 
-// modelcarPrefix starts the names of the init containers that run a model's image.
-const modelcarPrefix = "modelcar-init"
-
 // Describe returns the status of the revisions that run. A source appears twice while ready pods differ in it.
 func (held Held) Describe(revisions []Revision) (all []serving.ModelVersion) {
 	for _, r := range revisions {
@@ -37,7 +34,7 @@ func (held Held) Describe(revisions []Revision) (all []serving.ModelVersion) {
 // imagesOf returns a pod's modelcars. The kubelet pulls those, so their digests can be shown and not held.
 func imagesOf(pod *corev1.Pod) (images origin.Versions) {
 	for _, c := range pod.Status.InitContainerStatuses {
-		if repository, digest, found := strings.Cut(c.ImageID, "@"); found && strings.HasPrefix(c.Name, modelcarPrefix) {
+		if repository, digest, found := strings.Cut(c.ImageID, "@"); found && strings.HasPrefix(c.Name, origin.ModelcarInitName) {
 			images = append(images, origin.Source{ID: c.Name, Version: digest, URI: origin.Shorten("oci://" + repository)})
 		}
 	}

@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-serving/berth/internal/contract/origin"
 )
 
 // Reasons why a pod does not serve.
@@ -157,7 +159,7 @@ func diagnoseContainer(c corev1.ContainerStatus, downloads bool) *Fault {
 	return fault
 }
 
-// Strip is a cache transform that keeps only what Summarize reads, and the pod's labels, node and addresses.
+// Strip is a cache transform that keeps only what Summarize reads, and the pod's labels, node, addresses and model versions.
 func Strip(obj any) (any, error) {
 	pod, ok := obj.(*corev1.Pod)
 	if !ok {
@@ -166,16 +168,20 @@ func Strip(obj any) (any, error) {
 	keep := func(all []corev1.ContainerStatus) []corev1.ContainerStatus {
 		for i, c := range all {
 			all[i] = corev1.ContainerStatus{Name: c.Name, Ready: c.Ready, State: c.State, LastTerminationState: c.LastTerminationState}
-			if strings.HasPrefix(c.Name, "modelcar-init") { // Its digest is the model's version.
+			if strings.HasPrefix(c.Name, origin.ModelcarInitName) { // Its digest is the model's version.
 				all[i].ImageID = c.ImageID
 			}
 		}
 		return all
 	}
+	var annotations map[string]string
+	if reporters, found := pod.Annotations[origin.ReportersAnnotation]; found {
+		annotations = map[string]string{origin.ReportersAnnotation: reporters}
+	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
-			Labels: pod.Labels, CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
+			Labels: pod.Labels, Annotations: annotations, CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
 		},
 		Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName},
 		Status: corev1.PodStatus{
