@@ -3,6 +3,8 @@ package inferenceservice
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/backend"
 	"github.com/berth-serving/berth/controllers/isvc/inferenceservice/manifest"
@@ -12,6 +14,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/engine"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 // resolve reads everything that a service's children depend on. If only its pods cannot be
@@ -78,7 +81,7 @@ func (r resolver) runtime(ctx context.Context, svc *v1beta1.InferenceService) (s
 
 func (r resolver) mount(ctx context.Context, c *render.Component) error {
 	if c.IsExternal() {
-		return nil
+		return r.warnOfMesh(ctx, c.Resolved.Service)
 	}
 	m := engine.Mount{Pod: &c.BaseTemplate, Files: c.Files(), Status: &c.Resolved.Service.Status.Status, Inject: c.Mount, Role: c.Sidecar().RoleIn(c.Type)}
 	if c.Type == v1beta1.PredictorComponent && m.Files.URI == r.cached {
@@ -88,4 +91,13 @@ func (r resolver) mount(ctx context.Context, c *render.Component) error {
 		return &render.ComponentError{Type: c.Type, Err: err}
 	}
 	return nil
+}
+
+// warnOfMesh is for a service that was admitted before its policy. ModelMesh owns its pods and its conditions.
+func (r resolver) warnOfMesh(ctx context.Context, svc *v1beta1.InferenceService) error {
+	policies, err := r.Engine.Policies(ctx)
+	if len(policies) > 0 {
+		r.Events.Eventf(svc, nil, corev1.EventTypeWarning, signaturepolicy.ReasonUnchecked, "Check", "%s", refuseMesh(policies).Error())
+	}
+	return err
 }

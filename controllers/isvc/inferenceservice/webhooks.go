@@ -3,6 +3,8 @@ package inferenceservice
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/admit"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/engine"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 // Defaulter returns the mutating webhook.
@@ -35,6 +38,18 @@ func Validator(cache client.Reader, store *settings.Store) *admission.Webhook {
 		if err != nil {
 			return admit.Verdict{}, err
 		}
-		return manifest.Validate(old, svc, cfg), nil
+		verdict := manifest.Validate(old, svc, cfg)
+		if manifest.Mode(svc, cfg) != v1beta1.ModelMesh || (old != nil && manifest.Mode(old, cfg) == v1beta1.ModelMesh && equality.Semantic.DeepEqual(old.Spec, svc.Spec)) {
+			return verdict, nil // A service from before a policy can still be annotated, and lose its finalizers.
+		}
+		policies, err := signaturepolicy.Find(ctx, cache, func(client.Object) bool { return true }, client.ObjectKeyFromObject(svc))
+		if len(policies) > 0 {
+			verdict.Errors = append(verdict.Errors, field.Forbidden(field.NewPath("spec", "predictor"), refuseMesh(policies).Error()))
+		}
+		return verdict, err
 	})
+}
+
+func refuseMesh(policies signaturepolicy.Policies) error {
+	return policies.Refuse("ModelMesh checks none; choose the deployment mode Standard or Knative")
 }

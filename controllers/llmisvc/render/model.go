@@ -161,6 +161,9 @@ func (pod *Pod) separateDownload(sources []v1beta1.StorageURI, own []corev1.Cont
 		return nil, false, err
 	}
 	m := &pod.Mounted
+	if len(result.Access.PullSecrets) == 0 { // The model or an earlier adapter may be in a registry.
+		result.Access.PullSecrets = m.Access.PullSecrets
+	}
 	m.Access, m.AccessError, m.SharedCA = result.Access, cmp.Or(m.AccessError, result.AccessError), m.SharedCA || result.SharedCA
 	return &spec.InitContainers[len(spec.InitContainers)-1], result.Reporter != "", nil
 }

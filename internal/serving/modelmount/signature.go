@@ -93,6 +93,8 @@ func (j *injection) admitSource(source v1beta1.StorageURI, earlier []v1beta1.Sto
 		return policies.Refuse("a claim's files could change after the check; keep the model in a bucket, a hub or a registry")
 	case kind == "oci" && j.settings.StorageInitializer.OCI() != settings.OCINative:
 		return policies.Refuse("a modelcar could change its files after the check; write oci+fetch:// or oci+native://")
+	case IsImage(source.URI) && !strings.Contains(source.URI, "@"):
+		return policies.Refuse("nodes may have different images under one tag; name the image by its digest, or write oci+fetch://")
 	case kind == "file", kind == "" && source.URI != "":
 		return policies.Refuse("a local path could change after the check; keep the model in a bucket, a hub or a registry")
 	}
@@ -164,10 +166,10 @@ type mountedSource struct {
 func CheckLateVolumes(pod *corev1.PodTemplateSpec, in Inputs) error {
 	checker := ptr.Deref(podspec.Container(pod.Spec.InitContainers, CheckerName), corev1.Container{})
 	return in.Policies.CheckVolumes(&pod.Spec, nil, func(v corev1.Volume) bool {
-		isOf := func(m corev1.VolumeMount) bool { return m.Name == v.Name }
-		elsewhere := func(c corev1.Container) bool {
-			return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return isOf(m) && m.MountPath != DefaultPath })
+		i := slices.IndexFunc(checker.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name })
+		isUnchecked := func(m corev1.VolumeMount) bool {
+			return m.Name == v.Name && (m.SubPath != checker.VolumeMounts[i].SubPath || m.SubPathExpr != "")
 		}
-		return slices.ContainsFunc(checker.VolumeMounts, isOf) && !slices.ContainsFunc(pod.Spec.Containers, elsewhere)
+		return i >= 0 && !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return slices.ContainsFunc(c.VolumeMounts, isUnchecked) })
 	})
 }
