@@ -35,7 +35,11 @@ func downloadForCache(ctx context.Context, client *storage.Client, req storage.R
 		return result, report.Write(req.Dest)
 	}
 	if ctx.Err() == nil { // Why a pod was stopped is for its Job to say.
-		report.Reason, report.Message = string(fault.KindOf(err)), err.Error()
+		kind := fault.KindOf(err)
+		if kind == fault.NotFound && config.Revision != "" { // The commit or the manifest is gone, and no retry brings it back.
+			kind = fault.Changed
+		}
+		report.Reason, report.Message = string(kind), err.Error()
 		_ = report.Write(req.Dest) // The termination log has it too.
 	}
 	return result, err

@@ -30,6 +30,8 @@ func (p *podVersions) download(ctx context.Context, req storage.Request) (storag
 	result, err := p.client.Download(ctx, req)
 	if kind := fault.KindOf(err); req.Revision != "" && (kind == fault.Changed || kind == fault.NotFound) {
 		return result, origin.Gone(req.Revision, err)
+	} else if req.Revision != "" && kind == fault.Unsigned {
+		return result, origin.Unsigned(req.Revision, err)
 	}
 	p.add(req.Source, result.Revision, result.Signer)
 	return result, err

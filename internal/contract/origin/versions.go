@@ -133,3 +133,8 @@ func Gone(version string, cause error) error {
 	return fmt.Errorf("%w; this revision serves version %s and no other, so restore that, or move on with a new value of the service's annotation %s",
 		cause, version, RefreshAnnotation)
 }
+
+// Unsigned explains the error of a held version that fails its check, which signing the source's newest does not cure.
+func Unsigned(version string, cause error) error {
+	return fmt.Errorf("%w; this revision serves version %s, so after that give the service's annotation %s a new value", cause, version, RefreshAnnotation)
+}
