@@ -13,7 +13,7 @@ import (
 )
 
 // ownerShares divide a group's storageLimit among the owners of its caches. An owner is a namespace, or ""
-// for all cluster caches. A share limits evictions and pins, and not the use of free space.
+// for all cluster caches. A share limits evictions and new pins, and not the use of free space.
 type ownerShares struct {
 	bytes map[string]int64
 	// overlap is true if the administrator has given out more than the limit. No share can then be kept safe.
@@ -64,14 +64,41 @@ func (g *group) divideAmong(caches []*cache) {
 	}
 	g.shares, g.pins = divide(g.limit, asked, listed), sets.New[modelcache.Copy]()
 	taken := map[string]int64{}
-	for _, v := range pinned {
+	grant := func(v *version, most int64) {
 		owner := v.cache.GetNamespace()
 		// Cluster caches are the administrator's, who may pin them all.
-		if sum := addBytes(taken[owner], bytesOf(&v.cache.Spec.ModelSize)); !g.pins.Has(v.copy) && (owner == "" || sum <= g.shares.bytes[owner]) {
+		if sum := addBytes(taken[owner], bytesOf(&v.cache.Spec.ModelSize)); !g.pins.Has(v.copy) && (owner == "" || sum <= most) {
 			taken[owner] = sum
 			g.pins.Insert(v.copy)
 		}
 	}
+	// A share shrinks when another tenant creates a cache. That must not cost a pin that is in force, or a last copy.
+	for _, v := range pinned {
+		if v.isIrreplaceable() || v.cache.hasPinIn(g) {
+			grant(v, g.ceiling(v.cache.GetNamespace()))
+		}
+	}
+	for _, v := range pinned {
+		grant(v, g.shares.bytes[v.cache.GetNamespace()])
+	}
+}
+
+// ceiling is the most that an owner's share can be, whatever caches the others have. Only the administrator can lower it.
+func (g *group) ceiling(owner string) int64 {
+	left := g.limit
+	for _, share := range g.Spec.NamespaceShares {
+		if share.Namespace == owner {
+			return bytesOf(&share.Size)
+		}
+		left = max(left-bytesOf(&share.Size), 0)
+	}
+	return left
+}
+
+// hasPinIn reports whether the cache's status says that a group honours its pin, at its present size.
+func (c *cache) hasPinIn(g *group) bool {
+	stored := c.Share(g.Name)
+	return c.Status.IsTrue(v1alpha1.Pinned) && stored != nil && bytesOf(stored.Reserved) >= bytesOf(&c.Spec.ModelSize)
 }
 
 func (v *version) isPinned() bool { return v.cache.Spec.Pinned && v.State == v1alpha1.VersionCurrent }
