@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/berth-serving/berth/internal/base/digest"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/storage/tree"
 )
 
@@ -18,7 +18,7 @@ const maxShownNames = 5
 // leaves out the password, since anyone may read the record.
 func sourceID(uri string) string {
 	_, query, _ := strings.Cut(strings.TrimSpace(uri), "?")
-	return digest.Bytes([]byte(Redact(uri) + "?" + query))
+	return origin.SourceID(Redact(uri) + "?" + query)
 }
 
 func (d *download) destination() tree.Destination {

@@ -37,7 +37,7 @@ func (d disk) stage(desired desiredCopy) error {
 	for _, f := range m.Files {
 		name := filepath.Join(d.published(from), f.Path)
 		// A file that cannot be linked is downloaded.
-		if m.mayLend(f, name) && link(name, filepath.Join(dir, f.Path)) == nil && f.Version != "" {
+		if m.isReusable(f, name) && link(name, filepath.Join(dir, f.Path)) == nil && f.Version != "" {
 			versions[f.Path] = f.Version
 		}
 	}
@@ -47,9 +47,9 @@ func (d disk) stage(desired desiredCopy) error {
 	return downloadjob.WriteVersions(dir, versions)
 }
 
-// mayLend reports whether a Job may have the file at name. It must be as the manifest lists it. It must
+// isReusable reports whether a Job may have the file at name. It must be as the manifest lists it. It must
 // also be this copy's alone if it came from KServe, whose files several namespaces may share.
-func (m *manifest) mayLend(f file, name string) bool {
+func (m *manifest) isReusable(f file, name string) bool {
 	info, err := os.Lstat(name)
 	if err != nil || !info.Mode().IsRegular() || info.Size() != f.Size || info.ModTime().Unix() != f.Modified {
 		return false

@@ -56,11 +56,11 @@ func (p *placement) turnsPodsAway() bool {
 		return true // The agent is about to delete it.
 	}
 	hasUsers := p.version.State == v1alpha1.VersionCurrent || p.version.used
-	return hasUsers && p.node.ready && !p.isWhole() && !p.isForPendingPod() && p.isHopeless()
+	return hasUsers && p.node.ready && !p.isWhole() && !p.isForPendingPod() && p.isStuck()
 }
 
-// isHopeless reports whether a copy that is not whole is unlikely to become so unless someone acts.
-func (p *placement) isHopeless() bool {
+// isStuck reports whether a copy that is not whole is unlikely to become so unless someone acts.
+func (p *placement) isStuck() bool {
 	if p.size == nil && (p.plan == nil || !p.plan.obtainable) {
 		return true
 	}

@@ -118,7 +118,7 @@ func (v *version) hasCopy() bool { return slices.ContainsFunc(v.placements, (*pl
 // space, does not hold up a refresh.
 func (v *version) isOnItsWay() bool {
 	return slices.ContainsFunc(v.placements, func(p *placement) bool {
-		return p.isExpected() && !p.isWhole() && !p.isHopeless()
+		return p.isExpected() && !p.isWhole() && !p.isStuck()
 	})
 }
 

@@ -22,7 +22,7 @@ func (s *space) choose(idle []*plannedCopy, c *plannedCopy) (victims []*plannedC
 	t := s.try(c)
 	for _, other := range idle {
 		if !t.fits() && (other.owner() == c.owner() || s.shares.overlap || t.exceedsShare(other.owner())) {
-			t.count(other, evict)
+			t.evict(other)
 			victims = append(victims, other)
 		}
 	}
@@ -30,10 +30,10 @@ func (s *space) choose(idle []*plannedCopy, c *plannedCopy) (victims []*plannedC
 		return nil, false
 	}
 	for i, victim := range slices.Backward(victims) {
-		if t.count(victim, spare); t.fits() {
+		if t.spare(victim); t.fits() {
 			victims[i] = nil
 		} else {
-			t.count(victim, evict)
+			t.evict(victim)
 		}
 	}
 	return slices.DeleteFunc(victims, func(victim *plannedCopy) bool { return victim == nil }), true
@@ -49,8 +49,6 @@ type trial struct {
 	foreign int64
 }
 
-const evict, spare = 1, -1
-
 func (s *space) try(c *plannedCopy) *trial {
 	more := c.size - c.granted
 	t := &trial{space: s, owner: c.owner(), total: s.used() + more, byOwner: map[string]int64{}}
@@ -61,11 +59,18 @@ func (s *space) try(c *plannedCopy) *trial {
 	return t
 }
 
-// count evicts a copy, or spares one that it has evicted.
-func (t *trial) count(c *plannedCopy, sign int64) {
-	t.total -= sign * c.granted
-	if t.byOwner[c.owner()] -= sign * c.granted; c.owner() != t.owner {
-		t.foreign += sign
+func (t *trial) evict(c *plannedCopy) {
+	t.total -= c.granted
+	if t.byOwner[c.owner()] -= c.granted; c.owner() != t.owner {
+		t.foreign++
+	}
+}
+
+// spare undoes evict.
+func (t *trial) spare(c *plannedCopy) {
+	t.total += c.granted
+	if t.byOwner[c.owner()] += c.granted; c.owner() != t.owner {
+		t.foreign--
 	}
 }
 

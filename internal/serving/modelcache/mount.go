@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-serving/berth/apis/serving"
-	"github.com/berth-serving/berth/internal/base/digest"
+	"github.com/berth-serving/berth/internal/contract/origin"
 )
 
 const (
@@ -61,7 +61,7 @@ type Mount struct {
 	Source string `json:"source"`
 }
 
-func sourceDigest(uri string) string { return digest.Bytes([]byte(canonical(uri))) }
+func sourceDigest(uri string) string { return origin.SourceID(canonical(uri)) }
 
 // Holds reports whether uri is the source that m supplies.
 func (m *Mount) Holds(uri string) bool { return m.Source == sourceDigest(uri) }
