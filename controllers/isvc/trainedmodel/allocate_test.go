@@ -36,12 +36,12 @@ func TestNoHistoryOverbooksOrEvicts(t *testing.T) {
 				// Later names sort first, so a newcomer would win a tie.
 				models = append(models, newModel(fmt.Sprint("m", 99-step), "s3://b/m", rapid.Int64Range(0, 8).Draw(t, "memory")))
 			}
-			open := rapid.Bool().Draw(t, "open")
-			claims := allocate(models, listed, limit, open)
+			may := rapid.SampledFrom([]access{removeOnly, editListed, addModels}).Draw(t, "may")
+			claims := allocate(models, listed, limit, may)
 			var used int64
 			for _, c := range claims {
 				was := slices.ContainsFunc(listed, func(m sidecarapi.Model) bool { return m.Name == c.model.Name })
-				require.Equal(t, was || (open && c.fits.IsTrue()), c.listed != nil)
+				require.Equal(t, was || (may == addModels && c.fits.IsTrue()), c.listed != nil)
 				if c.isAllocated() {
 					used += c.model.Spec.Model.Memory.Value()
 				}
@@ -49,7 +49,7 @@ func TestNoHistoryOverbooksOrEvicts(t *testing.T) {
 			require.LessOrEqual(t, used, limit.Value())
 			listed = nil
 			require.NoError(t, json.Unmarshal([]byte(list(claims)), &listed))
-			require.Equal(t, list(claims), list(allocate(models, listed, limit, open)), "a second pass changes nothing")
+			require.Equal(t, list(claims), list(allocate(models, listed, limit, may)), "a second pass changes nothing")
 		}
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/operator/conditions"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 const (
@@ -39,6 +40,9 @@ func (c claim) status(h host, now metav1.Time) v1alpha1.TrainedModelStatus {
 	var set conditions.Set
 	set.Require(v1alpha1.IsMMSPredictor, "", h.multiModel)
 	set.Require(v1alpha1.MemoryResourceAvailable, "", c.fits)
+	if c.heldBack {
+		h.ready = conditions.False(signaturepolicy.ReasonUnchecked, h.unchecked)
+	}
 	set.Require(v1alpha1.InferenceServiceReady, "", h.ready)
 	set.Inform(v1alpha1.Loaded, c.loaded(h.pods))
 	status := v1alpha1.TrainedModelStatus{Status: *c.model.Status.Status.DeepCopy()}
