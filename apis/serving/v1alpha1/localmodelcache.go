@@ -169,6 +169,8 @@ type CacheVersion struct {
 	Revision string `json:"revision,omitempty"`
 	// downloaded is true once some node has had a whole copy. The revision never changes after that.
 	Downloaded bool `json:"downloaded,omitempty"`
+	// unverified is true while some node has a copy from KServe that is not known to be of this revision.
+	Unverified bool `json:"unverified,omitempty"`
 }
 
 // CopyWait says why the pods on a node cannot mount a version yet.

@@ -167,6 +167,8 @@ type LocalModelCopy struct {
 	Revision string `json:"revision,omitempty"`
 	// adopted is true for a copy that KServe downloaded, whose revision nobody recorded.
 	Adopted bool `json:"adopted,omitempty"`
+	// checksum stands for the names and the content of a whole copy's files, once the agent has read them all.
+	Checksum string `json:"checksum,omitempty"`
 	// bytes is how much is on the disk.
 	Bytes int64 `json:"bytes,omitempty"`
 	// reusedBytes is the part of a whole copy that was taken from another version, and not downloaded.

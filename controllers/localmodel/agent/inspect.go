@@ -54,5 +54,5 @@ func (a *Agent) inspect(ctx context.Context, d desiredCopy, last v1alpha1.LocalM
 }
 
 func wholeCopy(m *manifest) v1alpha1.LocalModelCopy {
-	return v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Revision: m.Revision, Adopted: m.Job == "", Bytes: m.bytes(), ReusedBytes: m.Reused}
+	return v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Revision: m.Revision, Adopted: m.Job == "", Checksum: m.checksum(), Bytes: m.bytes(), ReusedBytes: m.Reused}
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/contract/downloadjob"
 )
 
@@ -44,6 +45,22 @@ type file struct {
 	Version string `json:"version,omitempty"`
 	// Changed is the file's changeTime when it was last read.
 	Changed int64 `json:"changed,omitempty"`
+}
+
+// checksum is the same for copies with the same files, and empty until each has been read. Hidden files do not
+// count, since KServe's downloads leave their own records in .cache.
+func (m *manifest) checksum() string {
+	sums := map[string]string{}
+	for _, f := range m.Files {
+		if strings.Contains("/"+f.Path, "/.") {
+			continue
+		}
+		if sums[f.Path] = f.SHA256; f.SHA256 == "" {
+			return ""
+		}
+	}
+	sum, _ := digest.JSON(sums) // Strings always marshal.
+	return sum
 }
 
 // scanFolder lists a folder's files, without the download's own scratch files. It follows no link.

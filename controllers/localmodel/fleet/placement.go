@@ -33,6 +33,8 @@ type placement struct {
 
 	// reported is the copy's state according to the node's agent.
 	reported v1alpha1.LocalModelCopy
+	// differs is true for a download with other files than the copies from KServe, which pods have served first.
+	differs bool
 	// blocker, if it has a reason, is what keeps the download from running.
 	blocker conditions.State
 }
@@ -134,7 +136,7 @@ func (p *placement) isOnDisk() bool {
 
 // isWhole reports whether pods may use the copy.
 func (p *placement) isWhole() bool {
-	return p.reported.State == v1alpha1.ModelDownloaded && p.mismatch() == nil &&
+	return p.reported.State == v1alpha1.ModelDownloaded && p.mismatch() == nil && !p.differs &&
 		(p.reported.Revision == "" || p.reported.Revision == p.version.Revision)
 }
 

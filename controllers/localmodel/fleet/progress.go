@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/base/bytesize"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
@@ -95,6 +96,8 @@ func (v *version) downloadState() conditions.State {
 func (p *placement) state() conditions.State {
 	reported := p.reported
 	switch mismatch := p.mismatch(); {
+	case p.differs:
+		return conditions.False(downloadjob.ReasonSourceChanged, "the source gave other files than those of the copies from KServe; give spec.refresh a new value, and then release the services")
 	case p.size == nil && p.plan == nil:
 		return conditions.FromError(p.fault())
 	case p.size == nil && p.plan.postponed:

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/contract/downloadjob"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
@@ -15,12 +17,41 @@ func (s *snapshot) pinRevisions() {
 	sharing := map[modelcache.Copy][]*version{}
 	for _, c := range s.caches {
 		for _, v := range c.versions {
+			v.compareWithAdopted()
 			sharing[v.copy] = append(sharing[v.copy], v)
 		}
 	}
 	for _, versions := range sharing {
 		pinRevision(versions)
 	}
+}
+
+// compareWithAdopted finds out whether the copies that came from KServe have the files of those that were downloaded
+// since. No download can ask for their revision, since nobody recorded it.
+func (v *version) compareWithAdopted() {
+	adopted, downloaded := sets.New[string](), sets.New[string]()
+	for _, p := range v.placements {
+		if c := p.reported; c.State == v1alpha1.ModelDownloaded && c.Adopted {
+			adopted.Insert(c.Checksum)
+		} else if c.State == v1alpha1.ModelDownloaded && c.Checksum != "" {
+			downloaded.Insert(c.Checksum)
+		}
+	}
+	v.Unverified = !downloaded.IsSuperset(adopted)
+	if len(adopted) == 0 || adopted.Has("") {
+		return
+	}
+	for _, p := range v.placements {
+		p.differs = p.reported.Checksum != "" && !adopted.Has(p.reported.Checksum)
+	}
+}
+
+// knownRevision is empty unless all copies have the version's.
+func knownRevision(v v1alpha1.CacheVersion) string {
+	if v.Unverified {
+		return ""
+	}
+	return v.Revision
 }
 
 // pinRevision takes versions that have one folder. Once a pod may have served their files, the revision stays.

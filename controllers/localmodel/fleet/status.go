@@ -100,7 +100,7 @@ func (s *snapshot) groupStatus(g *group) v1alpha1.LocalModelNodeGroupStatus {
 
 func (p *pass) cacheStatus(c *cache) v1alpha1.LocalModelCacheStatus {
 	status := v1alpha1.LocalModelCacheStatus{
-		Status: *c.Status.Status.DeepCopy(), Revision: c.history.Current().Revision, Refresh: c.history.Refresh, Versions: c.history.Versions,
+		Status: *c.Status.Status.DeepCopy(), Revision: knownRevision(c.history.Current()), Refresh: c.history.Refresh, Versions: c.history.Versions,
 		Waits: c.waits(), InferenceServices: sorted(c.services), LLMInferenceServices: sorted(c.llmServices),
 	}
 	status.NodeStatus, status.Copies = c.current.nodeStatus()

@@ -18,6 +18,9 @@ import (
 	"github.com/berth-serving/berth/internal/serving/revision"
 )
 
+// unknownVersion is shown for a cache whose copies from KServe may differ from its downloads.
+const unknownVersion = "unknown"
+
 // caching is what a pass has decided about model caches.
 type caching struct {
 	// chosen is the Mount of all workloads that share their versions, once isChosen. A refresh may end between two of them.
@@ -111,7 +114,9 @@ func (r *Runner) cachedSource(ctx context.Context, pod *corev1.PodTemplateSpec) 
 		if c.Key() != m.Key(r.scope.Owner.Namespace) {
 			continue
 		}
-		if mounted, _ := c.History().Find(m.Version); mounted.Revision != "" {
+		if mounted, _ := c.History().Find(m.Version); mounted.Unverified {
+			return origin.Versions{{URI: c.String(), Version: unknownVersion}}
+		} else if mounted.Revision != "" {
 			return origin.Versions{{URI: c.String(), Version: mounted.Revision}}
 		}
 	}
