@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
@@ -22,6 +23,7 @@ import (
 const (
 	modelCache = `{apiVersion: serving.kserve.io/v1alpha1, kind: LocalModelNamespaceCache, metadata: {name: c},
 		spec: {sourceModelUri: "s3://b/", modelSize: 1Gi, nodeGroups: [gpu]}}`
+	unschedulablePod = `conditions: [{type: PodScheduled, status: "False", message: no node has the label}]`
 	// These are what localmodel-manager would report.
 	cacheDownloading = `{nodeGroups: [{name: gpu, claimName: c-gpu, reserved: 1Gi}], copies: {total: 1},
 		conditions: [{type: Ready, status: Unknown, reason: Downloading, message: half has arrived}]}`
@@ -82,14 +84,15 @@ func TestAServiceWaitsForItsCache(t *testing.T) {
 	h.awaitReady("False", "WaitingForModelCache", "localmodel-manager has not yet seen")
 	h.Report(cache, cacheDownloading)
 	d := h.awaitCached("c-gpu", "m")
-	h.RunPod(d.Spec.Template, `conditions: [{type: PodScheduled, status: "False", message: no node has the label}]`)
+	h.RunPod(d.Spec.Template, unschedulablePod)
 	h.awaitReady("Unknown", "WaitingForModelCache", "LocalModelNamespaceCache "+h.Namespace+"/c", "half has arrived")
 	h.awaitUse(modelcache.Use{Cache: "c", Namespaced: true, Group: "gpu"})
 
 	h.Report(cache, cacheReady)
 	h.awaitReady("False", "Unschedulable", "no node has the label")
 	h.Apply(base, annotate("serving.kserve.io/stop", "true"))
-	h.awaitUse(modelcache.Use{})
+	stopped := h.awaitCondition(serving.Stopped, "True", "")
+	assert.Equal(t, []modelcache.Use{{Cache: "c", Namespaced: true, Group: "gpu"}}, modelcache.UsesBy(stopped, &stopped.Status.Status))
 }
 
 func TestAServiceNamesTheNodeOnWhichItsPodWaits(t *testing.T) {
@@ -119,6 +122,36 @@ func TestARefreshedCacheRestartsNothing(t *testing.T) {
 	h.Apply(base, annotate(v1beta1.ReleaseAnnotation, "1"))
 	h.RollOut(h.awaitCached("c-gpu.0123abcd.cache.berth", "m"))
 	h.awaitUse(modelcache.Use{Cache: "c", Namespaced: true, Group: "gpu", Version: "0123abcd"})
+}
+
+func TestAFailingServiceKeepsItsCachesVersion(t *testing.T) {
+	h := start(t)
+	cache := h.addCache(cacheReady)
+	h.Apply(base)
+	d := h.awaitCached("c-gpu", "m")
+	h.RunPod(d.Spec.Template, unschedulablePod)
+	h.awaitReady("False", "Unschedulable")
+	h.Report(cache, "versions: [{name: 0123abcd, state: Current}, {state: Superseded}]")
+	h.awaitCondition(v1beta1.TemplatePending, "True", "ModelCacheChanged")
+	h.Apply(harness.SignaturePolicy)
+	assert.Empty(t, modelcache.MountOf(&h.AwaitNewer(d).Spec.Template).Version)
+}
+
+func TestAKnativeCanaryKeepsTheStableVersionInUse(t *testing.T) {
+	h := start(t)
+	cache := h.addCache(cacheReady)
+	h.Apply(base, knative)
+	h.Report(harness.Await[thirdparty.KnativeService](h, "m-predictor"), `{observedGeneration: 1, url: "http://m.example", address: {url: "http://m.local"},
+		latestCreatedRevisionName: first, latestReadyRevisionName: first, traffic: [{revisionName: first, latestRevision: true, percent: 100}],
+		conditions: [{type: Ready, status: "True"}, {type: RoutesReady, status: "True"}, {type: ConfigurationsReady, status: "True"}]}`)
+	h.awaitCondition(v1beta1.PredictorReady, "True", "")
+	h.Report(cache, "versions: [{name: 0123abcd, state: Current}, {state: Superseded}]")
+	h.awaitCondition(v1beta1.TemplatePending, "True", "ModelCacheChanged")
+	h.Apply(base, knative, predictor("canaryTrafficPercent: 10"), annotate(v1beta1.ReleaseAnnotation, "1"))
+	harness.Await(h, "m", func(c *assert.CollectT, svc *v1beta1.InferenceService) {
+		assert.Equal(c, []modelcache.Use{{Cache: "c", Namespaced: true, Group: "gpu", Version: "0123abcd"}, {Cache: "c", Namespaced: true, Group: "gpu"}},
+			modelcache.UsesBy(svc, &svc.Status.Status))
+	})
 }
 
 func TestANewCacheRestartsNothing(t *testing.T) {

@@ -3,6 +3,7 @@ package isvc_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,8 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/internal/contract/origin"
+	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/operator/thirdparty"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 	"github.com/berth-serving/berth/internal/serving/modelversion"
@@ -58,6 +61,72 @@ func TestARevisionKeepsItsVersion(t *testing.T) {
 	h.awaitVersions(source+" one", source+" two")
 	require.NoError(t, h.Admin.Delete(h.Ctx, first))
 	h.awaitVersions(source + " two")
+}
+
+func TestOnlyTheOwnerChangesTheWeights(t *testing.T) {
+	h := start(t)
+	d := h.serve()
+	pod := h.RunPod(d.Spec.Template, harness.Downloaded(source, "one"))
+	h.AwaitHeld(d.Spec.Template.Spec, source, "one")
+	require.NoError(t, h.Admin.Delete(h.Ctx, pod))
+	for _, change := range []func(){
+		func() { h.Apply(harness.SignaturePolicy) },
+		func() {
+			h.Configure("storageInitializer", `{"cpuRequest": "101m"}`)
+			h.awaitCondition(v1beta1.TemplatePending, "True", "DefaultsChanged")
+			h.Apply(base, annotate(v1beta1.ReleaseAnnotation, "1"))
+		},
+		func() {
+			h.addCache(cacheReady)
+			h.Configure("storageInitializer", `{"cpuRequest": "102m"}`)
+			h.RunPod(d.Spec.Template, unschedulablePod)
+		},
+	} {
+		change()
+		d = h.AwaitNewer(d)
+		h.AwaitHeld(d.Spec.Template.Spec, source, "one")
+	}
+}
+
+func TestAnOwnersContainerCannotReportAVersion(t *testing.T) {
+	h := start(t)
+	d := h.serve(predictor("initContainers: [{name: own, image: i}]"))
+	forged := origin.Versions{{ID: origin.SourceID(source), URI: source, Version: "forged", Signer: "release"}}
+	h.RunPod(d.Spec.Template, strings.Replace(harness.Downloaded(source, "one"), "initContainerStatuses: [",
+		fmt.Sprintf("initContainerStatuses: [{name: own, image: i, imageID: i, ready: true, restartCount: 0, state: {terminated: {exitCode: 0, message: %q}}}, ", forged), 1))
+	h.awaitVersions(source + " one")
+}
+
+func TestAPolicyRefusesModelMesh(t *testing.T) {
+	h := start(t)
+	mesh := annotate("serving.kserve.io/deploymentMode", "ModelMesh")
+	h.Apply(base, mesh)
+	h.AwaitCached(h.Apply(harness.SignaturePolicy))
+	assert.ErrorContains(t, h.Admin.Create(h.Ctx, h.Parse(base, mesh, named("later"))), "SignaturePolicy signed requires a signed model, and ModelMesh checks none")
+	h.Apply(base, mesh, annotate("a", "b"))
+}
+
+func TestPodsFromBeforeAPolicyGetNoNewModels(t *testing.T) {
+	h := start(t)
+	d := h.serve(multiModel)
+	old := h.RunPod(d.Spec.Template, harness.ReadyPod)
+	h.Apply(baseModel)
+	removed := h.Apply(baseModel, named("b"))
+	h.awaitList("a", "b")
+	h.AwaitCached(old)
+
+	h.Apply(harness.SignaturePolicy)
+	d = h.RollOut(h.AwaitNewer(d))
+	h.RunPod(d.Spec.Template, harness.ReadyPod)
+	require.NoError(t, h.Admin.Delete(h.Ctx, removed))
+	h.Apply(baseModel, "spec: {model: {storageUri: s3://b/unsigned}}")
+	h.Apply(baseModel, named("c"))
+	h.awaitModel("a", serving.Ready, "False", signaturepolicy.ReasonUnchecked)
+	h.awaitModel("c", serving.Ready, "False", signaturepolicy.ReasonUnchecked)
+	assert.NotContains(t, h.awaitList("a").Data[sidecarapi.ModelsFile], "unsigned")
+
+	require.NoError(t, h.Admin.Delete(h.Ctx, old))
+	assert.Contains(t, h.awaitList("a", "c").Data[sidecarapi.ModelsFile], "unsigned")
 }
 
 func TestARestoredServiceKeepsItsVersion(t *testing.T) {
@@ -149,6 +218,8 @@ func TestAPolicyCoversTrainedModelsAndCaches(t *testing.T) {
 	assert.Equal(t, "m", checker.VolumeMounts[0].SubPath)
 	h.RunPod(d.Spec.Template, harness.ReadyPod)
 	h.awaitVersions("LocalModelNamespaceCache " + h.Namespace + "/c cached")
+	h.Report(cache, "versions: [{state: Current, revision: cached, unverified: true}]")
+	h.awaitVersions("LocalModelNamespaceCache " + h.Namespace + "/c unknown")
 }
 
 func TestAKnativePodIsCheckedAndHeld(t *testing.T) {

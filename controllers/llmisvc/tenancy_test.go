@@ -24,6 +24,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1alpha2"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/controllers/llmisvc/servingcert"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
@@ -182,7 +183,7 @@ func TestTheSchedulerFollowsTheEnginesDownloadSettings(t *testing.T) {
 func TestATenantCannotClaimACache(t *testing.T) {
 	h := start(t)
 	d := h.serve(spec(fmt.Sprintf(`annotations: {%s: '{"cache": "theirs", "claim": "theirs"}', note: kept}, labels: {%s: theirs}`, modelcache.MountAnnotation, modelcache.Label)))
-	assert.Equal(t, map[string]string{"note": "kept"}, d.Spec.Template.Annotations)
+	assert.Equal(t, map[string]string{"note": "kept", origin.ReportersAnnotation: "storage-initializer"}, d.Spec.Template.Annotations)
 	assert.NotContains(t, d.Spec.Template.Labels, modelcache.Label)
 	assert.Len(t, d.Spec.Template.Spec.InitContainers, 1, "it downloads its own copy")
 }

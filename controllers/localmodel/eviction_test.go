@@ -79,9 +79,13 @@ func TestANamespaceEvictsOnlyWithinItsShare(t *testing.T) {
 	h.awaitCondition(beyond, v1alpha1.Pinned, "True", "Pinned")
 
 	within := h.addCache("late1", late)
+	h.usePod(within, "a")
+	h.awaitCache(within, "False", "StorageLimitExceeded", "in use or pinned")
+	h.awaitEntries("a", "early1", "early2")
+
+	h.Apply(nodeGroup, fmt.Sprintf("spec: {storageLimit: 2Mi, namespaceShares: [{namespace: %s, size: 1Mi}]}", pinned.GetNamespace()))
 	h.awaitCondition(beyond, v1alpha1.Pinned, "False", "ShareExceeded", "can pin 1Mi")
 	h.awaitCondition(pinned, v1alpha1.Pinned, "True", "Pinned")
-	h.usePod(within, "a")
 	h.awaitEntries("a", "early1", "late1")
 
 	h.Patch(pinned, "spec: {pinned: false}")

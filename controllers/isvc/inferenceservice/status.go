@@ -114,7 +114,9 @@ func (o *outcome) status(svc *v1beta1.InferenceService, now metav1.Time) v1beta1
 
 // annotate records what other controllers and later passes need to know.
 func (o *outcome) annotate(status *serving.Status, svc *v1beta1.InferenceService) {
-	if predictor := o.newest; !o.stopped && predictor.HasRevision() && !predictor.Revision.IsInherited() {
+	if predictor := o.newest; o.stopped {
+		modelcache.RecordStop(status, svc)
+	} else if predictor.HasRevision() && !predictor.Revision.IsInherited() {
 		modelcache.Record(status, svc, modelcache.MountOf(predictor.Revision.Main()))
 	}
 	if o.hosts != nil {

@@ -148,6 +148,7 @@ func (o *outcome) record(status *v1alpha2.LLMInferenceServiceStatus, svc *v1alph
 	}
 	if o.stopped {
 		status.Workloads = nil
+		modelcache.RecordStop(&status.Status, svc)
 	} else if o.main != nil && !o.inherited {
 		modelcache.Record(&status.Status, svc, modelcache.MountOf(o.main))
 	}

@@ -85,3 +85,11 @@ func TestARefreshGetsNoFileThatAnotherNamespaceHas(t *testing.T) {
 		assert.Len(t, read(r.beginRefresh()), want)
 	}
 }
+
+func TestACopysChecksumCoversItsVisibleFiles(t *testing.T) {
+	sum := func(files ...file) string { return (&manifest{Files: files}).checksum() }
+	weights := file{Path: "weights", SHA256: "1"}
+	assert.Equal(t, sum(weights), sum(file{Path: ".cache/huggingface/weights.metadata"}, weights))
+	assert.NotEqual(t, sum(weights), sum(file{Path: "weights", SHA256: "2"}))
+	assert.Empty(t, sum(weights, file{Path: "unread"}))
+}

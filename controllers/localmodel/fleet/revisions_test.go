@@ -33,3 +33,23 @@ func TestChooseRevision(t *testing.T) {
 		assert.Equal(t, c.want, chooseRevision(c.pinned, c.copies), name)
 	}
 }
+
+func TestADownloadIsComparedWithTheCopyFromKServe(t *testing.T) {
+	for name, c := range map[string]struct {
+		adopted, downloaded, revision string
+		whole                         bool
+	}{
+		"the adopted copy is unread": {"", "a", "", true},
+		"the download is unread":     {"a", "", "", true},
+		"they agree":                 {"a", "a", "r", true},
+		"they differ":                {"a", "b", "", false},
+	} {
+		v := &version{CacheVersion: v1alpha1.CacheVersion{Revision: "r"}}
+		download := &placement{share: &share{}, node: &node{stored: &v1alpha1.LocalModelNode{}}, version: v}
+		download.reported = v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Revision: "r", Checksum: c.downloaded}
+		v.placements = []*placement{download, {reported: v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Adopted: true, Checksum: c.adopted}}}
+		v.compareWithAdopted()
+		assert.Equal(t, c.revision, knownRevision(v.CacheVersion), name)
+		assert.Equal(t, c.whole, download.isWhole(), name)
+	}
+}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -46,4 +47,22 @@ func TestAMisspeltGroupKeepsTheCopies(t *testing.T) {
 	assert.Empty(t, s.entries(n))
 	c.shares = []*share{{NodeGroupShare: v1alpha1.NodeGroupShare{Name: "gpuu"}, cache: c}}
 	assert.Equal(t, held, s.entries(n))
+}
+
+func TestOnlyTheAdministratorCanTakeALastCopy(t *testing.T) {
+	g := &group{LocalModelNodeGroup: &v1alpha1.LocalModelNodeGroup{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}}, limit: 10}
+	own, other := privateCache(), privateCache()
+	other.SetNamespace("other")
+	other.current.copy = other.Copy("")
+	for _, c := range []*cache{own, other} {
+		c.Spec.ModelSize, c.shares = resource.MustParse("8"), []*share{{NodeGroupShare: v1alpha1.NodeGroupShare{Name: "gpu"}, cache: c}}
+	}
+	own.current.State, own.current.used = v1alpha1.VersionSuperseded, true
+	other.Spec.Pinned = true
+	g.divideAmong([]*cache{own, other})
+	assert.Equal(t, sets.New(own.current.copy), g.pins, "a new pin must fit its share")
+
+	g.Spec.NamespaceShares = []v1alpha1.NamespaceShare{{Namespace: "other", Size: resource.MustParse("8")}}
+	g.divideAmong([]*cache{own, other})
+	assert.Equal(t, sets.New(other.current.copy), g.pins)
 }

@@ -129,6 +129,13 @@ func UseBy(service metav1.Object, status *serving.Status) (_ Use, found bool) {
 	return use, use.Cache != "" && service.GetDeletionTimestamp() == nil
 }
 
+// RecordStop is Record for a stopped service, whose versions RecordOthers notes. KServe's template has no Mount, so its label still counts.
+func RecordStop(status *serving.Status, service metav1.Object) {
+	if use, _ := UseBy(service, status); !use.Inherited {
+		Record(status, service, nil)
+	}
+}
+
 // RecordOthers follows Record with the Mounts of all revisions that may get pods. One that has none now,
 // such as a stable revision that sleeps beside its canary, must still find its version later.
 func RecordOthers(status *serving.Status, service metav1.Object, all []*Mount) {

@@ -49,6 +49,7 @@ func TestAPolicyRefusesASourceThatCannotBeChecked(t *testing.T) {
 		"only one that it fetches":                       {},
 		"a claim's files could change":                   {URI: "pvc://claim"},
 		"a modelcar could change":                        {URI: "oci://r/m"},
+		"name the image by its digest":                   {URI: "oci+native://r/m:1"},
 		"a local path":                                   {URI: "--help"},
 		"ClusterStorageContainer other runs another":     {URI: "other://m"},
 		"ClusterStorageContainer script runs another":    {URI: "gs://b/m"},
@@ -119,11 +120,27 @@ func TestTheOwnerCannotOverrideTheRules(t *testing.T) {
 }
 
 func TestAMountedSourceGetsAContainerThatChecksIt(t *testing.T) {
-	pod, err := injectInto(t, "", modelmount.Request{URI: "oci+native://r/m:1"}, covered(modelmount.Serves))
+	pod, err := injectInto(t, "", modelmount.Request{URI: "oci+native://r/m@sha256:1"}, covered(modelmount.Serves))
 	require.NoError(t, err)
 	require.Len(t, pod.Spec.InitContainers, 1)
 	c := pod.Spec.InitContainers[0]
-	assert.Equal(t, []string{"--mounted", "oci+native://r/m:1", "/mnt/check/0", "--require-signature"}, c.Args)
+	assert.Equal(t, []string{"--mounted", "oci+native://r/m@sha256:1", "/mnt/check/0", "--require-signature"}, c.Args)
 	assert.Equal(t, []corev1.VolumeMount{{Name: "mnt-models", MountPath: "/mnt/check/0", SubPath: "models", ReadOnly: true}}, c.VolumeMounts)
 	assert.NoError(t, modelmount.CheckLateVolumes(pod, covered(modelmount.Serves)))
+}
+
+func TestAnImageMayBeAtAnyPathWhereOnlyItsCheckedFolderShows(t *testing.T) {
+	in := covered(modelmount.Serves)
+	pod, err := injectInto(t, "", modelmount.Request{Many: []v1beta1.StorageURI{{URI: "oci+native://r/m@sha256:1", MountPath: "/mnt/draft"}}}, in)
+	require.NoError(t, err)
+	require.NoError(t, modelmount.CheckLateVolumes(pod, in))
+	podspec.AddMount(&pod.Spec.Containers[0], corev1.VolumeMount{Name: "mnt-draft", MountPath: "/whole", ReadOnly: true})
+	assert.ErrorContains(t, modelmount.CheckLateVolumes(pod, in), "could hold other weights")
+}
+
+func TestTheOwnerCannotReplaceADownloadThatHasAnotherName(t *testing.T) {
+	in := covered(modelmount.Serves)
+	require.NoError(t, yaml.UnmarshalStrict([]byte(`[{metadata: {name: c}, spec: {container: {name: fetch}, supportedUriFormats: [{prefix: "s3://"}]}}]`), &in.Containers))
+	_, err := injectInto(t, "initContainers: [{name: fetch, command: [sh]}]", bucket, in)
+	assert.ErrorContains(t, err, "give that container only env")
 }

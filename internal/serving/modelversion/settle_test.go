@@ -11,6 +11,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/serving/podhealth"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 var id = origin.SourceID("hf://a/m")
@@ -20,10 +21,12 @@ func text(version string) string { return origin.Versions{{ID: id, Version: vers
 // pod returns one of the revision a.
 func pod(version string, created int64, ready corev1.ConditionStatus) corev1.Pod {
 	return corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{KeyLabel: "a"}, CreationTimestamp: metav1.Unix(created, 0)},
+		ObjectMeta: metav1.ObjectMeta{
+			Labels: map[string]string{KeyLabel: "a"}, Annotations: map[string]string{origin.ReportersAnnotation: "download"}, CreationTimestamp: metav1.Unix(created, 0),
+		},
 		Status: corev1.PodStatus{
 			Conditions:            []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}},
-			InitContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: text(version)}}}},
+			InitContainerStatuses: []corev1.ContainerStatus{{Name: "download", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: text(version)}}}},
 		},
 	}
 }
@@ -50,6 +53,18 @@ func TestSettle(t *testing.T) {
 	}
 	assert.Nil(t, Held{"a": text("1")}.Mismatch(&first))
 	assert.Equal(t, "0", Held{"a": text("1")}.Mismatch(&loading).Version)
+}
+
+func TestASignerCountsOnlyUnderAPolicyAndIsNotCarried(t *testing.T) {
+	signed := func(signer string) string { return origin.Versions{{ID: id, Version: "1", Signer: signer}}.String() }
+	p := pod("1", 1, "True")
+	p.Status.InitContainerStatuses[0].State.Terminated.Message = signed("new")
+	assert.Equal(t, text("1"), Reported(&p).String())
+
+	p.Labels[signaturepolicy.Label] = "rules"
+	held := Held{"earlier": signed("old")}.Carry("earlier", "a")
+	assert.Equal(t, text("1"), held["a"])
+	assert.Equal(t, Held{"a": signed("new")}, Settle(held, []Revision{{Key: "a", Pods: []corev1.Pod{p}}}))
 }
 
 func TestStatusShowsEachDigestThatModelcarsRun(t *testing.T) {

@@ -3,12 +3,15 @@ package revision
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"gomodules.xyz/jsonpatch/v2"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/operator/conditions"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
@@ -29,8 +32,7 @@ func (c Choice) Describe(title string) string {
 	var fields []string
 	for i, t := range c.Templates {
 		policy := c.Waiting.Policy
-		// The key of a revision's versions follows from the rest, so its change tells the owner nothing.
-		was, next := modelpod.NameRevision(t.Pod, ""), modelpod.NameRevision(c.Waiting.Templates[i].Pod, "")
+		was, next := withoutDerived(t.Pod), withoutDerived(c.Waiting.Templates[i].Pod)
 		patch, _ := jsonpatch.CreatePatch(policy.marshal(was), policy.marshal(next)) // Both are JSON objects.
 		for _, op := range patch {
 			fields = append(fields, fromPointer.Replace(strings.TrimPrefix(op.Path, "/")))
@@ -41,6 +43,14 @@ func (c Choice) Describe(title string) string {
 		fields = append(fields[:shownFields], fmt.Sprint(len(fields)-shownFields, " more"))
 	}
 	return fmt.Sprintf("%s (it changes %s)", title, strings.Join(fields, ", "))
+}
+
+// withoutDerived leaves out how a revision's versions are held. That follows from the rest, so its change tells the owner nothing.
+func withoutDerived(pod corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	pod = modelpod.NameRevision(pod, "")
+	pod.Annotations = maps.Clone(pod.Annotations)
+	delete(pod.Annotations, origin.ReportersAnnotation)
+	return pod
 }
 
 // ReasonInherited is the reason of TemplatePending while KServe's template runs.
