@@ -76,6 +76,7 @@ func (y *Syncer) Sync(ctx context.Context, s *loop.Scope, svc *v1alpha2.LLMInfer
 		s.Events.Eventf(svc, nil, corev1.EventTypeWarning, "UpdateFailed", "Update", "%s", conditions.Note(err.Error()))
 	}
 	status := p.status(svc, y.Presets, metav1.NewTime(s.Now))
+	runner.RecordCacheUses(&status.Status)
 	status.Rollouts = runner.Rollouts
 	status.ModelVersions = runner.ModelVersions(status.ModelVersions)
 	runner.Notes.Status = lasting(status.Annotations)
@@ -183,6 +184,11 @@ func (p *pass) resolve(ctx context.Context) (*render.Resolved, error) {
 		return nil, err
 	}
 	facts := render.Facts{TLS: p.tls.on, HasVLLMService: err == nil}
+	policies, err := p.runner.Policies(ctx)
+	if err != nil {
+		return nil, err
+	}
+	facts.SignatureRules = policies.Digest()
 	if composed.Spec.Model.LoRA != nil {
 		var containers v1alpha1.ClusterStorageContainerList
 		if err := p.Cache.List(ctx, &containers, client.UnsafeDisableDeepCopy); err != nil {

@@ -16,6 +16,10 @@ const (
 	HeldVariable = "STORAGE_HELD_VERSIONS"
 	// RefreshAnnotation is a service's. Each new value starts a revision that asks its sources anew.
 	RefreshAnnotation = "berth.serving.kserve.io/refresh-model"
+	// ReportersAnnotation is a pod's, and names the init containers whose Versions count. No tenant can write it.
+	ReportersAnnotation = "berth.serving.kserve.io/version-reporters"
+	// ModelcarInitName starts the names of the init containers that run a model's image, whose digest is its version.
+	ModelcarInitName = "modelcar-init"
 	// MaxSources bounds the Versions of one revision.
 	MaxSources = 100
 
@@ -128,4 +132,9 @@ func (v *Versions) set(word, id, value string) {
 func Gone(version string, cause error) error {
 	return fmt.Errorf("%w; this revision serves version %s and no other, so restore that, or move on with a new value of the service's annotation %s",
 		cause, version, RefreshAnnotation)
+}
+
+// Unsigned explains the error of a held version that fails its check, which signing the source's newest does not cure.
+func Unsigned(version string, cause error) error {
+	return fmt.Errorf("%w; this revision serves version %s, so after that give the service's annotation %s a new value", cause, version, RefreshAnnotation)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/restore"
 	"github.com/berth-serving/berth/internal/serving/revision"
+	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
 
 // A Runner runs the workloads of one resource in one pass.
@@ -32,6 +33,9 @@ type Runner struct {
 	pods     []corev1.Pod
 	history  []Stored
 	versions versions
+	caching  caching
+	// policies is nil until they have been read.
+	policies *signaturepolicy.Policies
 }
 
 // Open starts a pass over a resource.
@@ -40,6 +44,7 @@ func (e *Engine) Open(ctx context.Context, s *loop.Scope, resource client.Object
 	records, recordsErr := listRecords(ctx, s)
 	pods, err := Pods(ctx, s.Cache, s.Owner)
 	r := &Runner{Notes: restore.Of(resource), engine: e, scope: s, resource: resource, pods: pods, history: Decode(records)}
+	r.caching.live = map[string][]*revision.Revision{}
 	e.used.replace(s.Owner, r.history, resource.GetUID())
 	if err := cmp.Or(recordsErr, err); err != nil {
 		return r, err
@@ -72,6 +77,9 @@ func (r *Runner) RunTogether(ctx context.Context, specs ...*Spec) []Outcome {
 		outcomes = plan()
 	}
 	for i, spec := range specs {
+		if outcomes[i].Err == nil {
+			outcomes[i].Err = r.CarryVersions(ctx, outcomes[i].Result)
+		}
 		if outcomes[i].Err == nil {
 			outcomes[i].Err = r.Commit(ctx, spec, outcomes[i].Result)
 		}
@@ -132,6 +140,7 @@ func (r *Runner) Commit(ctx context.Context, spec *Spec, result Result) error {
 		r.scope.Events.Eventf(r.resource, nil, e.Type, e.Reason, "Rollout", "%s", e.Note)
 	}
 	r.Notes.SetRollout(spec.Name, result.Noted)
+	r.caching.live[spec.Name] = result.Live
 	r.scope.RecheckAt(result.RecheckAt)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -13,6 +14,7 @@ import (
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/operator/settings"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
+	"github.com/berth-serving/berth/internal/serving/modelversion"
 	"github.com/berth-serving/berth/internal/serving/podspec"
 	"github.com/berth-serving/berth/internal/serving/signaturepolicy"
 )
@@ -92,6 +94,8 @@ func (j *injection) admitSource(source v1beta1.StorageURI, earlier []v1beta1.Sto
 		return policies.Refuse("a claim's files could change after the check; keep the model in a bucket, a hub or a registry")
 	case kind == "oci" && j.settings.StorageInitializer.OCI() != settings.OCINative:
 		return policies.Refuse("a modelcar could change its files after the check; write oci+fetch:// or oci+native://")
+	case IsImage(source.URI) && !strings.Contains(source.URI, "@"):
+		return policies.Refuse("nodes may have different images under one tag; name the image by its digest, or write oci+fetch://")
 	case kind == "file", kind == "" && source.URI != "":
 		return policies.Refuse("a local path could change after the check; keep the model in a bucket, a hub or a registry")
 	}
@@ -109,6 +113,14 @@ func (j *injection) reserve(mount corev1.VolumeMount) error {
 		return nil
 	}
 	return j.inputs.Policies.CheckPlace(j.before, j.request.Targets, mount.MountPath, mount.Name)
+}
+
+// admitOverride checks the owner's container that has the name of the download, which a storage container may have chosen.
+func (j *injection) admitOverride(own corev1.Container) error {
+	if len(j.inputs.Policies) == 0 {
+		return nil
+	}
+	return j.inputs.Policies.CheckOverride(own)
 }
 
 // requireOwnDownloader refuses a storage container that runs another program, which would check nothing.
@@ -140,6 +152,7 @@ func (j *injection) checkMounted() {
 	}
 	j.confine(&c)
 	signaturepolicy.Enforce(j.pod, &c)
+	modelversion.Trust(j.pod, c.Name)
 	j.pod.Spec.InitContainers = append(j.pod.Spec.InitContainers, c)
 }
 
@@ -154,10 +167,10 @@ type mountedSource struct {
 func CheckLateVolumes(pod *corev1.PodTemplateSpec, in Inputs) error {
 	checker := ptr.Deref(podspec.Container(pod.Spec.InitContainers, CheckerName), corev1.Container{})
 	return in.Policies.CheckVolumes(&pod.Spec, nil, func(v corev1.Volume) bool {
-		isOf := func(m corev1.VolumeMount) bool { return m.Name == v.Name }
-		elsewhere := func(c corev1.Container) bool {
-			return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return isOf(m) && m.MountPath != DefaultPath })
+		i := slices.IndexFunc(checker.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name })
+		isUnchecked := func(m corev1.VolumeMount) bool {
+			return m.Name == v.Name && (m.SubPath != checker.VolumeMounts[i].SubPath || m.SubPathExpr != "")
 		}
-		return slices.ContainsFunc(checker.VolumeMounts, isOf) && !slices.ContainsFunc(pod.Spec.Containers, elsewhere)
+		return i >= 0 && !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return slices.ContainsFunc(c.VolumeMounts, isUnchecked) })
 	})
 }
