@@ -110,7 +110,7 @@ func TestACrashOfPrefillRollsDecodeBackToo(t *testing.T) {
 	harness.AwaitGone[appsv1.Deployment](h, "m-kserve-alt")
 	harness.AwaitGone[appsv1.Deployment](h, "m-kserve-prefill-alt")
 
-	backup := h.LoseCluster("LLMInferenceService", "Deployment", "ControllerRevision")
+	backup := h.LoseCluster("serving.kserve.io/v1alpha2 LLMInferenceService", "apps/v1 Deployment", "apps/v1 ControllerRevision")
 	h.Restore(backup, false, "LLMInferenceService", "ControllerRevision")
 	h.awaitCondition(v1beta1.CanaryReady, "False", v1beta1.ReasonCanaryFailed)
 	harness.Await(h, "m-kserve-prefill", image("one"))

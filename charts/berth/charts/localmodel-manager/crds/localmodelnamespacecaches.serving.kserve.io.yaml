@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "3"
+    berth.serving.kserve.io/schema-revision: "4"
   name: localmodelnamespacecaches.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -291,6 +291,10 @@ spec:
                       - Current
                       - Superseded
                       type: string
+                    unverified:
+                      description: unverified is true while some node has a copy from
+                        KServe that is not known to be of this revision.
+                      type: boolean
                   required:
                   - state
                   type: object

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    berth.serving.kserve.io/schema-revision: "2"
+    berth.serving.kserve.io/schema-revision: "3"
   name: localmodelnodes.serving.kserve.io
 spec:
   group: serving.kserve.io
@@ -135,6 +135,10 @@ spec:
                       description: bytes is how much is on the disk.
                       format: int64
                       type: integer
+                    checksum:
+                      description: checksum stands for the names and the content of
+                        a whole copy's files, once the agent has read them all.
+                      type: string
                     failures:
                       description: failures counts the attempts that have failed in
                         a row.
