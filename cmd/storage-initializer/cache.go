@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/berth-serving/berth/internal/contract/downloadjob"
@@ -21,7 +22,8 @@ func downloadForCache(ctx context.Context, client *storage.Client, req storage.R
 	req.OnProgress = func(p storage.Progress) {
 		show(p)
 		report.Bytes, report.TotalBytes = p.Bytes, max(p.TotalBytes, 0)
-		if p.Bytes > 0 { // Report the revision only once a read has shown that the server really serves it.
+		// Report the revision only once a read has shown that the server really serves it, and it is the right one.
+		if p.Bytes > 0 && config.Checksum == "" {
 			report.Revision = p.Revision
 		}
 		if time.Since(written) >= reportInterval {
@@ -30,6 +32,9 @@ func downloadForCache(ctx context.Context, client *storage.Client, req storage.R
 		}
 	}
 	result, err := client.Download(ctx, req)
+	if err == nil && config.Checksum != "" {
+		err = compareWithAdopted(req.Dest, config.Checksum)
+	}
 	if err == nil {
 		report.Revision = result.Revision
 		return result, report.Write(req.Dest)
@@ -43,4 +48,13 @@ func downloadForCache(ctx context.Context, client *storage.Client, req storage.R
 		_ = report.Write(req.Dest) // The termination log has it too.
 	}
 	return result, err
+}
+
+// compareWithAdopted fails the download before the agent publishes it, so that no pod starts on other weights.
+func compareWithAdopted(dir, want string) error {
+	got, err := downloadjob.ReadCopyChecksum(os.DirFS(dir))
+	if err == nil && got != want {
+		return fault.New(fault.Changed, "the source has other files than the copies from KServe; give spec.refresh a new value, and then release the services")
+	}
+	return err
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -34,5 +36,23 @@ func TestACachesJobLeavesAReport(t *testing.T) {
 		assert.Equal(t, want, downloadjob.Read(dir, "job"))
 		assert.NoFileExists(t, dir+"/"+tree.RecordName, "it would count as a file of the model")
 		assert.Zero(t, downloadjob.Read(dir, "another-job"))
+	}
+}
+
+func TestACachesJobFailsOnOtherFilesThanKServes(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("ETag", `"v1"`)
+		w.Header().Set("Content-Type", "application/octet-stream")
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader("weights"))
+	})
+	for adopted, want := range map[string]downloadjob.Report{"weights": {Revision: "v1"}, "older weights": {Reason: "SourceChanged"}} {
+		dir := t.TempDir()
+		sum := downloadjob.CopyChecksum(map[string]string{"m": fmt.Sprintf("%x", sha256.Sum256([]byte(adopted))), ".cache/own": "00"})
+		cmd, _ := initializer(t, url+"/m", dir)
+		cmd.Env = append(cmd.Env, downloadjob.JobVariable+"=job", downloadjob.ChecksumVariable+"="+sum)
+		output, err := cmd.CombinedOutput()
+		assert.Equal(t, want.Reason != "", err != nil, "%s", output)
+		report := downloadjob.Read(dir, "job")
+		assert.Equal(t, want, downloadjob.Report{Revision: report.Revision, Reason: report.Reason})
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-serving/berth/internal/base/digest"
 	"github.com/berth-serving/berth/internal/contract/downloadjob"
 )
 
@@ -47,20 +46,12 @@ type file struct {
 	Changed int64 `json:"changed,omitempty"`
 }
 
-// checksum is the same for copies with the same files, and empty until each has been read. Hidden files do not
-// count, since KServe's downloads leave their own records in .cache.
 func (m *manifest) checksum() string {
 	sums := map[string]string{}
 	for _, f := range m.Files {
-		if strings.Contains("/"+f.Path, "/.") {
-			continue
-		}
-		if sums[f.Path] = f.SHA256; f.SHA256 == "" {
-			return ""
-		}
+		sums[f.Path] = f.SHA256
 	}
-	sum, _ := digest.JSON(sums) // Strings always marshal.
-	return sum
+	return downloadjob.CopyChecksum(sums)
 }
 
 // scanFolder lists a folder's files, without the download's own scratch files. It follows no link.

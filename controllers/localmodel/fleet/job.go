@@ -105,6 +105,9 @@ func (s *snapshot) renderJob(p *placement, t *jobTemplate) *batchv1.Job {
 		corev1.EnvVar{Name: downloadjob.RevisionVariable, Value: podspec.Literal(p.version.Revision)},
 		corev1.EnvVar{Name: downloadjob.MaxBytesVariable, Value: strconv.FormatInt(limit, 10)},
 	)
+	if sum := p.version.adoptedChecksum; sum != "" {
+		podspec.SetEnv(&pod.Spec.Containers[0], corev1.EnvVar{Name: downloadjob.ChecksumVariable, Value: podspec.Literal(sum)})
+	}
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: claim.Namespace, Name: p.reported.Job, Labels: labels,

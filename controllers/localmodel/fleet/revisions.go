@@ -38,6 +38,9 @@ func (v *version) compareWithAdopted() {
 		}
 	}
 	v.Unverified = !downloaded.IsSuperset(adopted)
+	if known := sets.List(adopted.Clone().Delete("")); len(known) == 1 {
+		v.adoptedChecksum = known[0]
+	}
 	if len(adopted) == 0 || adopted.Has("") {
 		return
 	}

@@ -51,5 +51,6 @@ func TestADownloadIsComparedWithTheCopyFromKServe(t *testing.T) {
 		v.compareWithAdopted()
 		assert.Equal(t, c.revision, knownRevision(v.CacheVersion), name)
 		assert.Equal(t, c.whole, download.isWhole(), name)
+		assert.Equal(t, c.adopted, v.adoptedChecksum, name)
 	}
 }

@@ -31,6 +31,8 @@ type version struct {
 	downloads  map[*share]*volume
 	// lost is true if neither a node nor the source has the files any more.
 	lost bool
+	// adoptedChecksum is what a download must give, if the copies from KServe have been read and agree.
+	adoptedChecksum string
 }
 
 // isObsolete reports whether the version's copies and volumes can go.

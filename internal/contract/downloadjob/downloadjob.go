@@ -18,6 +18,7 @@ const (
 	JobVariable      = "BERTH_CACHE_JOB"
 	RevisionVariable = "BERTH_CACHE_REVISION"
 	MaxBytesVariable = "BERTH_CACHE_MAX_BYTES"
+	ChecksumVariable = "BERTH_CACHE_CHECKSUM"
 )
 
 const (
@@ -43,11 +44,13 @@ type Config struct {
 	Job      string
 	Revision string
 	MaxBytes int64
+	// Checksum, if set, is the CopyChecksum of the copies from KServe, whose revision nobody recorded.
+	Checksum string
 }
 
 // ReadConfig reads a Config from environment variables.
 func ReadConfig(getenv func(string) string) (t Config, err error) {
-	t = Config{Job: getenv(JobVariable), Revision: getenv(RevisionVariable)}
+	t = Config{Job: getenv(JobVariable), Revision: getenv(RevisionVariable), Checksum: getenv(ChecksumVariable)}
 	if text := getenv(MaxBytesVariable); text != "" {
 		if t.MaxBytes, err = strconv.ParseInt(text, 10, 64); err != nil {
 			return t, fmt.Errorf("%s is %q; set it to a number of bytes", MaxBytesVariable, text)
