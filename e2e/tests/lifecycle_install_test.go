@@ -37,6 +37,9 @@ func TestThePackageInstallsInOnePass(t *testing.T) {
 		require.NoError(t, env.InstallRelease(t.Context(), release.Umbrella, dist.chart(release.Umbrella), values...))
 	}
 
+	// The parts that are off by default come by an upgrade, at which Helm creates no CRD.
+	require.NoError(t, dist.install(t.Context(), release.Umbrella))
+	require.Equal(t, "Webhook", f.kubectl("get", "crd", "llminferenceservices.serving.kserve.io", "--output", "jsonpath={.spec.conversion.strategy}"))
 	install()
 	var runtimes v1alpha1.ClusterServingRuntimeList
 	require.NoError(t, env.List(t.Context(), &runtimes))
@@ -45,6 +48,27 @@ func TestThePackageInstallsInOnePass(t *testing.T) {
 	f.prepare()
 	service := f.servePredictions()
 	f.requireRightAnswers(service)
+
+	require.Contains(t, f.kubectl("get", "isvc", "--namespace", f.namespace), "REASON")
+
+	t.Run("Kubernetes' own roles include Berth's kinds", func(t *testing.T) {
+		f := f.in(t)
+		for _, role := range []string{"view", "edit"} {
+			f.kubectl("create", "rolebinding", role, "--clusterrole", role, "--user", role, "--namespace", f.namespace)
+		}
+		for question, want := range map[string]bool{
+			"view list inferenceservices": true, "view create inferenceservices": false, "edit create llminferenceservices": true,
+			"edit create apikeys": true, "edit list usagereports": true, "edit update usagereports": false, "edit create clusterusagelimits": false,
+		} {
+			f.eventually(question, func(ctx context.Context) error {
+				words := strings.Fields(question)
+				if _, err := env.Kubectl(ctx, "auth", "can-i", words[1], words[2], "--as", words[0], "--namespace", f.namespace); (err == nil) != want {
+					return fmt.Errorf("the answer is not %t", want)
+				}
+				return nil
+			})
+		}
+	})
 
 	t.Run("metrics need a token, and tell the version", func(t *testing.T) {
 		f := f.in(t)
