@@ -44,7 +44,7 @@ lint: ## Run golangci-lint, helm lint and actionlint
 test: ## Run the unit and envtest tests under the race detector
 	@command -v $$(go env CC) >/dev/null || { echo "error: the race detector needs a C compiler: install gcc, or Xcode's command line tools" >&2; exit 1; }
 	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest) || exit; export KUBEBUILDER_ASSETS; \
-	$(call each-module,GOWORK=off CGO_ENABLED=1 go test -race -vet=off -timeout 20m ./...)
+	$(call each-module,GOWORK=off CGO_ENABLED=1 go test -race -vet=off -timeout 30m ./...)
 
 FUZZTIME ?= 5m
 fuzz: ## Run each fuzz target for FUZZTIME

@@ -120,7 +120,7 @@ func TestQueueScalingAddsAPodAndLetsStreamsFinish(t *testing.T) {
 	f.waitUntilLLMSettles(service)
 
 	first := f.enginePods()[0]
-	stream, err := f.callPod(first, "/v1/completions", endless) //nolint:bodyclose // callPod does.
+	stream, err := f.callPod(first, "/v1/completions", endless)
 	require.NoError(t, err)
 	waiter := make(chan error, 1)
 	go func() {

@@ -15,9 +15,11 @@ const (
 	// Mirror is a second one, which asks for nothing. The settings make it Registry's mirror.
 	Mirror = registryName + "." + SupportNamespace + ":5001"
 
-	// The registry has only what the tests push, so its password is no secret.
-	RegistryUser, RegistryPassword = "berth", "e2e-password"
-	registryHash                   = "$2b$04$abcdefghijklmnopqrstuuDIV9rYS4edEb5L5vJodH9VqD/eS3Mxq"
+	// RegistryUser may push and pull.
+	RegistryUser = "berth"
+	// RegistryPassword is no secret, since the registry has only what the tests push.
+	RegistryPassword = "e2e-password"
+	registryHash     = "$2b$04$abcdefghijklmnopqrstuuDIV9rYS4edEb5L5vJodH9VqD/eS3Mxq"
 
 	registryName = "registry"
 )

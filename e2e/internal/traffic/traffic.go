@@ -9,8 +9,10 @@ const (
 	NameVariable = "NAME"
 	// FaultVariable, if set, makes it exit with that message.
 	FaultVariable = "FAULT"
-	// StatusVariable and DelayVariable, if set, are the status of its answers and how long they take.
-	StatusVariable, DelayVariable = "STATUS", "DELAY"
+	// StatusVariable, if set, is the status of its answers.
+	StatusVariable = "STATUS"
+	// DelayVariable, if set, is how long its answers take.
+	DelayVariable = "DELAY"
 )
 
 // The ports of trafficgen.
