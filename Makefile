@@ -63,7 +63,7 @@ images: bin/berth-dev ## Build the images without Docker: push them to REGISTRY,
 	@bin/berth-dev images $(release-flags) $(call flag,arch,PLATFORMS) $(call flag,tag,VERSION) $(if $(REGISTRY),--push)
 
 dist: bin/berth-dev ## Build all that a release needs into dist/; with PUSH=1, also push its images and charts to REGISTRY
-	@bin/berth-dev dist $(release-flags) $(call flag,platforms,PLATFORMS) $(if $(PUSH),--push)
+	@bin/berth-dev dist $(release-flags) $(call flag,platforms,PLATFORMS) $(if $(filter 1,$(PUSH)),$(if $(REGISTRY),--push,$(error PUSH=1 needs REGISTRY)))
 
 demo: bin/berth-dev ## Start a cluster, install Berth, and get a prediction and a chat reply
 	@bin/berth-dev demo

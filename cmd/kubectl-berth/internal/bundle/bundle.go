@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -33,6 +34,7 @@ import (
 )
 
 const (
+	homeFolder  = "berth"
 	logLines    = 2000
 	maxLogBytes = 4 << 20
 	logTimeout  = 10 * time.Second
@@ -74,8 +76,8 @@ type collector struct {
 	err error
 }
 
-// Write archives the resources of a namespace, or of all, and Berth's own programs. Home is where to
-// look for those if the user may not look everywhere. What cannot be read is named in the Summary.
+// Write archives the resources of a namespace, or of all, and Berth's own programs. Home is the
+// namespace of those. What cannot be read is named in the Summary.
 func Write(ctx context.Context, out io.Writer, c *cluster.Cluster, namespace, home string) (*Summary, error) {
 	server, err := discovery.NewDiscoveryClientForConfigOrDie(c.Config).ServerVersion() // Connect has checked the config.
 	if err != nil {
@@ -109,25 +111,27 @@ func (b *collector) addResources(ctx context.Context, namespace string) {
 	}
 }
 
+// addInstallation reads the namespace home alone, and no model's pod there, since a tenant can give a model Berth's own labels.
 func (b *collector) addInstallation(ctx context.Context, home string) {
 	components, err := b.cluster.Components(ctx, home)
 	b.noteMissing("Berth's programs", err)
-	homes := sets.New[string]()
 	for _, c := range components {
-		homes.Insert(c.Namespace)
-		b.Components = append(b.Components, fmt.Sprintf("%s %s in %s, %d of %d ready", c.Name, c.Version, c.Namespace, c.Ready, c.Wanted))
-	}
-	for _, namespace := range sets.List(homes) {
-		folder := path.Join("berth", namespace)
-		for _, gvk := range childKinds {
-			b.addObjects(folder, gvk, b.list(ctx, gvk, client.InNamespace(namespace), cluster.PartOfBerth))
+		if c.Namespace == home {
+			b.Components = append(b.Components, fmt.Sprintf("%s %s, %d of %d ready", c.Name, c.Version, c.Ready, c.Wanted))
+		} else if c.Name != "" {
+			b.noteMissing(c.Name+" in "+c.Namespace, errors.New("if that is Berth's namespace, name it with --berth-namespace"))
 		}
-		b.addEvents(ctx, folder, namespace)
-		b.addSettings(ctx, folder, namespace)
-		var pods corev1.PodList
-		b.noteMissing("the pods in "+namespace, b.cluster.List(ctx, &pods, client.InNamespace(namespace), cluster.PartOfBerth))
-		for i := range pods.Items {
-			b.addLogs(ctx, folder, &pods.Items[i])
+	}
+	for _, gvk := range childKinds {
+		b.addObjects(homeFolder, gvk, b.list(ctx, gvk, client.InNamespace(home), cluster.PartOfBerth))
+	}
+	b.addEvents(ctx, homeFolder, home)
+	b.addSettings(ctx, home)
+	var pods corev1.PodList
+	b.noteMissing("the pods in "+home, b.cluster.List(ctx, &pods, client.InNamespace(home), cluster.PartOfBerth))
+	for i := range pods.Items {
+		if cluster.OwnerOf(&pods.Items[i]) == "" {
+			b.addLogs(ctx, &pods.Items[i])
 		}
 	}
 }
@@ -139,7 +143,7 @@ func (b *collector) addEvents(ctx context.Context, folder, namespace string) {
 	}))
 }
 
-func (b *collector) addSettings(ctx context.Context, folder, namespace string) {
+func (b *collector) addSettings(ctx context.Context, namespace string) {
 	var config corev1.ConfigMap
 	b.noteMissing("the settings", client.IgnoreNotFound(b.cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: settings.ConfigMapName}, &config)))
 	sections := map[string]any{}
@@ -150,11 +154,11 @@ func (b *collector) addSettings(ctx context.Context, folder, namespace string) {
 		}
 		sections[key] = section
 	}
-	b.addYAML(path.Join(folder, "settings.yaml"), redact(sections))
+	b.addYAML(path.Join(homeFolder, "settings.yaml"), redact(sections))
 }
 
 // addLogs takes the log of Berth's own container, and after a restart also that of its last run.
-func (b *collector) addLogs(ctx context.Context, folder string, pod *corev1.Pod) {
+func (b *collector) addLogs(ctx context.Context, pod *corev1.Pod) {
 	container := pod.Spec.Containers[0].Name
 	runs := map[string]bool{".log": false}
 	if slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == container && s.RestartCount > 0 }) {
@@ -167,7 +171,7 @@ func (b *collector) addLogs(ctx context.Context, folder string, pod *corev1.Pod)
 		if log, err := b.cluster.Core.Pods(pod.Namespace).GetLogs(pod.Name, opts).Do(ctx).Raw(); err != nil {
 			b.noteMissing("the log of "+pod.Name, err)
 		} else {
-			b.addFile(path.Join(folder, "logs", pod.Name+suffix), redactLog(string(log)))
+			b.addFile(path.Join(homeFolder, "logs", pod.Name+suffix), redactLog(string(log)))
 		}
 	}
 }

@@ -15,12 +15,13 @@ const omitted = "(omitted)"
 var (
 	// plainField matches the fields whose values are names, times, quantities or words from a fixed list.
 	plainField = regexp.MustCompile(`^(apiVersion|kind|name|namespace|uid|type|status|reason|phase|state|image|imageID|key|operator|effect|` +
-		`protocol|runtime|version|revision|mountPath|cpu|memory|format|strategy|workload|result|level|ts|logger|msg|stacktrace|controller)$|` +
+		`protocol|runtime|version|revision|mountPath|cpu|memory|format|strategy|workload|result|level|ts|logger|msg|stacktrace|controller|error|host|hostnames)$|` +
 		`(Name|Policy|Revision|Mode|Version|Time|Timestamp|At|Class|Size|Limit|Port|State|Status|Type|Kind)$`)
 	// plainMaps are kept whole, unless they hold objects.
-	plainMaps = []string{"labels", "matchLabels", "nodeSelector", "finalizers", "requests", "limits", "nodeStatus", "modelStatus", "nodeGroups"}
-	// addressField matches the fields that are kept without a URL's credentials and query.
-	addressField = regexp.MustCompile(`(?i)(uri|url)$|^error$`)
+	plainMaps = []string{"labels", "matchLabels", "selector", "nodeSelector", "finalizers", "requests", "limits", "nodeStatus", "modelStatus", "nodeGroups"}
+	// modelField matches the fields that have a model's location. Of other URLs only the host is kept, since a path may be a token.
+	modelField = regexp.MustCompile(`^(uri|storageUri|sourceModelUri)$`)
+	urlField   = regexp.MustCompile(`(?i)(uri|url)$`)
 	// dropped are left out whole. A sample is a prompt, and may be written as numbers or as the keys of an object.
 	dropped = []string{"samples", "managedFields"}
 
@@ -30,19 +31,24 @@ var (
 		NoSupportingRuntime RuntimeNotRecognized RuntimeDisabled SecretNotFound CABundleNotFound GatewayNotFound CRDNotInstalled NameTaken
 		ConfigNotFound ServiceNotFound WaitingForModelCache WaitingForRevision WaitingForRuntime StorageLimitExceeded InsufficientDisk Starting`)
 
-	flagName   = regexp.MustCompile(`^--?[A-Za-z][\w-]*(=|$)`)
+	flagName   = regexp.MustCompile(`^(--[a-z][a-z0-9_.-]*(=|$)|-[A-Za-z]$)`)
 	shortToken = regexp.MustCompile(`^[\w.-]{0,63}$`)
 
 	urlCredentials = regexp.MustCompile(`(://)[^\s"]*@([^\s"@/:]*(?:[/:]\d*(?:[/\s"]|$)|[/\s"]|$))`)
 	urlQuery       = regexp.MustCompile(`(://[^\s"?#]*[?#])[^\s"]*`)
+	httpPath       = regexp.MustCompile(`(https?://[^\s"/]*/)[^\s"]+`)
 	// quotedValue is how the API server and Berth repeat a value that they refuse.
 	quotedValue = regexp.MustCompile(`((?:Invalid|Unsupported|Duplicate) value: ).*`)
 )
 
+func withoutCredentials(text string) string {
+	text = urlCredentials.ReplaceAllString(text, "$1"+omitted+"@$2")
+	return urlQuery.ReplaceAllString(text, "$1"+omitted)
+}
+
 // scrub removes from a program's own sentence the parts in which it repeats a user's text.
 func scrub(text string) string {
-	text = urlCredentials.ReplaceAllString(text, "$1"+omitted+"@$2")
-	text = urlQuery.ReplaceAllString(text, "$1"+omitted)
+	text = httpPath.ReplaceAllString(withoutCredentials(text), "$1"+omitted)
 	return quotedValue.ReplaceAllString(text, "$1"+omitted)
 }
 
@@ -95,7 +101,11 @@ func redactValue(field string, value any) any {
 
 func redactText(field, text string) string {
 	switch flag := flagName.FindString(text); {
-	case text == "" || plainField.MatchString(field) || addressField.MatchString(field):
+	case text == "" || plainField.MatchString(field):
+		return scrub(text)
+	case modelField.MatchString(field):
+		return withoutCredentials(text)
+	case urlField.MatchString(field) && strings.Contains(text, "://"):
 		return scrub(text)
 	case field != "args" && field != "command":
 		return omitted

@@ -19,11 +19,12 @@ metadata:
 spec:
   fieldFromTheFuture: PRIVATE
   storageUri: https://user:PRIVATE@example.org/m.bin?sig=PRIVATE
+  logger: {url: "http://sink/hooks/PRIVATE"}
   rollout: {samples: [{name: PRIVATE, body: {PRIVATE: [1]}}]}
   containers:
   - image: server:1
     command: [sh, -c, "serve --token PRIVATE"]
-    args: [--api-key=PRIVATE, --api-key, PRIVATE, --verbose]
+    args: [--api-key=PRIVATE, --api-key, -PRIVATE, -pPRIVATE, --verbose]
     env: [{name: HF_TOKEN, value: PRIVATE}]
     resources: {limits: {nvidia.com/gpu: "1"}}
     readinessProbe: {httpGet: {path: /health/PRIVATE, port: 80, httpHeaders: [{name: Authorization, value: PRIVATE}]}}
@@ -47,9 +48,9 @@ status:
 
 func TestAddressesLoseTheirCredentials(t *testing.T) {
 	for text, want := range map[string]string{
-		"https://a:b@c@host/m":                    "https://(omitted)@host/m",
-		"https://key:se/cret@host:9000/m":         "https://(omitted)@host:9000/m",
-		`Get "https://host/m?token=t": refused`:   `Get "https://host/m?(omitted)": refused`,
+		"s3://a:b@c@host/m":                       "s3://(omitted)@host/m",
+		"https://key:se/cret@host:9000/m":         "https://(omitted)@host:9000/(omitted)",
+		`Get "https://host/m?token=t": refused`:   `Get "https://host/(omitted)": refused`,
 		"oci://registry/m@sha256:0a1b2c":          "oci://registry/m@sha256:0a1b2c",
 		`env[0].value: Invalid value: "t": wrong`: "env[0].value: Invalid value: (omitted)",
 	} {
@@ -58,7 +59,7 @@ func TestAddressesLoseTheirCredentials(t *testing.T) {
 }
 
 func TestALogKeepsWhatTellsOfTheProgram(t *testing.T) {
-	assert.Equal(t, `{"cause":"(omitted)","error":"Get https://host/?(omitted) failed","level":"error","msg":"Reconciler error"}
+	assert.Equal(t, `{"cause":"(omitted)","error":"Get https://host/(omitted) failed","level":"error","msg":"Reconciler error"}
 panic: nil map
 `, string(redactLog(`{"level":"error","msg":"Reconciler error","error":"Get https://host/?sig=PRIVATE failed","cause":"PRIVATE"}
 {"level":"debug","msg":"the canary answered PRIVATE"}

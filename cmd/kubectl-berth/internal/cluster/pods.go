@@ -59,13 +59,16 @@ func Selectors() []client.ListOption {
 	return []client.ListOption{client.HasLabels{v1beta1.ServiceLabel}, client.MatchingLabels{llm.PartOfLabel: llm.PartOf}, client.HasLabels{v1alpha1.GraphLabel}}
 }
 
-// OwnerOf returns the resource that a pod belongs to, as Ref names it.
+// OwnerOf returns the resource that a pod belongs to, as Ref names it, or nothing.
 func OwnerOf(pod *corev1.Pod) string {
 	kind, name := kinds.Service, pod.Labels[v1beta1.ServiceLabel]
 	if pod.Labels[llm.PartOfLabel] == llm.PartOf {
 		kind, name = kinds.LLMService, llmOwner(pod)
 	} else if graph := pod.Labels[v1alpha1.GraphLabel]; graph != "" {
 		kind, name = kinds.Graph, graph
+	}
+	if name == "" {
+		return ""
 	}
 	return kind.Ref(name) + " -n " + pod.Namespace
 }

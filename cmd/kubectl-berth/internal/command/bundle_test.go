@@ -24,7 +24,7 @@ func TestABundleHasNoSecretAndNoPrompt(t *testing.T) {
 	require.Contains(t, h.await(serving.Ready, "False", "ContainerCrashed").Status.Condition(serving.Ready).Message, "PRIVATE")
 
 	file := filepath.Join(t.TempDir(), "report.zip")
-	contains(t, h.berth(0, "bundle "+file), "Wrote "+file)
+	contains(t, h.berth(0, "bundle "+file+" --berth-namespace "+h.Namespace), "Wrote "+file)
 	archive, err := zip.OpenReader(file)
 	require.NoError(t, err)
 	defer archive.Close()
@@ -35,10 +35,11 @@ func TestABundleHasNoSecretAndNoPrompt(t *testing.T) {
 		assert.NotContains(t, string(content), "PRIVATE", f.Name)
 		files[f.Name] = string(content)
 	}
-	contains(t, files["summary.yaml"], "isvc-manager v0.3.0 in "+h.Namespace+", 1 of 1 ready", "kubernetes: v1.")
+	contains(t, files["summary.yaml"], "isvc-manager v0.3.0, 1 of 1 ready", "kubernetes: v1.")
 	contains(t, files["resources/inferenceservice.serving.kserve.io.yaml"], "storageUri: s3://b/m", "reason: ContainerCrashed", "name: TOKEN")
 	contains(t, files["models/pod.yaml"], "exitCode: 1", "image: sklearn:1")
-	contains(t, files["berth/"+h.Namespace+"/deployment.apps.yaml"], "berth-isvc-manager")
+	contains(t, files["berth/deployment.apps.yaml"], "berth-isvc-manager")
 
+	contains(t, h.berth(0, "bundle "+file+".other"), "lacks isvc-manager in "+h.Namespace)
 	contains(t, h.berth(2, "bundle "+file), "exists; remove it")
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +24,7 @@ import (
 	"github.com/berth-serving/berth/controllers/isvc/endpoint"
 	llm "github.com/berth-serving/berth/controllers/llmisvc/render"
 	"github.com/berth-serving/berth/internal/contract/graph"
+	"github.com/berth-serving/berth/internal/contract/offer"
 	"github.com/berth-serving/berth/internal/contract/sidecarapi"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
 	"github.com/berth-serving/berth/internal/serving/podspec"
@@ -87,6 +89,9 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v1beta1.InferenceService) (func(*corev1.Pod) int32, error) {
 	endpoint.Normalize(svc)
 	t.Model, t.OpenAIPrefix = cmp.Or(t.Model, endpoint.ModelName(svc)), "/openai"
+	if err := t.followOffer(ctx, c, svc); err != nil {
+		return nil, err
+	}
 	if t.Protocol == "" {
 		protocol, err := endpoint.ProtocolOf(ctx, c, svc)
 		if t.Protocol = Protocol(protocol); err != nil {
@@ -109,6 +114,21 @@ func (t *Target) describeService(ctx context.Context, c *cluster.Cluster, svc *v
 		}
 		return modelpod.DefaultPort
 	}, nil
+}
+
+// followOffer takes the path under which the gateway would call a service that speaks OpenAI's API.
+func (t *Target) followOffer(ctx context.Context, c *cluster.Cluster, svc *v1beta1.InferenceService) error {
+	var services corev1.ServiceList
+	err := c.List(ctx, &services, client.InNamespace(svc.Namespace), client.MatchingLabels{v1beta1.ServiceLabel: svc.Name})
+	for i := range services.Items {
+		if offered := offer.Of(&services.Items[i]); offered != nil && len(offered.Models) > 0 && t.Protocol == OpenAI {
+			t.Model, t.OpenAIPrefix = offered.Models[0], offered.Path
+		}
+	}
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
 }
 
 func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluster.Object) (func(*corev1.Pod) int32, error) {

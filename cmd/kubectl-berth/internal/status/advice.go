@@ -72,10 +72,12 @@ func (c *Cause) advise(n *Node) {
 			advice, command = known.advice, cmp.Or(known.command, c.Command)
 		}
 	}
-	evidence := strings.Join(append([]string{c.Message}, c.Events...), "\n")
-	for _, known := range slices.Backward(adviceByText) {
-		if match := known.text.FindStringSubmatchIndex(evidence); match != nil {
-			advice, command = string(known.text.ExpandString(nil, known.advice, evidence, match)), cmp.Or(known.command, c.Command)
+	// An earlier Event may tell of something that has been cured since, so the newest text that is known counts.
+	for _, evidence := range append(slices.Clip(c.Events), c.Message) {
+		for _, known := range adviceByText {
+			if match := known.text.FindStringSubmatchIndex(evidence); match != nil {
+				advice, command = string(known.text.ExpandString(nil, known.advice, evidence, match)), cmp.Or(known.command, c.Command)
+			}
 		}
 	}
 	if strings.Contains(c.Message, engine.AwaitsApproval) {

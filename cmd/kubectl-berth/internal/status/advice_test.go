@@ -17,7 +17,7 @@ func TestTheAdviceCuresTheCauseBehindAReason(t *testing.T) {
 		"Lower the requests":                       {Reason: "Unschedulable", Message: "no node can run the pod: 2 Insufficient cpu"},
 		"Create the ServiceAccount modles,":        {Reason: "PodRejected", Message: `error looking up service account a/modles: serviceaccount "modles" not found`},
 		"Create the Secret or ConfigMap tls,":      {Reason: "Starting", Events: []string{`FailedMount: MountVolume.SetUp failed for volume "v" : secret "tls" not found`}},
-		"Nothing listens on port 8080.":            {Reason: "Starting", Events: []string{"Unhealthy: Readiness probe failed: dial tcp 10.0.0.7:8080: connect: connection refused"}},
+		"Nothing listens on port 8080.":            {Reason: "Starting", Events: []string{`FailedMount: MountVolume.SetUp failed: secret "old" not found`, "Unhealthy: Readiness probe failed: dial tcp 10.0.0.7:8080: connect: connection refused"}},
 	} {
 		c.advise(&Node{resource: service})
 		assert.Contains(t, c.Advice, want)

@@ -179,6 +179,10 @@ func (in *Inspector) warnings(ctx context.Context, pod *corev1.Pod) (all []strin
 	var events corev1.EventList
 	_ = in.noteIfForbidden(in.cluster.List(ctx, &events, client.InNamespace(pod.Namespace),
 		client.MatchingFields{"involvedObject.uid": string(pod.UID), "type": corev1.EventTypeWarning}), "Event")
+	if slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool { return c.State.Waiting == nil }) {
+		// A container starts only once all volumes are mounted.
+		events.Items = slices.DeleteFunc(events.Items, func(e corev1.Event) bool { return e.Reason == "FailedMount" })
+	}
 	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
 	for _, e := range events.Items[max(len(events.Items)-shownEvents, 0):] {
 		all = append(all, e.Reason+": "+e.Message)

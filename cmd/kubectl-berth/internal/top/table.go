@@ -79,7 +79,8 @@ func ratesOf(before, now map[source]reading) map[vantage]figures {
 }
 
 // fill takes each figure from the vantage that saw the most of it. The gateway misses requests that go
-// straight to the Service, and a server misses those that were refused before they reached it.
+// straight to the Service, and a server misses those that were refused before they reached it. Tokens
+// are the server's if it counts them, since the gateway counts a long stream's all at its end.
 func (r *Row) fill(rates map[vantage]figures) {
 	for _, at := range []vantage{server, activator, gateway} {
 		f := rates[at]
@@ -87,10 +88,16 @@ func (r *Row) fill(rates map[vantage]figures) {
 			r.LatencySeconds = new(f[seconds] / f[requests])
 		}
 		raise(&r.ErrorsPerSecond, f, failures)
-		raise(&r.TokensPerSecond, f, tokens)
+		if r.TokensPerSecond == nil {
+			raise(&r.TokensPerSecond, f, tokens)
+		}
 		if waiting, counted := f[queued]; counted { // A request waits in one place at a time.
 			r.Queued = new(waiting + ptr.Deref(r.Queued, 0))
 		}
+	}
+	// The server works, and counts no requests. They may be going around the proxies, whose zero then says nothing.
+	if _, counts := rates[server][requests]; !counts && rates[server][tokens] > 0 && r.requestRate() == 0 {
+		r.RequestsPerSecond, r.ErrorsPerSecond = nil, nil
 	}
 }
 

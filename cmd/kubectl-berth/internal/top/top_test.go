@@ -64,6 +64,10 @@ func TestRatesComeFromTheGrowthOfEachPodsCounts(t *testing.T) {
 		RequestsPerSecond: new(10.0), LatencySeconds: new(0.25), ErrorsPerSecond: new(1.0), TokensPerSecond: new(100.0), Queued: new(7.0),
 	}, row)
 
+	var bypassed Row
+	bypassed.fill(map[vantage]figures{server: {tokens: 50}, gateway: {requests: 0, failures: 0, tokens: 1000}})
+	assert.Equal(t, Row{TokensPerSecond: new(50.0)}, bypassed)
+
 	var silent Row
 	silent.fill(ratesOf(nil, nil))
 	assert.Zero(t, silent, "what nothing counts is not shown as zero")
