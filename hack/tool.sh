@@ -5,12 +5,14 @@
 #   hack/tool.sh helm | golangci-lint | actionlint    the program
 #   hack/tool.sh conda NAME SPEC...                   the prefix of a conda-forge environment
 #   hack/tool.sh registry                             a prefix whose bin/registry is CNCF Distribution
+#   hack/tool.sh azurite                              a folder with azurite-blob and the Node.js that it needs
 #
 # Downloads go to $BERTH_CACHE (default ~/.cache/berth), so clones share them.
+# $BERTH_HELM_VERSION chooses another Helm, such as 3.19.0.
 set -euo pipefail
 
 readonly cache=${BERTH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/berth}
-readonly kubernetes=1.34.3 helm=4.2.0 golangci=2.12.2 actionlint=1.7.12 setup_envtest=0.25.3
+readonly kubernetes=1.34.3 helm=${BERTH_HELM_VERSION:-4.2.0} golangci=2.12.2 actionlint=1.7.12 setup_envtest=0.25.3 azurite=3.37.0
 
 die() {
   echo "error: $*" >&2
@@ -73,12 +75,23 @@ registry() {
   echo "$prefix"
 }
 
+# Microsoft publishes Azurite on npm. It goes beside conda-forge's Node.js, since it needs a recent one.
+azurite() {
+  local prefix
+  prefix=$(conda_env "azurite-$azurite" nodejs=22) || exit
+  [[ -x $prefix/bin/azurite-blob ]] ||
+    PATH=$prefix/bin:$PATH npm install --global --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel error "azurite@$azurite" >&2 ||
+    die "could not install Azurite from npm"
+  echo "$prefix/bin"
+}
+
 case ${1:-} in
+azurite) azurite ;;
 registry) registry ;;
 envtest) envtest ;;
-helm) program helm "kubernetes-helm=$helm" "helm.sh/helm/v4/cmd/helm@v$helm" ;;
+helm) program helm "kubernetes-helm=$helm" "helm.sh/helm/v${helm%%.*}/cmd/helm@v$helm" ;;
 golangci-lint) program golangci-lint "golangci-lint=$golangci" "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci" ;;
 actionlint) program actionlint "actionlint=$actionlint" "github.com/rhysd/actionlint/cmd/actionlint@v$actionlint" ;;
 conda) (($# > 2)) || die "usage: $0 conda NAME SPEC..."; conda_env "${@:2}" ;;
-*) die "usage: $0 envtest | helm | golangci-lint | actionlint | registry | conda NAME SPEC..." ;;
+*) die "usage: $0 envtest | helm | golangci-lint | actionlint | registry | azurite | conda NAME SPEC..." ;;
 esac

@@ -16,9 +16,10 @@ import (
 	"github.com/berth-serving/berth/internal/testing/tool"
 )
 
-// prelude leaves out what needs pods.
+// prelude leaves out what needs pods, and the flag that Helm 3 neither has nor needs.
 const prelude = `
-helm() { local args=(); for arg; do [[ $arg == --wait ]] || args+=("$arg"); done; "$HELM" "${args[@]}"; }
+[[ $("$HELM" version --short) == v3* ]] && unknown=--force-conflicts || unknown=--wait
+helm() { local args=(); for arg; do [[ $arg == --wait || $arg == "$unknown" ]] || args+=("$arg"); done; "$HELM" "${args[@]}"; }
 kubectl() { [[ $1 == berth ]] || command kubectl "$@"; }
 `
 

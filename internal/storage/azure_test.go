@@ -153,6 +153,14 @@ func TestAzureBlobsOnAzurite(t *testing.T) {
 		put("/box/"+url.PathEscape(name)+"?", content)
 	}
 	checkBlobs(t, endpoint)
+
+	vars := env.Vars{"AZURE_SERVICE_URL": endpoint, "AZURE_STORAGE_ACCESS_KEY": accountKey}
+	client, err := NewClient(vars)
+	require.NoError(t, err)
+	folder, err := client.OpenFolder(t.Context(), "abfs://box@acct.dfs.core.windows.net/logs")
+	require.NoError(t, err)
+	require.NoError(t, folder.Put(t.Context(), "b c.json", []byte("{}")))
+	requireDownload(t, vars, blobURL+"/logs", files{"b c.json": "{}"})
 }
 
 func TestAzureFiles(t *testing.T) {
