@@ -167,7 +167,15 @@ func TestAGraphOnKnative(t *testing.T) {
 	assert.EqualValues(t, 7, *revision.Spec.TimeoutSeconds)
 	assert.Empty(t, h.awaitGraph("Unknown", "Starting").Status.URL)
 	h.publish(k, "one")
-	assert.Equal(t, "http://g."+h.Namespace+".knative.example", h.awaitGraph("True", "").Status.URL)
+	url := "http://g." + h.Namespace + ".knative.example"
+	g := h.awaitGraph("True", "")
+	assert.Equal(t, url, g.Status.URL)
+
+	h.Patch(g, "spec: {timeout: 8}")
+	harness.Await(h, "g", func(c *assert.CollectT, g *v1alpha1.InferenceGraph) {
+		assert.True(c, g.Status.IsTrue(serving.Reconciling) && g.Status.IsTrue(serving.Ready))
+		assert.Equal(c, url, g.Status.URL, "the earlier router still serves")
+	})
 
 	h.Apply(baseGraph, private, annotate(serving.DeploymentModeAnnotation, "Standard"))
 	harness.Await[appsv1.Deployment](h, "g")

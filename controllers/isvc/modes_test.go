@@ -52,6 +52,17 @@ func (h *fixture) awaitRolledOut(latest, previous string) {
 	})
 }
 
+func TestAFirstKnativeRevisionIsNotReadyBeforeItsRoute(t *testing.T) {
+	h := start(t)
+	h.Apply(base, knative)
+	k := harness.Await[thirdparty.KnativeService](h, "m-predictor")
+	h.Report(k, `{observedGeneration: 1, latestCreatedRevisionName: one, latestReadyRevisionName: one, traffic: [{revisionName: one, percent: 100}],
+		conditions: [{type: Ready, status: Unknown}, {type: RoutesReady, status: Unknown}, {type: ConfigurationsReady, status: "True"}]}`)
+	assert.False(t, h.awaitCondition(v1beta1.LatestDeploymentReady, "True", "").Status.IsTrue(serving.Ready))
+	h.publish(k, "one")
+	assert.NotEmpty(t, h.awaitReady("True", "").Status.URL)
+}
+
 func TestKnativeCanary(t *testing.T) {
 	h := start(t)
 	h.Apply(base, knative)

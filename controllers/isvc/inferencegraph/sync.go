@@ -93,6 +93,9 @@ func (y *Syncer) run(ctx context.Context, s backend.Scope, g *v1alpha1.Inference
 	if err != nil {
 		return err
 	}
+	if g.Status.DeploymentMode == found.mode {
+		router.Before.URL = g.Status.URL // which stays while Knative replaces the router
+	}
 	if router.CutOver, err = mustCutOver(ctx, s, g); err != nil {
 		return err
 	}

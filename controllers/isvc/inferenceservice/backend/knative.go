@@ -73,8 +73,9 @@ func (knativeWorkloads) Reconcile(ctx context.Context, s Scope, c *render.Compon
 	pods := engine.Selected(observed.Pods, spec.Slots[0].Pods)
 	newest := engine.Selected(pods, labels.SelectorFromValidatedSet(labels.Set{modelpod.RevisionLabel: stored.Status.LatestCreatedRevision}))
 	w.Pods, w.Copies = podhealth.Summarize(newest, spec.Downloaders...), podhealth.Summarize(pods).Ready
-	w.State = modelcache.Explain(ctx, s.Scope, modelcache.MountOf(w.Revision.Main()), pods, knativeState(stored, w.Pods))
-	w.Status, w.Engine.RolledOut = knativeStatus(stored, before), w.State.IsSettled() && len(stored.Status.Traffic) == 1
+	w.Status = knativeStatus(stored, before)
+	w.State = modelcache.Explain(ctx, s.Scope, modelcache.MountOf(w.Revision.Main()), pods, knativeState(stored, w.Pods, w.Status.URL != ""))
+	w.Engine.RolledOut = w.State.IsSettled() && len(stored.Status.Traffic) == 1
 	repeat := func(from, own, sum serving.ConditionType) {
 		state := conditions.FromCondition(stored.Status.Condition(from), awaitingKnative)
 		w.detail(own, state)
@@ -119,8 +120,9 @@ func knativeSettings(ctx context.Context, s Scope, resolved *render.Resolved, na
 }
 
 // knativeState repeats Knative's Ready, but with the pod's own error, and True while an earlier
-// revision serves and the next is on its way.
-func knativeState(k *thirdparty.KnativeService, newest podhealth.Summary) conditions.State {
+// revision serves and the next is on its way. Knative lists a first revision's traffic before its
+// route works, so nothing serves until the Service has been reachable once.
+func knativeState(k *thirdparty.KnativeService, newest podhealth.Summary, wasReachable bool) conditions.State {
 	state := conditions.FromCondition(k.Status.Condition(serving.Ready), awaitingKnative)
 	if k.Status.ObservedGeneration < k.Generation {
 		state = awaitingKnative
@@ -132,7 +134,7 @@ func knativeState(k *thirdparty.KnativeService, newest podhealth.Summary) condit
 	if newest.Fault != nil || !failed {
 		state = workload.PodState(newest)
 	}
-	switch serving := k.Status.LatestReadyRevision != "" && len(k.Status.Traffic) > 0; {
+	switch serving := wasReachable && k.Status.LatestReadyRevision != "" && len(k.Status.Traffic) > 0; {
 	case failed || !serving:
 		return state
 	case newest.Fault != nil:
