@@ -26,11 +26,7 @@ func TestRouting(t *testing.T) {
 	model := f.uploadModel()
 	plain, transformed := f.service(model), f.service(model)
 	transformed.Name = "transformed"
-	transformed.Spec.Transformer = &v1beta1.TransformerSpec{PodSpec: corev1.PodSpec{Containers: []corev1.Container{{
-		Name:      "kserve-container",
-		Image:     f.load(image.ExampleTransformer),
-		Resources: corev1.ResourceRequirements{Requests: smallRequests()},
-	}}}}
+	transformed.Spec.Transformer = f.transformer()
 	f.create(plain)
 	f.create(transformed)
 
@@ -101,21 +97,33 @@ func (f *fixture) waitForRouting(service *v1beta1.InferenceService, want stack.R
 // that it would not give.
 func (f *fixture) requireTransformedAnswers(service *v1beta1.InferenceService) {
 	f.t.Helper()
+	flowers, want := transformedQuiz()
+	got, err := stack.Predict(f.t.Context(), env, service, flowers)
+	require.NoError(f.t, err)
+	require.Equal(f.t, want, got)
+}
+
+func (f *fixture) transformer() *v1beta1.TransformerSpec {
+	return &v1beta1.TransformerSpec{PodSpec: corev1.PodSpec{Containers: []corev1.Container{{
+		Name:      "kserve-container",
+		Image:     f.load(image.ExampleTransformer),
+		Resources: corev1.ResourceRequirements{Requests: smallRequests()},
+	}}}}
+}
+
+// transformedQuiz is the quiz as the example transformer takes and answers it.
+func transformedQuiz() (flowers []any, want []string) {
 	type flower struct {
 		SepalLength float64 `json:"sepal_length_mm"`
 		SepalWidth  float64 `json:"sepal_width_mm"`
 		PetalLength float64 `json:"petal_length_mm"`
 		PetalWidth  float64 `json:"petal_width_mm"`
 	}
-	var flowers []flower
-	var want []string
 	for i, cm := range quiz.Flowers {
 		flowers = append(flowers, flower{cm[0] * 10, cm[1] * 10, cm[2] * 10, cm[3] * 10})
 		want = append(want, "Iris "+quiz.Species[i])
 	}
-	got, err := stack.Predict(f.t.Context(), env, service, flowers)
-	require.NoError(f.t, err)
-	require.Equal(f.t, want, got)
+	return flowers, want
 }
 
 // waitUntilAccepted waits until Traefik has taken up the service's HTTPRoute.

@@ -55,6 +55,11 @@ func download(ctx context.Context, dir, module string) (string, error) {
 // Path returns the absolute form of a slash-separated path within the module.
 func (m Module) Path(relative string) string { return Checkout(m).Path(relative) }
 
+// Dependency returns the folder of a module that this one requires, or its own.
+func (m Module) Dependency(ctx context.Context, module string) (string, error) {
+	return command.Output(goCommand(ctx, string(m), "list", "-m", "-f", "{{.Dir}}", module))
+}
+
 // BuildBeside is Build with the checkout's versions of the dependencies that they share, which are
 // already compiled. Each of replacements is the text of a replace directive.
 func (m Module) BuildBeside(ctx context.Context, c Checkout, dir, name, arch string, replacements ...string) (string, error) {

@@ -12,18 +12,25 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// Render fills in a YAML template and decodes it. Templates pass each value through `json`, so
-// that it stays one scalar whatever it holds.
+// Render fills in a YAML template and decodes it.
 func Render(manifest string, values any) ([]*unstructured.Unstructured, error) {
+	text, err := Fill(manifest, values)
+	if err != nil {
+		return nil, err
+	}
+	return Decode(text)
+}
+
+// Fill fills in a YAML template. Templates pass each value through `json`, so that it stays one
+// scalar whatever it holds.
+func Fill(manifest string, values any) ([]byte, error) {
 	t, err := template.New("manifest").Funcs(template.FuncMap{"json": toJSON}).Parse(manifest)
 	if err != nil {
 		return nil, err
 	}
 	var text bytes.Buffer
-	if err := t.Execute(&text, values); err != nil {
-		return nil, err
-	}
-	return Decode(text.Bytes())
+	err = t.Execute(&text, values)
+	return text.Bytes(), err
 }
 
 // Decode returns the objects of a YAML stream.

@@ -63,3 +63,13 @@ func (s *Stack) loadPrefix(ctx context.Context, name, prefix string, omit ...str
 	tag, err := s.Cluster.Load(ctx, name, img)
 	return tag.String(), err
 }
+
+// loadStatic packs a statically linked program.
+func (s *Stack) loadStatic(ctx context.Context, name, program string) (string, error) {
+	img, err := image.Static(program, s.Arch)
+	if err != nil {
+		return "", err
+	}
+	tag, err := s.Cluster.Load(ctx, name, img)
+	return tag.String(), err
+}

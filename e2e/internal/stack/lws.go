@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/e2e/internal/checkout"
-	"github.com/berth-serving/berth/e2e/internal/image"
 	"github.com/berth-serving/berth/e2e/internal/poll"
 )
 
@@ -37,11 +36,7 @@ func (s *Stack) InstallLeaderWorkerSet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	img, err := image.Static(program, s.Arch)
-	if err != nil {
-		return err
-	}
-	tag, err := s.Cluster.Load(ctx, lwsName, img)
+	image, err := s.loadStatic(ctx, lwsName, program)
 	if err != nil {
 		return err
 	}
@@ -52,7 +47,7 @@ func (s *Stack) InstallLeaderWorkerSet(ctx context.Context) error {
 		}
 	}
 	if err == nil {
-		err = s.runLeaderWorkerSet(ctx, tag.String())
+		err = s.runLeaderWorkerSet(ctx, image)
 	}
 	return err
 }

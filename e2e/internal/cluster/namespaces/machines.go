@@ -55,6 +55,9 @@ func (b hostBuilder) controlPlane(h host.Host) (host.Spec, error) {
 			"--use-service-account-credentials", "--root-ca-file=" + configDir + "ca.crt"},
 		{"kube-scheduler", "--kubeconfig=" + configDir + "scheduler.kubeconfig", "--leader-elect=false", "--secure-port=0"},
 	}
+	if err := writeFrontProxyCredentials(h); err != nil {
+		return spec, err
+	}
 	return spec, b.writeCredentials(h, map[string]subject{
 		"apiserver": {user: "kube-apiserver", groups: []string{"system:masters"}, hosts: []string{
 			"127.0.0.1", controlPlaneIP, apiServiceIP, "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
@@ -63,6 +66,23 @@ func (b hostBuilder) controlPlane(h host.Host) (host.Spec, error) {
 		"scheduler":          {user: "system:kube-scheduler"},
 		"tokens":             {user: "service-account-tokens"},
 	})
+}
+
+// writeFrontProxyCredentials lets the API server vouch for users to servers such as metrics-server.
+// Those believe any certificate from this authority, so it is not the cluster's.
+func writeFrontProxyCredentials(h host.Host) error {
+	ca, err := newAuthority()
+	if err != nil {
+		return err
+	}
+	id, err := ca.issue(subject{user: "front-proxy"})
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		h.WriteFile(configDir+"front-proxy-ca.crt", ca.certPEM),
+		h.WriteFile(configDir+"front-proxy.crt", id.certPEM),
+		h.WriteFile(configDir+"front-proxy.key", id.keyPEM))
 }
 
 func (b hostBuilder) apiServerCommand() []string {
@@ -79,6 +99,13 @@ func (b hostBuilder) apiServerCommand() []string {
 		"--enable-admission-plugins=" + admission,
 		// No kube-proxy runs here, so webhooks are called at their pods' addresses.
 		"--enable-aggregator-routing",
+		"--requestheader-client-ca-file=" + configDir + "front-proxy-ca.crt",
+		"--requestheader-allowed-names=front-proxy",
+		"--requestheader-username-headers=X-Remote-User",
+		"--requestheader-group-headers=X-Remote-Group",
+		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
+		"--proxy-client-cert-file=" + configDir + "front-proxy.crt",
+		"--proxy-client-key-file=" + configDir + "front-proxy.key",
 		"--client-ca-file=" + configDir + "ca.crt",
 		"--tls-cert-file=" + configDir + "apiserver.crt",
 		"--tls-private-key-file=" + configDir + "apiserver.key",

@@ -1,0 +1,2 @@
+namespace: argo-rollouts
+resources: [../manifests/install.yaml]
