@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 
@@ -20,6 +21,8 @@ const (
 type Settings struct {
 	Routing      Routing
 	PathTemplate string
+	// Gateway is the namespace/name of one in place of the cluster's, and Scheme that of its listener.
+	Gateway, Scheme string
 	// CABundle names a ConfigMap in BerthNamespace.
 	CABundle string
 }
@@ -34,6 +37,7 @@ func (s *Stack) Configure(ctx context.Context, settings Settings) error {
 		Gateway      string `json:"kserveIngressGateway"`
 		UseGateway   bool   `json:"enableGatewayApi"`
 		PathTemplate string `json:"pathTemplate,omitempty"`
+		Scheme       string `json:"urlScheme,omitempty"`
 	}
 	type storageInitializer struct {
 		CABundle  string          `json:"caBundleConfigMapName,omitempty"`
@@ -46,7 +50,10 @@ func (s *Stack) Configure(ctx context.Context, settings Settings) error {
 		StorageInitializer storageInitializer
 	}{
 		BerthNamespace,
-		ingress{Class: routeClass, Gateway: gatewayName, UseGateway: settings.Routing == ByHTTPRoute, PathTemplate: settings.PathTemplate},
+		ingress{
+			Class: RouteClass, Gateway: cmp.Or(settings.Gateway, gatewayName), UseGateway: settings.Routing == ByHTTPRoute,
+			PathTemplate: settings.PathTemplate, Scheme: settings.Scheme,
+		},
 		storageInitializer{CABundle: settings.CABundle, PlainHTTP: []string{Registry}, Mirrors: []origin.Mirror{{Registry: Registry, URL: "http://" + Mirror}}},
 	})
 }

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// routeClass names both the IngressClass and the GatewayClass.
-	routeClass  = "berth-dev"
+	// RouteClass names both the IngressClass and the GatewayClass.
+	RouteClass  = "berth-dev"
 	gatewayName = SupportNamespace + "/traefik"
 )
 
@@ -44,7 +44,7 @@ func (s *Stack) installTraefik(ctx context.Context) error {
 		return err
 	}
 	err = s.ApplyManifest(ctx, traefikManifest, struct{ Namespace, Class, OwnerLabel, Image string }{
-		SupportNamespace, routeClass, kube.OwnerLabel, image,
+		SupportNamespace, RouteClass, kube.OwnerLabel, image,
 	})
 	if err != nil {
 		return err

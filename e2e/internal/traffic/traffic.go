@@ -49,6 +49,8 @@ type Order struct {
 	Kind Kind
 	// Address is a host and a port. Host, if set, is what requests name instead.
 	Address, Host string
+	// CA, if set, is the PEM of the authority to trust, and has requests use TLS.
+	CA string
 	// Path and Header are for Plain and Chat requests.
 	Path   string
 	Header map[string]string

@@ -78,6 +78,7 @@ spec:
   ports:
     - {name: ingress, port: 80, targetPort: 8000}
     - {name: gateway, port: 8000}
+    - {name: https, port: 443, targetPort: 8443}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -104,6 +105,8 @@ spec:
           args:
             - --entryPoints.http.address=:8000
             - --entryPoints.http.asDefault
+            - --entryPoints.https.address=:8443
+            - --entryPoints.https.http.tls
             - --ping
             - --providers.providersThrottleDuration=200ms
             # It serves its own classes only, since the cluster may have another Traefik.

@@ -2,11 +2,14 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +18,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
@@ -61,7 +65,7 @@ func start(o traffic.Order, endless bool) *run {
 	for i := range max(o.Callers, 1) {
 		// Every fourth caller connects anew for each request.
 		r.callers.Go(func() {
-			r.call(&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: o.Reconnect || i%4 == 3}})
+			r.call(&http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: r.tls(), DisableKeepAlives: o.Reconnect || i%4 == 3}})
 		})
 	}
 	return r
@@ -101,9 +105,12 @@ func (r *run) tally() traffic.Tally {
 
 func (r *run) request(client *http.Client) (outcome string, _ error) {
 	url, question := "http://"+r.Address+r.Path, `{"instances": [[1, 2, 3, 4]]}`
+	if r.CA != "" {
+		url = "https://" + r.Address + r.Path
+	}
 	switch r.Kind {
 	case traffic.GRPC:
-		return string(r.Kind), callGRPC(r.Address)
+		return string(r.Kind), r.callGRPC()
 	case traffic.Stream:
 		url += streamPath
 	case traffic.Chat:
@@ -149,15 +156,29 @@ func saidIn(completion []byte) (string, error) {
 	return strings.TrimSpace(reply.Choices[0].Message.Content), nil
 }
 
-func callGRPC(address string) error {
+// tls returns nil for an order without it.
+func (r *run) tls() *tls.Config {
+	if r.CA == "" {
+		return nil
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(r.CA))
+	return &tls.Config{RootCAs: roots, ServerName: r.Host}
+}
+
+func (r *run) callGRPC() error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry())
+	security := insecure.NewCredentials()
+	if config := r.tls(); config != nil {
+		security = credentials.NewTLS(config)
+	}
+	conn, err := grpc.NewClient("passthrough:///"+r.Address, grpc.WithTransportCredentials(security), grpc.WithAuthority(r.Host), grpc.WithDisableRetry())
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	health := grpc_health_v1.NewHealthClient(conn)
+	health := grpc_health_v1.NewHealthClient(asInference{conn})
 	if _, err := health.Check(ctx, &grpc_health_v1.HealthCheckRequest{}); err != nil {
 		return err
 	}
@@ -169,4 +190,15 @@ func callGRPC(address string) error {
 		_, err = changes.Recv()
 	}
 	return err
+}
+
+// asInference sends every call to inferenceService.
+type asInference struct{ conn *grpc.ClientConn }
+
+func (c asInference) Invoke(ctx context.Context, method string, in, out any, opts ...grpc.CallOption) error {
+	return c.conn.Invoke(ctx, path.Join("/", inferenceService, path.Base(method)), in, out, opts...)
+}
+
+func (c asInference) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	return c.conn.NewStream(ctx, desc, path.Join("/", inferenceService, path.Base(method)), opts...)
 }

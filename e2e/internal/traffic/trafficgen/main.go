@@ -19,7 +19,11 @@ import (
 	"github.com/berth-serving/berth/e2e/internal/traffic"
 )
 
-const streamPath = "/stream"
+const (
+	streamPath = "/stream"
+	// inferenceService is the name under which the health service runs, since routes tell gRPC by it.
+	inferenceService = "inference.GRPCInferenceService"
+)
 
 func main() {
 	if fault := os.Getenv(traffic.FaultVariable); fault != "" {
@@ -30,7 +34,9 @@ func main() {
 		log.Fatal(err)
 	}
 	server := grpc.NewServer()
-	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
+	service := grpc_health_v1.Health_ServiceDesc
+	service.ServiceName = inferenceService
+	server.RegisterService(&service, health.NewServer())
 	go func() { log.Fatal(server.Serve(listener)) }()
 
 	mux := http.NewServeMux()
