@@ -19,8 +19,10 @@ import (
 
 // prelude adapts the commands that need pods or would take minutes. One that waits for an object, or forwards a
 // port to it, must still name one that exists. The plugin's own tests parse its command lines.
+// For Helm 3 it leaves out the flag that the manual says to.
 const prelude = `
-helm() { local args=(); for arg; do [[ $arg == --wait ]] || args+=("$arg"); done; "$HELM" "${args[@]}"; ${after_helm-}; }
+[[ $("$HELM" version --short) == v3* ]] && unknown=--force-conflicts || unknown=--wait
+helm() { local args=(); for arg; do [[ $arg == --wait || $arg == "$unknown" ]] || args+=("$arg"); done; "$HELM" "${args[@]}"; ${after_helm-}; }
 kubectl() {
   case " $* " in
     " berth "*) ;;

@@ -35,6 +35,7 @@ func TestTheTutorialsRunAsTyped(t *testing.T) {
 		require.NoError(t, err)
 	})
 	require.NoError(t, demo.On(t.Context(), env, t.Output(), filepath.Join(dir, demo.ShellFile)))
+	require.Contains(t, runCommands(t, dir, "```sh\nsource bin/demo.env; kubectl berth predict tiny -n berth-demo --prompt Hello\n```"), "tiny model")
 	for _, name := range []string{"tutorial-serve.md", "tutorial-share.md"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
