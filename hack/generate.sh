@@ -46,5 +46,6 @@ mkdir charts/berth/charts
 for chart in charts/*; do
   [[ $chart == charts/berth ]] || cp -R "$chart" charts/berth/charts/
 done
-# Helm creates CRDs only at an install. A part that an upgrade turns on creates its own, but too late for its runtimes and presets.
-ship charts/berth/crds config/crd/{clusterservingruntimes,llminferenceserviceconfigs}.serving.kserve.io.yaml
+# Helm creates CRDs only at an install. A part that an upgrade turns on creates its own, but too late for
+# the runtimes, the presets and the cache's agent.
+ship charts/berth/crds config/crd/{clusterservingruntimes,llminferenceserviceconfigs,localmodelnodes}.serving.kserve.io.yaml

@@ -63,7 +63,7 @@ var (
 	shellBlock = regexp.MustCompile("(?ms)^```sh\n(.*?)^```")
 	yamlBlock  = regexp.MustCompile("(?ms)^```yaml\n(.*?)^```")
 	// elsewhere matches the commands that other tests run, or that need the internet.
-	elsewhere = regexp.MustCompile(`\bgo (run|test|install) |\b(pip|oras|krew) | dist/|team\.yaml`)
+	elsewhere = regexp.MustCompile(`\bgo (run|test|install) |\b(pip|oras|krew|model_signing|cosign|sigstore) | dist/|team\.yaml`)
 )
 
 // pagesWithTheirOwnTest run on a real cluster, or need KServe's objects.
