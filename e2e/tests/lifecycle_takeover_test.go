@@ -80,8 +80,13 @@ func TestATakeoverKeepsEveryPod(t *testing.T) {
 	require.NoError(t, env.WaitForLLMWebhooks(t.Context()), "conversion has passed to Berth")
 
 	t.Log("Berth's runtimes and presets replace KServe's")
-	f.helm("upgrade", release.Umbrella, dist.chart(release.Umbrella), "--reuse-values", "--take-ownership", "--force-conflicts",
-		"--set", "runtimes.enabled=true,llmisvc-manager.presets.install=true")
+	upgrade := []string{"upgrade", release.Umbrella, dist.chart(release.Umbrella), "--reuse-values", "--take-ownership",
+		"--set", "runtimes.enabled=true,llmisvc-manager.presets.install=true"}
+	// Helm 3 does not apply server-side, so it meets no conflict and has no such flag.
+	if !strings.HasPrefix(f.helm("version", "--short"), "v3") {
+		upgrade = append(upgrade, "--force-conflicts")
+	}
+	f.helm(upgrade...)
 	f.requireRightAnswers(iris)
 	f.requireNoFailedRequest()
 	require.Equal(t, pods, f.ownPodRuns())
