@@ -56,7 +56,7 @@ neighbours: ## Run Berth beside metrics-server, KEDA, Argo Rollouts, Knative, Az
 	azurite=$$(hack/tool.sh azurite); PATH=$$azurite:$$PATH go test -count 1 -run Azurite ./internal/storage
 	cd e2e && go test -tags e2e -count 1 -timeout 120m -parallel 4 -v -run '^Test(HPA|KEDA|ArgoRollouts|Knative|Traefik)' ./tests
 	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest) BERTH_HELM_VERSION=3.19.0 go test -count 1 -run Takeover ./test
-	cd e2e && BERTH_HELM_VERSION=3.19.0 go test -tags e2e -count 1 -timeout 40m -v -run 'Installs|Takeover' ./tests
+	cd e2e && BERTH_HELM_VERSION=3.19.0 go test -tags e2e -count 1 -timeout 40m -v -run 'Installs|Outlive|Takeover' ./tests
 
 # $(call flag,NAME,VARIABLE) passes a variable on, if the user set it.
 flag = $(if $(filter-out file undefined,$(origin $(2))),$(if $($(2)),--$(1) "$$$(2)"))
