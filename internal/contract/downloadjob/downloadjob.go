@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"syscall"
 )
 
 // The variables that hold a Job's Config.
@@ -101,7 +100,7 @@ func replace(name string, data []byte) error {
 // openRegular returns nil for anything but a regular file. A tenant can write to a download's folder, so
 // the name may be a link or a pipe.
 func openRegular(name string) *os.File {
-	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	file, err := os.OpenFile(name, os.O_RDONLY|noLinkOrWait, 0)
 	if err != nil {
 		return nil
 	}

@@ -1,0 +1,7 @@
+//go:build unix
+
+package downloadjob
+
+import "syscall"
+
+const noLinkOrWait = syscall.O_NOFOLLOW | syscall.O_NONBLOCK
