@@ -40,7 +40,9 @@ func (c *Client) HTTPClient(to Endpoint) *http.Client {
 func (c *Client) PodClient(pod corev1.Pod, port int) *http.Client {
 	return &http.Client{Transport: &http.Transport{
 		MaxIdleConnsPerHost: 8,
-		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dialPod(ctx, &pod, port) },
+		// Servers close a connection that was never used after 10 s, and a tunnel passes that on a second late.
+		IdleConnTimeout: 5 * time.Second,
+		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dialPod(ctx, &pod, port) },
 	}}
 }
 
