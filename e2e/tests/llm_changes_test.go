@@ -171,7 +171,7 @@ func TestLiveAdaptersChangeWithoutARestart(t *testing.T) {
 	service := d.presetService("", d.vllmImage(), d.uploadModel())
 	service.Spec.Model.LoRA = &v1alpha2.LoRASpec{Adapters: []v1alpha2.LLMModelSpec{adapter("sql", "one", 8), adapter("old", "old", 8)}}
 	server := &service.Spec.Template.Containers[0]
-	server.StartupProbe, server.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1}, &corev1.Probe{PeriodSeconds: 1}
+	server.StartupProbe, server.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1}, &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 10}
 	d.create(service)
 	d.waitUntilLLMSettles(service)
 	d.awaitAnswers(d.chatWith("m"), "base")

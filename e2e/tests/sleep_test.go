@@ -89,7 +89,7 @@ func TestAGraphWakesATransformerThatWakesItsPredictor(t *testing.T) {
 	f.needActivator()
 	service := stack.LetSleep(f.service(f.uploadModel()), time.Second)
 	service.Spec.Transformer = &v1beta1.TransformerSpec{PodSpec: corev1.PodSpec{Containers: []corev1.Container{{
-		Name: "kserve-container", Image: f.load(image.ExampleTransformer), ReadinessProbe: &corev1.Probe{PeriodSeconds: 1},
+		Name: "kserve-container", Image: f.load(image.ExampleTransformer), ReadinessProbe: &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 10},
 		Resources: corev1.ResourceRequirements{Requests: smallRequests()},
 	}}}}
 	service.Spec.Transformer.MinReplicas = new(int32(0))

@@ -23,6 +23,7 @@ spec:
       image: {{json .Image}}
       args: {{json .Args}}
       readinessProbe:
+        timeoutSeconds: 10
         tcpSocket: {port: 8080}
         periodSeconds: 1
 {{- if .Node}}

@@ -17,4 +17,4 @@ spec:
         command: [{{if .Public}}/app/{{end}}llama-server, --host, 0.0.0.0, --port, "8000", --model, /mnt/models/model.gguf, --alias, {{json "{{ .Spec.Model.Name }}"}}, --ubatch-size, "16", --threads, "1"]
         securityContext: {runAsUser: 1000}
         startupProbe: {periodSeconds: 1, failureThreshold: 300}
-        readinessProbe: {periodSeconds: 1}
+        readinessProbe: {periodSeconds: 1, timeoutSeconds: 10}

@@ -25,7 +25,7 @@ spec:
       - name: main
         image: {{json .Image}}
         startupProbe: {periodSeconds: 1, failureThreshold: 300, httpGet: {path: /health, port: 8000}}
-        readinessProbe: {periodSeconds: 1, httpGet: {path: /health, port: 8000}}
+        readinessProbe: {periodSeconds: 1, timeoutSeconds: 10, httpGet: {path: /health, port: 8000}}
   worker:
     <<: *pod
     containers:

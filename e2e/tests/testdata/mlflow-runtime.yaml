@@ -16,6 +16,7 @@ spec:
         - name: MLFLOW_DISABLE_TELEMETRY
           value: "true"
       readinessProbe:
+        timeoutSeconds: 10
         httpGet:
           path: /ping
           port: 8080

@@ -9,6 +9,7 @@ spec:
     - name: peer
       image: {{json .Image}}
       readinessProbe:
+        timeoutSeconds: 10
         tcpSocket: {port: 8080}
         periodSeconds: 1
 ---

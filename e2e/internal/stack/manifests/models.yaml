@@ -37,6 +37,7 @@ spec:
         - --model_dir=/mnt/models
         - --http_port=8080
       readinessProbe:
+        timeoutSeconds: 10
         httpGet:
           path: /v2/health/ready
           port: 8080
