@@ -40,6 +40,7 @@ func (f *fixture) presetService(engine, image, uri string, args ...string) *v1al
 	service := &v1alpha2.LLMInferenceService{ObjectMeta: f.meta("m")}
 	service.Spec.Engine, service.Spec.Model, service.Spec.Router = engine, v1alpha2.LLMModelSpec{URI: uri}, &v1alpha2.RouterSpec{Route: &v1alpha2.GatewayRoutesSpec{}}
 	service.Spec.Template = &corev1.PodSpec{ServiceAccountName: stack.ModelAccount, Containers: []corev1.Container{{Name: "main", Image: image, Args: args}}}
+	service.Spec.Template.Containers[0].ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 10} // The machine may be busy.
 	return service
 }
 
@@ -170,8 +171,7 @@ func TestLiveAdaptersChangeWithoutARestart(t *testing.T) {
 	}
 	service := d.presetService("", d.vllmImage(), d.uploadModel())
 	service.Spec.Model.LoRA = &v1alpha2.LoRASpec{Adapters: []v1alpha2.LLMModelSpec{adapter("sql", "one", 8), adapter("old", "old", 8)}}
-	server := &service.Spec.Template.Containers[0]
-	server.StartupProbe, server.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1}, &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 10}
+	service.Spec.Template.Containers[0].StartupProbe = &corev1.Probe{PeriodSeconds: 1}
 	d.create(service)
 	d.waitUntilLLMSettles(service)
 	d.awaitAnswers(d.chatWith("m"), "base")

@@ -47,6 +47,7 @@ func TestOCIArtifactIsHeldUntilItsOwnerMovesOn(t *testing.T) {
 	model := f.pods(service)[0]
 	early := &corev1.Pod{ObjectMeta: f.meta("early"), Spec: model.Spec}
 	early.Labels = map[string]string{v1beta1.ServiceLabel: service.Name, modelversion.KeyLabel: model.Labels[modelversion.KeyLabel]}
+	early.Annotations = map[string]string{origin.ReportersAnnotation: model.Annotations[origin.ReportersAnnotation]}
 	early.Spec.Containers[0].Lifecycle = nil
 	podspec.ForceEnv(&early.Spec.InitContainers[0], corev1.EnvVar{Name: origin.HeldVariable})
 	f.create(early)
