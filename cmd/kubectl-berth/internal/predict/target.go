@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
@@ -67,7 +68,7 @@ func Locate(ctx context.Context, c *cluster.Cluster, obj cluster.Object, podName
 	case kinds.Graph:
 		t.Protocol, t.Path, portOf = cmp.Or(protocol, V1), "/", func(*corev1.Pod) int32 { return graph.Port }
 	case kinds.LLMService:
-		portOf, err = t.describeLLM(ctx, c, obj)
+		portOf, err = t.describeLLM(ctx, c, obj, podName != "")
 	default:
 		portOf, err = t.describeService(ctx, c, cluster.As[v1beta1.InferenceService](obj))
 	}
@@ -131,18 +132,26 @@ func (t *Target) followOffer(ctx context.Context, c *cluster.Cluster, svc *v1bet
 	return err
 }
 
-func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluster.Object) (func(*corev1.Pod) int32, error) {
+// describeLLM leaves out the pods that a promotion has replaced and that are still finishing their streams, unless anyPod.
+func (t *Target) describeLLM(ctx context.Context, c *cluster.Cluster, obj cluster.Object, anyPod bool) (func(*corev1.Pod) int32, error) {
 	t.Protocol = cmp.Or(t.Protocol, OpenAI)
 	t.Model, _, _ = unstructured.NestedString(obj.Object, "spec", "model", "name")
 	var services corev1.ServiceList
 	err := c.List(ctx, &services, client.InNamespace(obj.GetNamespace()), client.MatchingLabels{llm.ComponentLabel: llm.PartOf + "-workload"})
+	serving := labels.Everything()
 	for _, s := range services.Items {
-		if metav1.IsControlledBy(&s, obj) && !slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "http" }) {
+		if !metav1.IsControlledBy(&s, obj) {
+			continue
+		}
+		if !slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "http" }) {
 			t.Base = "https://localhost"
+		}
+		if offered := offer.Of(&s); offered != nil && !anyPod {
+			serving = labels.SelectorFromSet(offered.Revisions[0].Selector)
 		}
 	}
 	return func(pod *corev1.Pod) int32 {
-		if !cluster.IsLLMServer(pod) {
+		if !cluster.IsLLMServer(pod) || !serving.Matches(labels.Set(pod.Labels)) {
 			return 0
 		}
 		return cluster.LLMPort
