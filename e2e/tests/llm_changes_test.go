@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -89,6 +90,12 @@ func TestLLMCanaryIsJudgedAndTradesReplicas(t *testing.T) {
 		d.awaitLLM(service, v1beta1.CanaryReady, v1beta1.ReasonSplitting)
 		d.awaitCount("m-kserve", 1)
 		d.awaitCount("m-kserve-alt", 1)
+		require.NoError(t, env.WaitFor(t.Context(), service, "to wait for an approval", func() error {
+			if all := service.Status.Rollouts; len(all) != 1 || !slices.Contains(all[0].WaitsFor, "kubectl berth rollout approve") {
+				return fmt.Errorf("its rollouts are %+v", all)
+			}
+			return nil
+		}))
 		d.berth(0, "rollout", "approve", "llmisvc/m")
 		d.berth(0, "rollout", "status", "llmisvc/m")
 		d.awaitCount("m-kserve-alt", 2)
