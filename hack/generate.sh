@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates deep copies, CRDs, RBAC rules and the API reference, and copies what the charts ship into them.
+# Regenerates deep copies, CRDs, RBAC rules and the references of the API and the settings, and copies what the charts ship into them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export GOWORK=off
@@ -12,6 +12,7 @@ rm -rf config/rbac
 "$tools/controller-gen" object paths=./internal/operator/thirdparty
 (cd apis && "$tools/crd-ref-docs" --source-path . --config "$root/hack/reference/config.yaml" --templates-dir "$root/hack/reference" \
   --renderer markdown --output-path "$root/docs/api.md" --log-level error)
+go run ./hack/settingsdoc
 
 # ship DIR FILE...: makes DIR hold exactly these files.
 ship() {

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-snapshot() { find apis charts config docs/api.md internal/operator/thirdparty -type f -exec cksum {} + | sort -k3; }
+snapshot() { find apis charts config docs/{api,settings}.md internal/operator/thirdparty -type f -exec cksum {} + | sort -k3; }
 
 before=$(snapshot)
 hack/generate.sh

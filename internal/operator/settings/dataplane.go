@@ -9,35 +9,50 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Agent is the key agent, which describes the sidecar's container.
+// Agent is the key agent. It describes the sidecar that logs, batches and loads TrainedModels. See docs/sidecar.md.
 type Agent struct {
 	Resources
+	// Image is the sidecar's image. If empty, it is the chart's `sidecar.image`.
 	Image string `json:"image"`
 }
 
-// Logger is the key logger. It holds the defaults of a component's logger.
+// Logger is the key logger. It holds the defaults of a component's `logger`. See docs/sidecar.md.
 type Logger struct {
-	DefaultURL    string `json:"defaultUrl"`
-	CABundle      string `json:"caBundle"`
-	CACertFile    string `json:"caCertFile"`
+	// DefaultURL receives the events of a logger that has no `url`.
+	DefaultURL string `json:"defaultUrl"`
+	// CABundle names a ConfigMap in the service's namespace, with the authority of the receiver's certificate.
+	CABundle string `json:"caBundle"`
+	// CACertFile is the key in that ConfigMap. If empty, it is `service-ca.crt`.
+	CACertFile string `json:"caCertFile"`
+	// TLSSkipVerify accepts any certificate of the receiver.
 	TLSSkipVerify Switch `json:"tlsSkipVerify"`
+	// MarshallerURL is a service that turns records into an object for a blob store.
 	MarshallerURL string `json:"marshallerUrl"`
-	BatchSize     Text   `json:"batchSize"`
-	BatchInterval Text   `json:"batchInterval"`
+	// BatchSize is how many records go into one object. If empty, it is 1.
+	BatchSize Text `json:"batchSize"`
+	// BatchInterval is how long an object that is not full waits for more records.
+	BatchInterval Text `json:"batchInterval"`
 	Storage       struct {
-		Path           string          `json:"path"`
-		Parameters     map[string]Text `json:"parameters"`
-		ServiceAccount string          `json:"serviceAccountName"`
+		// Path is a folder for the objects, below each component's own.
+		Path string `json:"path"`
+		// Parameters may have a `format`, which is `json`, `csv` or `parquet`. Without one, it is `json`.
+		Parameters map[string]Text `json:"parameters"`
+		// ServiceAccount is the account whose Secrets may write to the store. If empty, it is `logger-sa`.
+		ServiceAccount string `json:"serviceAccountName"`
 	} `json:"storage"`
 }
 
-// Router is the key router, which describes the pods of an InferenceGraph.
+// Router is the key router. It describes the pods of an InferenceGraph. See docs/inferencegraph.md.
 type Router struct {
 	Resources
-	Image       string            `json:"image"`
-	PullPolicy  corev1.PullPolicy `json:"imagePullPolicy"`
-	PullSecrets []string          `json:"imagePullSecrets"`
+	// Image is the router's image. If empty, it is the chart's `router.image`.
+	Image string `json:"image"`
+	// PullPolicy says when that image is pulled.
+	PullPolicy corev1.PullPolicy `json:"imagePullPolicy"`
+	// PullSecrets lists the names of Secrets with which to pull it.
+	PullSecrets []string `json:"imagePullSecrets"`
 	Headers     struct {
+		// Propagate lists regular expressions for the names of the caller's headers that each step gets.
 		Propagate []string `json:"propagate"`
 	} `json:"headers"`
 }

@@ -8,31 +8,47 @@ import (
 
 // LLM holds the keys that only LLMInferenceServices use.
 type LLM struct {
-	// Service is the key llmInferenceService, which is Berth's own.
-	Service struct {
-		DisableMonitors Switch `json:"disableMonitors"`
-		// MonitorPickers gives each endpoint picker a ServiceMonitor, and its namespace a token for /metrics.
-		MonitorPickers Switch `json:"monitorPickers"`
-		// DisableAuthDelegation withholds from endpoint pickers the right to review tokens and access.
-		DisableAuthDelegation Switch `json:"disableAuthDelegation"`
-	}
-	// Scheduler is the key scheduler.
-	Scheduler struct {
-		ExpirationAnnotations []string `json:"expirationAnnotations"`
-	}
-	// Autoscaler is the key autoscaling-wva-controller-config.
-	Autoscaler struct {
-		Prometheus Prometheus `json:"prometheus"`
-	}
+	Service    LLMService
+	Scheduler  Scheduler
+	Autoscaler VariantAutoscaler
+}
+
+// LLMService is the key llmInferenceService. It is Berth's own, and says how LLMInferenceServices are monitored. See
+// docs/llminferenceservice.md.
+type LLMService struct {
+	// DisableMonitors gives the services no PodMonitor.
+	DisableMonitors Switch `json:"disableMonitors"`
+	// MonitorPickers gives each endpoint picker a ServiceMonitor, and its namespace a token for `/metrics`.
+	MonitorPickers Switch `json:"monitorPickers"`
+	// DisableAuthDelegation withholds from endpoint pickers the right to review tokens, which turns their metrics off.
+	DisableAuthDelegation Switch `json:"disableAuthDelegation"`
+}
+
+// Scheduler is the key scheduler. It applies to the TLS Secret of an LLMInferenceService.
+type Scheduler struct {
+	// ExpirationAnnotations lists the annotations that may hold the time to renew the certificate. The first is written. If
+	// empty, it is `certificates.kserve.io/expiration`.
+	ExpirationAnnotations []string `json:"expirationAnnotations"`
+}
+
+// VariantAutoscaler is the key autoscaling-wva-controller-config. It says where KEDA reads the result of llm-d's variant
+// autoscaler. See docs/llm-scaling.md.
+type VariantAutoscaler struct {
+	Prometheus Prometheus `json:"prometheus"`
 }
 
 // Prometheus is where KEDA reads the variant autoscaler's result.
 type Prometheus struct {
-	URL        string `json:"url"`
+	// URL is the server's address.
+	URL string `json:"url"`
+	// SkipVerify accepts any certificate of the server.
 	SkipVerify Switch `json:"tlsInsecureSkipVerify"`
-	AuthModes  string `json:"authModes"`
-	AuthName   string `json:"triggerAuthName"`
-	AuthKind   string `json:"triggerAuthKind"`
+	// AuthModes says how KEDA logs in, such as `bearer` or `tls`.
+	AuthModes string `json:"authModes"`
+	// AuthName names the object in which KEDA finds the credentials.
+	AuthName string `json:"triggerAuthName"`
+	// AuthKind is that object's kind: TriggerAuthentication or ClusterTriggerAuthentication.
+	AuthKind string `json:"triggerAuthKind"`
 }
 
 // RenewalAnnotations are the annotations that may hold a certificate's renewal time. The first is written.

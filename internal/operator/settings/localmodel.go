@@ -7,19 +7,21 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// LocalModel is the key localModel. Once it is parsed, the Count of each Text is set.
+// LocalModel is the key localModel. It applies to the caches of models on the nodes. See docs/localmodel.md.
 type LocalModel struct {
 	// Enabled lets services use caches. Caches download either way.
 	Enabled Switch `json:"enabled"`
-	// JobNamespace holds the downloads of cluster caches, and their credentials.
+	// JobNamespace holds the downloads of cluster caches, and their credentials. The chart creates the default one.
 	JobNamespace string `json:"jobNamespace"`
-	FSGroup      Text   `json:"fsGroup"`
-	JobTTL       Text   `json:"jobTTLSecondsAfterFinished"`
-	// CheckPeriod is spelt as KServe spells it.
+	// FSGroup is the `fsGroup` of the Jobs that download.
+	FSGroup Text `json:"fsGroup"`
+	// JobTTL is how many seconds a Job stays after it has ended, but at least 60.
+	JobTTL Text `json:"jobTTLSecondsAfterFinished"`
+	// CheckPeriod is the number of seconds between two checks of every copy. The spelling is KServe's.
 	CheckPeriod Text `json:"reconcilationFrequencyInSecs"`
-	// DisableVolumeManagement leaves the claims that services mount to the cluster's operator.
+	// DisableVolumeManagement leaves the claims that services mount to you.
 	DisableVolumeManagement Switch `json:"disableVolumeManagement"`
-	// MaxDownloadingNodes is Berth's own.
+	// MaxDownloadingNodes is how many nodes may download at once, and 0 sets no limit. It is Berth's own.
 	MaxDownloadingNodes Text `json:"maxDownloadingNodes"`
 }
 
@@ -27,6 +29,7 @@ func defaultLocalModel() LocalModel {
 	return LocalModel{JobNamespace: "kserve-localmodel-jobs", FSGroup: "1000", JobTTL: "3600", CheckPeriod: "60", MaxDownloadingNodes: "10"}
 }
 
+// complete leaves the Count of each Text set.
 func (l *LocalModel) complete(defaults *Settings, at *field.Path) (errs field.ErrorList) {
 	l.JobNamespace = cmp.Or(l.JobNamespace, defaults.LocalModel.JobNamespace)
 	if len(validation.IsDNS1123Label(l.JobNamespace)) > 0 {

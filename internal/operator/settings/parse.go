@@ -21,8 +21,8 @@ type section interface {
 	complete(defaults *Settings, path *field.Path) field.ErrorList
 }
 
-// sections maps each key to the place of its value. A value that is no section has no rules.
-func (s *Settings) sections() map[string]any {
+// Sections maps each key to the place of its value. A value that is no section has no rules.
+func (s *Settings) Sections() map[string]any {
 	return map[string]any{
 		"deploy":                 &s.Deploy,
 		"ingress":                &s.Ingress,
@@ -58,7 +58,7 @@ func Parse(in Installation, data map[string]string) (s *Settings, faults map[str
 	if strings.TrimSpace(data["security"]) != "" {
 		s.Security = Security{} // as in KServe, this key withholds the token unless it says otherwise
 	}
-	for key, target := range s.sections() {
+	for key, target := range s.Sections() {
 		if err := parseSection(data[key], target, Defaults(in), field.NewPath(key)); err != nil {
 			faults[key] = err
 		}

@@ -58,7 +58,7 @@ func (s *Store) Get(ctx context.Context) (*Settings, error) {
 
 func (s *Store) load(ctx context.Context, cm *corev1.ConfigMap) (*Settings, error) {
 	parsed, faults := Parse(s.installation, cm.Data)
-	for key := range parsed.sections() {
+	for key := range parsed.Sections() {
 		if faults[key] == nil {
 			s.lastGood[key] = cm.Data[key]
 		}
