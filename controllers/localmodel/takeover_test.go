@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
+	"github.com/berth-serving/berth/internal/contract/downloadjob"
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/testing/harness"
 	"github.com/berth-serving/berth/internal/testing/testenv"
@@ -62,6 +63,26 @@ func TestKServesCopyIsAdopted(t *testing.T) {
 	harness.AwaitGone[v1alpha1.LocalModelNamespaceCache](h, "m")
 	h.awaitVolumes(map[string]string{})
 	h.awaitFiles("a")
+}
+
+func TestADownloadWaitsForTheChecksumOfKServesCopy(t *testing.T) {
+	h := start(t)
+	h.Stop()
+	h.Apply(nodeGroup, unadmitted)
+	cache := h.Apply(clusterCache, unadmitted)
+	node := h.addKServeNode(cache, v1alpha1.ModelDownloaded)
+	h.Report(node, fmt.Sprintf("copies: {%s: {state: ModelDownloaded, adopted: true, reason: Unread}}", key))
+	h.addNode("b")
+
+	h.StartManager()
+	h.runAgent("b", "/models")
+	testenv.Eventually(t, func(c *assert.CollectT) {
+		assert.Contains(c, fmt.Sprint(harness.Await[v1alpha1.LocalModelCache](h, "m").Status.Conditions), "until the agent on a has read KServe's copy")
+	})
+	assert.Empty(t, h.jobs())
+
+	h.Report(node, fmt.Sprintf("copies: {%s: {state: ModelDownloaded, adopted: true, reason: null, checksum: abc}}", key))
+	assert.Contains(t, h.awaitJob("b").Spec.Template.Spec.Containers[0].Env, corev1.EnvVar{Name: downloadjob.ChecksumVariable, Value: "abc"})
 }
 
 func TestAnLLMServiceFromKServeKeepsItsClaim(t *testing.T) {

@@ -213,7 +213,7 @@ func TestKServesFolders(t *testing.T) {
 	r.write(r.disk.path(trashDir), map[string]string{"keep": "an administrator's"})
 	r.write(r.disk.path("models"), map[string]string{"README": "a plain file"})
 
-	assert.Equal(t, v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Adopted: true, Bytes: 13}, r.pass())
+	assert.Equal(t, v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Adopted: true, Bytes: 13, Reason: modelcache.ReasonUnread}, r.pass())
 	for _, namespace := range []string{"", "one", "two"} {
 		assert.Equal(t, model, read(r.disk.published(modelcache.CopyOf(namespace, uri))))
 		assert.Equal(t, v1alpha1.ModelDownloaded, r.status.ModelStatus[modelcache.StatusKey(namespace, "m")])

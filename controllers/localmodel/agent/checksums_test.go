@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 	"github.com/berth-serving/berth/internal/contract/downloadjob"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // settle makes passes until the checksums that are due have been taken.
@@ -92,6 +93,19 @@ func TestAManifestWithoutChecksumsGetsThem(t *testing.T) {
 	require.Equal(t, v1alpha1.ModelDownloaded, r.settle().State)
 	r.corrupt()
 	r.requireRepair()
+}
+
+func TestAnAdoptedCopyIsUnreadUntilItHasAChecksum(t *testing.T) {
+	r := newRig(t)
+	r.write(r.disk.published(folder), model)
+	m, err := scanFolder(r.disk.published(folder))
+	require.NoError(t, err)
+	require.NoError(t, m.write(r.disk.manifest(folder)))
+	assert.Equal(t, modelcache.ReasonUnread, r.pass().Reason)
+
+	c := r.settle()
+	assert.Empty(t, c.Reason)
+	assert.NotEmpty(t, c.Checksum)
 }
 
 func TestChecksumsOpenNoPipeAndFollowNoLink(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
 // inspect returns the manifest of a complete copy. It moves a damaged copy out of models/, and says in
@@ -54,5 +55,9 @@ func (a *Agent) inspect(ctx context.Context, d desiredCopy, last v1alpha1.LocalM
 }
 
 func wholeCopy(m *manifest) v1alpha1.LocalModelCopy {
-	return v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Revision: m.Revision, Adopted: m.Job == "", Checksum: m.checksum(), Bytes: m.bytes(), ReusedBytes: m.Reused}
+	c := v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Revision: m.Revision, Adopted: m.Job == "", Checksum: m.checksum(), Bytes: m.bytes(), ReusedBytes: m.Reused}
+	if c.Adopted && m.Checked == 0 {
+		c.Reason = modelcache.ReasonUnread
+	}
+	return c
 }

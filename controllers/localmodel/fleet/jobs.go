@@ -175,6 +175,10 @@ func (p *pass) enqueue(ctx context.Context, placed *placement, s *survey) {
 		placed.blocker = conditions.FromError(err)
 		return
 	}
+	if n := placed.version.nodeReadingAdopted(); n != nil {
+		placed.blocker = conditions.Pending(reasonQueued, "the download waits until the agent on "+n.Name+" has read KServe's copy, with which it must agree")
+		return
+	}
 	// Otherwise every node would try a source that does not work, and all would start at once after the fix.
 	if alone && s.failing[placed.version.copy] >= maxTrialNodes && placed.reported.Failures == 0 && !gaveWay {
 		placed.blocker = conditions.Pending(reasonQueued, "the download waits until one of the nodes that have failed reaches the source")

@@ -11,6 +11,8 @@ const (
 	ReasonJobFailed = "JobFailed"
 	// ReasonNoSpace means that the node's disk has no room for the model.
 	ReasonNoSpace = "InsufficientDisk"
+	// ReasonUnread marks a whole copy from KServe whose checksum the agent is still taking.
+	ReasonUnread = "Unread"
 	// ReasonOverLimit means that a group's storageLimit has no space for the model.
 	ReasonOverLimit = "StorageLimitExceeded"
 	// ReasonEvicted means that a cache has lost all its copies to others, and that no pod needs one.
