@@ -27,7 +27,7 @@ help: ## List the targets
 build: ## Build every binary into bin/
 	GOWORK=off go build -ldflags '-X github.com/berth-serving/berth/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
 
-generate: ## Regenerate deep copies, CRDs, RBAC rules, presets, their copies in the charts, and the API reference
+generate: ## Regenerate deep copies, CRDs, RBAC rules, presets, their copies in the charts, and the reference pages
 	hack/generate.sh
 
 verify: ## Fail if a generated file or a go.mod is out of date
@@ -60,7 +60,7 @@ neighbours: export BERTH_TEST_NEIGHBOURS := 1
 neighbours: ## Run Berth beside metrics-server, KEDA, Argo Rollouts, Knative, Azurite and Helm 3, which is slow
 	azurite=$$(hack/tool.sh azurite); PATH=$$azurite:$$PATH go test -count 1 -run Azurite ./internal/storage
 	cd e2e && go test -tags e2e -count 1 -timeout 120m -parallel 4 -v -run '^Test(HPA|KEDA|ArgoRollouts|Knative|Traefik)' ./tests
-	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest) BERTH_HELM_VERSION=3.19.0 go test -count 1 -run Takeover ./test
+	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest) BERTH_HELM_VERSION=3.19.0 go test -count 1 -timeout 60m -run 'Takeover|Installations' ./test
 	cd e2e && BERTH_HELM_VERSION=3.19.0 go test -tags e2e -count 1 -timeout 40m -v -run 'Installs|Outlive|Takeover' ./tests
 
 # $(call flag,NAME,VARIABLE) passes a variable on, if the user set it.

@@ -1,6 +1,10 @@
 package berth_test
 
 import (
+	"fmt"
+	"io"
+	"log"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,30 +13,33 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
+	"github.com/berth-serving/berth/internal/testing/manual"
 	"github.com/berth-serving/berth/internal/testing/testenv"
 	"github.com/berth-serving/berth/internal/testing/tool"
 )
 
-// prelude adapts the commands that need pods or would take minutes. One that waits for an object, or forwards a
-// port to it, must still name one that exists. The plugin's own tests parse its command lines.
-// For Helm 3 it leaves out the flag that the manual says to.
+// prelude adapts the commands that need pods. One that waits for an object must still name one that exists, and
+// the plugin's are left to the end-to-end tests. For Helm 3 it leaves out the flag that the manual says to.
 const prelude = `
 [[ $("$HELM" version --short) == v3* ]] && unknown=--force-conflicts || unknown=--wait
-helm() { local args=(); for arg; do [[ $arg == --wait || $arg == "$unknown" ]] || args+=("$arg"); done; "$HELM" "${args[@]}"; ${after_helm-}; }
+helm() {
+  local args=()
+  for arg; do [[ $arg == --wait || $arg == "$unknown" ]] || args+=("$arg"); done
+  [[ $1 != uninstall ]] || args+=(--no-hooks)
+  "$HELM" "${args[@]}"; ${after_helm-}
+}
 kubectl() {
   case " $* " in
     " berth "*) ;;
-    *" wait "*condition*/* | *" port-forward "*)
-      command kubectl get $(grep -oE -e '-n [a-z-]+| [a-z]+/[a-z0-9-]+' <<<"$*") ;;
+    *" wait "*condition*/*) command kubectl get $(grep -oE -e '-n [a-z-]+| [a-z]+/[a-z0-9-]+' <<<"$*") ;;
     *) command kubectl "$@" ;;
   esac
 }
-make() { command make --dry-run -C "$ROOT" "$@" >/dev/null; }
-curl() { :; }
 `
 
 // shell returns a function that runs a script against an API server of its own, in a folder that has the charts.
@@ -52,44 +59,31 @@ func shell(t *testing.T) func(script string) string {
 		t.Helper()
 		var stderr strings.Builder
 		bash := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", prelude+script)
-		bash.Dir, bash.Stderr, bash.Env = dir, &stderr, []string{"HOME=" + dir, "PATH=" + path, "HELM=" + helm, "ROOT=" + tool.Root(), "KUBECONFIG=" + kubeconfig}
+		bash.Dir, bash.Stderr, bash.Env = dir, &stderr, slices.Concat(goVariables(),
+			[]string{"HOME=" + dir, "PATH=" + path, "HELM=" + helm, "ROOT=" + tool.Root(), "KUBECONFIG=" + kubeconfig})
 		out, err := bash.Output()
 		require.NoError(t, err, "%s\n%s%s", script, out, &stderr)
 		return string(out)
 	}
 }
 
-var (
-	shellBlock = regexp.MustCompile("(?ms)^```sh\n(.*?)^```")
-	yamlBlock  = regexp.MustCompile("(?ms)^```yaml\n(.*?)^```")
-	// elsewhere matches the commands that other tests run, or that need the internet.
-	elsewhere = regexp.MustCompile(`\bgo (run|test|install) |\b(pip|oras|krew|model_signing|cosign|sigstore) | dist/|team\.yaml`)
-)
+func goVariables() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return !strings.HasPrefix(variable, "GO") })
+}
 
-// pagesWithTheirOwnTest run on a real cluster, or need KServe's objects.
-var pagesWithTheirOwnTest = []string{"tutorial-serve.md", "tutorial-share.md", "takeover.md"}
-
-// TestTheManualsCommandsRun runs each page's commands in order, with a real Helm, kubectl and API server.
-// The page's examples exist, as files and as objects, and so does a service named iris and one named qwen.
-func TestTheManualsCommandsRun(t *testing.T) {
+// TestTheManualsInstallationsRun runs each page's commands in order, with a real Helm, kubectl and API server.
+func TestTheManualsInstallationsRun(t *testing.T) {
 	t.Parallel()
-	run := shell(t)
-	run(`kubectl apply --server-side -f config/crd; kubectl wait --for condition=Established crds --all; kubectl create namespace kserve
-for node in gpu-1 gpu-2; do kubectl create -f - <<<"{apiVersion: v1, kind: Node, metadata: {name: $node}}"; done`)
-	for name, page := range map[string]string{"iris": "inferenceservice.md", "qwen": "llminferenceservice.md"} {
-		run("cat >" + name + ".yaml <<'END'\n" + blocksOf(t, yamlBlock, page)[0] + "END\nkubectl apply -f " + name + ".yaml")
-	}
-	pages, err := filepath.Glob("docs/*.md")
-	require.NoError(t, err)
+	run, adapt := shell(t), builder(t)
+	run(`kubectl apply --server-side -f config/crd; kubectl wait --for condition=Established crds --all; kubectl create namespace kserve`)
 	ran := 0
-	for _, page := range pages {
-		page = filepath.Base(page)
-		commands := slices.DeleteFunc(blocksOf(t, shellBlock, page), elsewhere.MatchString)
-		if len(commands) == 0 || slices.Contains(pagesWithTheirOwnTest, page) {
+	for _, page := range manual.Pages(t) {
+		commands := page.Commands(t, manual.Installation)
+		if len(commands) == 0 {
 			continue
 		}
 		run(needs[page])
-		for _, example := range blocksOf(t, yamlBlock, page) {
+		for _, example := range page.Blocks(t, "yaml") {
 			run("kubectl apply -f - <<'END'\n" + example + "END")
 		}
 		for _, block := range commands {
@@ -97,33 +91,46 @@ for node in gpu-1 gpu-2; do kubectl create -f - <<<"{apiVersion: v1, kind: Node,
 				run(uninstall)
 			}
 			// No manager runs, so its webhooks would refuse everything.
-			run("after_helm='" + removeWebhooks + "'\n" + block)
+			run("after_helm='" + removeWebhooks + "'\n" + adapt(block))
 			ran++
 		}
 		run(uninstall)
 	}
-	assert.Greater(t, ran, 20)
+	assert.Greater(t, ran, 12)
+	assert.Equal(t, "models-s3", run("kubectl -n team-a get serviceaccount models -o jsonpath={.secrets[0].name}"))
+	assert.Empty(t, run("kubectl get deployments,daemonsets,jobs -A -o name"))
 }
+
+// builder returns a function that lets a block call make. A build of every image is too slow for `make test`, in which
+// make only plans. In `make neighbours` it builds, and pushes to a registry on loopback.
+func builder(t *testing.T) func(block string) string {
+	if os.Getenv("BERTH_TEST_NEIGHBOURS") != "1" {
+		return func(block string) string {
+			return `make() { command make --dry-run -C "$ROOT" "$@" >/dev/null; }` + "\n" + distFile.ReplaceAllString(block, "")
+		}
+	}
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	t.Cleanup(server.Close)
+	// Go must find the caches of the real home.
+	define := fmt.Sprintf(`make() { HOME=%q DIST=$PWD/dist command make -C "$ROOT" "$@"; }`, os.Getenv("HOME"))
+	return func(block string) string {
+		return define + "\n" + strings.ReplaceAll(block, "registry.example.com", server.Listener.Addr().String())
+	}
+}
+
+var distFile = regexp.MustCompile(`(?m)^kubectl apply -f dist/.*`)
 
 const (
 	removeWebhooks = "kubectl delete mutatingwebhookconfigurations,validatingwebhookconfigurations --all"
-	uninstall      = `for namespace in kserve team-a; do for release in $(helm list -q -n $namespace); do helm uninstall --no-hooks -n $namespace "$release"; done; done`
+	uninstall      = `for namespace in kserve team-a; do for release in $(helm list -q -n $namespace); do helm uninstall -n $namespace "$release"; done; done
+if [[ -e dist ]]; then kubectl delete -f dist/berth.yaml -l app.kubernetes.io/part-of=berth --ignore-not-found; rm -r dist; fi`
 )
 
-// alternatives are the other ways to install than the chart berth, which a reader takes in its place.
-var alternatives = []string{"--install isvc-manager ", "helm install team-a "}
+// alternatives are the ways to install that a reader takes in place of an earlier one on the page.
+var alternatives = []string{"--install isvc-manager ", "make dist ", "helm install team-a ", "--skip-crds --set $images"}
 
 // needs has what a page takes for granted.
-var needs = map[string]string{
+var needs = map[manual.Page]string{
 	"gateway-operations.md": "helm install llm-gateway charts/llm-gateway -n kserve --skip-crds",
-	"localmodel.md":         "kubectl create namespace team-a --dry-run=client -o yaml | kubectl apply -f -; sed 's/name: iris/name: qwen/' iris.yaml | kubectl apply -f -",
-}
-
-func blocksOf(t *testing.T, fence *regexp.Regexp, page string) (blocks []string) {
-	text, err := os.ReadFile("docs/" + page)
-	require.NoError(t, err)
-	for _, match := range fence.FindAllStringSubmatch(string(text), -1) {
-		blocks = append(blocks, match[1])
-	}
-	return blocks
+	"localmodel.md":         "kubectl apply -f test/testdata/localmodel.yaml",
 }

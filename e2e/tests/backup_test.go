@@ -4,7 +4,6 @@ package tests
 
 import (
 	"context"
-	"os"
 	"strings"
 	"testing"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/e2e/internal/stack"
+	"github.com/berth-serving/berth/internal/testing/manual"
 )
 
 // TestTheBackupGuideRestoresARolledBackService runs the page's commands, with a deletion of the namespace between them.
@@ -37,14 +37,12 @@ func TestTheBackupGuideRestoresARolledBackService(t *testing.T) {
 	}
 	before := hash()
 
-	page, err := os.ReadFile(env.Cluster.Source.Path("docs/backup.md"))
-	require.NoError(t, err)
-	steps, dir := shellBlock.FindAllString(strings.ReplaceAll(string(page), "team", f.namespace), 2), t.TempDir()
-	runCommands(t, dir, steps[0])
+	steps, dir := manual.Page("backup.md").Commands(t, manual.OwnTest), t.TempDir()
+	runCommands(t, dir, strings.ReplaceAll(steps[0], "team", f.namespace))
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.namespace}}
 	require.NoError(t, env.Delete(t.Context(), namespace))
 	f.waitUntilGone(namespace)
-	runCommands(t, dir, steps[1])
+	runCommands(t, dir, strings.ReplaceAll(steps[1], "team", f.namespace))
 
 	f.waitUntilReady(service)
 	require.Equal(t, wrong, *service.Spec.Predictor.Model.StorageURI)

@@ -5,8 +5,6 @@ package tests
 import (
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,31 +12,30 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/e2e/internal/kube"
+	"github.com/berth-serving/berth/internal/testing/manual"
 )
-
-var yamlBlock = regexp.MustCompile("(?ms)^```yaml\n(.*?)^```")
 
 // TestEveryExampleApplies takes each through all of admission. It stores none, since their models do not exist.
 func TestEveryExampleApplies(t *testing.T) {
 	t.Parallel()
 	f := newLLMFixture(t)
 	f.needEveryKind()
-	glob := func(pattern string) []string {
-		files, err := filepath.Glob(env.Cluster.Source.Path(pattern))
-		require.NoError(t, err)
-		require.NotEmpty(t, files)
-		return files
+	examples := map[string][]string{}
+	for _, page := range manual.Pages(t) {
+		examples[string(page)] = page.Blocks(t, "yaml")
 	}
-	applied := 0
-	for _, file := range slices.Concat(glob("*.md"), glob("docs/*.md"), glob("config/samples/*.yaml")) {
+	samples, err := filepath.Glob(env.Cluster.Source.Path("config/samples/*.yaml"))
+	require.NoError(t, err)
+	require.NotEmpty(t, samples)
+	for _, file := range samples {
 		text, err := os.ReadFile(file)
 		require.NoError(t, err)
-		blocks := yamlBlock.FindAllSubmatch(text, -1)
-		if filepath.Ext(file) == ".yaml" {
-			blocks = [][][]byte{{nil, text}}
-		}
+		examples[file] = []string{string(text)}
+	}
+	applied := 0
+	for file, blocks := range examples {
 		for _, block := range blocks {
-			objects, err := kube.Decode(block[1])
+			objects, err := kube.Decode([]byte(block))
 			assert.NoError(t, err, "each example in %s must be whole objects", file)
 			for _, object := range objects {
 				object.SetNamespace(f.namespace)

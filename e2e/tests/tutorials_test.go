@@ -16,11 +16,7 @@ import (
 
 	"github.com/berth-serving/berth/e2e/internal/demo"
 	"github.com/berth-serving/berth/e2e/internal/kube"
-)
-
-var (
-	shellBlock  = regexp.MustCompile("(?ms)^```sh\n(.*?)^```")
-	outputBlock = regexp.MustCompile("(?ms)^```text\n(.*?)^```")
+	"github.com/berth-serving/berth/internal/testing/manual"
 )
 
 // TestTheTutorialsRunAsTyped runs the demo on the tests' cluster, and then each page's commands in one shell.
@@ -35,32 +31,28 @@ func TestTheTutorialsRunAsTyped(t *testing.T) {
 		require.NoError(t, err)
 	})
 	require.NoError(t, demo.On(t.Context(), env, t.Output(), filepath.Join(dir, demo.ShellFile)))
-	require.Contains(t, runCommands(t, dir, "```sh\nsource bin/demo.env; kubectl berth predict tiny -n berth-demo --prompt Hello\n```"), "tiny model")
-	for _, name := range []string{"tutorial-serve.md", "tutorial-share.md"} {
-		t.Run(name, func(t *testing.T) {
+	require.Contains(t, runCommands(t, dir, "source bin/demo.env; kubectl berth predict tiny -n berth-demo --prompt Hello"), "tiny model")
+	for _, page := range []manual.Page{"tutorial-serve.md", "tutorial-share.md"} {
+		t.Run(string(page), func(t *testing.T) {
 			t.Parallel()
-			page, err := os.ReadFile(env.Cluster.Source.Path("docs/" + name))
-			require.NoError(t, err)
-			printed := runCommands(t, dir, string(page))
-			for _, block := range outputBlock.FindAllSubmatch(page, -1) {
-				require.Regexp(t, outputPattern(string(block[1])), printed)
+			// The demo has run already, so make does nothing.
+			printed := runCommands(t, dir, "make() { :; }\n"+strings.Join(page.Commands(t, manual.OwnTest), ""))
+			for _, sample := range page.Blocks(t, "text") {
+				require.Regexp(t, outputPattern(sample), printed)
 			}
 		})
 	}
 }
 
-// runCommands stops at the first command that fails. The demo has run already, so make does nothing.
-func runCommands(t *testing.T, dir string, page string) string {
-	script := "make() { :; }\ntrap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
-	for _, block := range shellBlock.FindAllStringSubmatch(page, -1) {
-		script += block[1]
-	}
+// runCommands stops at the first command that fails, and then ends the background jobs.
+func runCommands(t *testing.T, dir, script string) string {
+	const endJobs = "trap 'for job in $(jobs -p); do kill -- -$job || kill $job; done 2>/dev/null || true' EXIT\n"
 	ctx, cancel := context.WithTimeout(t.Context(), 2*kube.Patience)
 	defer cancel()
-	shell := exec.CommandContext(ctx, "bash", "-euo", "pipefail", "-c", script)
+	shell := exec.CommandContext(ctx, "bash", "-euo", "pipefail", "-c", endJobs+script)
 	kubectl, err := env.Cluster.Kubectl()
 	require.NoError(t, err)
-	shell.Dir, shell.WaitDelay = dir, time.Second
+	shell.Dir, shell.WaitDelay = dir, 10*time.Second
 	shell.Env = []string{"HOME=" + dir, "PATH=" + filepath.Dir(kubectl) + ":" + os.Getenv("PATH"), "KUBECONFIG=" + env.Cluster.Kubeconfig()}
 	printed, err := shell.CombinedOutput()
 	t.Logf("%s", printed)

@@ -1,5 +1,5 @@
 // Storage times bin/storage-initializer beside s5cmd, against one SeaweedFS on
-// loopback, and beside oras, against one registry. docs/storage.md explains the figures.
+// loopback, and beside oras, against one registry. docs/performance.md explains the figures.
 package main
 
 import (

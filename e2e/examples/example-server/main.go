@@ -15,6 +15,7 @@ import (
 func main() {
 	name := flag.String("model_name", "model", "name of the model that lies directly in --model_dir")
 	dir := flag.String("model_dir", "/mnt/models", "folder that holds model.json, or one subfolder per model")
+	host := flag.String("http_host", "", "address to serve on (default all)")
 	port := flag.Int("http_port", 8080, "port to serve on")
 	flag.Parse()
 
@@ -27,7 +28,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := jsonhttp.ListenAndServe(*port, newHandler(models)); err != nil {
+	if err := jsonhttp.ListenAndServe(*host, *port, newHandler(models)); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -43,7 +43,7 @@ func main() {
 	if *predictorHost == "" {
 		log.Fatal("--predictor_host is required")
 	}
-	if err := jsonhttp.ListenAndServe(*port, newHandler(*name, *predictorHost)); err != nil {
+	if err := jsonhttp.ListenAndServe("", *port, newHandler(*name, *predictorHost)); err != nil {
 		log.Fatal(err)
 	}
 }

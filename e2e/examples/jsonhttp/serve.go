@@ -2,12 +2,12 @@ package jsonhttp
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -15,11 +15,11 @@ import (
 // drainTimeout ends before the 30 seconds that Kubernetes gives a pod by default.
 const drainTimeout = 25 * time.Second
 
-// ListenAndServe serves until SIGTERM, and then finishes the requests that are under way.
-func ListenAndServe(port int, handler http.Handler) error {
+// ListenAndServe serves until SIGTERM, and then finishes the requests that are under way. An empty host is every address.
+func ListenAndServe(host string, port int, handler http.Handler) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	listener, err := net.Listen("tcp", fmt.Sprintf(":%d", port))
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
 	if err != nil {
 		return err
 	}

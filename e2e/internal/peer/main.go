@@ -48,7 +48,7 @@ func main() {
 		}
 		return struct{}{}, nil
 	}))
-	if err := jsonhttp.ListenAndServe(8080, mux); err != nil {
+	if err := jsonhttp.ListenAndServe("", 8080, mux); err != nil {
 		log.Fatal(err)
 	}
 }

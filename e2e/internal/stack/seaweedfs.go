@@ -34,6 +34,9 @@ const (
 )
 
 var (
+	// S3 is the port behind S3Endpoint.
+	S3 = kube.Endpoint{Namespace: SupportNamespace, Service: storeName, PodPort: 8333}
+
 	seaweedFS = ThirdParty{Name: storeName, Public: "docker.io/chrislusf/seaweedfs:4.18", Conda: []string{"seaweedfs=4.18"}}
 
 	//go:embed manifests/seaweedfs.yaml

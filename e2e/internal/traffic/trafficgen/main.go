@@ -43,7 +43,7 @@ func main() {
 	mux.HandleFunc("/", answer)
 	mux.HandleFunc(streamPath, stream)
 	takeOrders(mux)
-	if err := jsonhttp.ListenAndServe(traffic.HTTPPort, mux); err != nil {
+	if err := jsonhttp.ListenAndServe("", traffic.HTTPPort, mux); err != nil {
 		log.Fatal(err)
 	}
 }
