@@ -60,7 +60,7 @@ kubectl wait isvc/iris --timeout 3m --for 'jsonpath={.status.rollouts[0].waitsFo
 		want: `(?s)waits for kubectl berth rollout approve.*has no canary.*Promoted`,
 	},
 	"storage.md":         {want: `1 of 1 verified`},
-	"trainedmodel.md":    {want: `iris +http://.*/v2/models/iris/infer`},
+	"trainedmodel.md":    {want: `iris +http://.*/models/iris`},
 	"troubleshooting.md": {want: `iris: Ready`},
 }
 
@@ -86,7 +86,9 @@ func TestTheManualsCommandsWorkOnModels(t *testing.T) {
 		t.Log(page)
 		script := server.ReplaceAllString(strings.Join(commands, ""), "set -m; $0 & set +m")
 		script = localPort.ReplaceAllString(check.before+"\n"+script+check.after, freePort(t))
-		require.Regexp(t, check.want, runCommands(t, dir, prelude+script), page)
+		printed := runCommands(t, dir, prelude+script)
+		require.Regexp(t, check.want, printed, page)
+		require.NotContains(t, printed, "has no effect", page)
 		f.waitUntilSettled(&v1beta1.InferenceService{ObjectMeta: f.meta("iris")})
 		ran += len(commands)
 	}
@@ -162,7 +164,8 @@ func (f *fixture) readersShell(dir string) string {
 	modules, err := exec.CommandContext(t.Context(), "go", "env", "GOMODCACHE").Output()
 	require.NoError(t, err)
 	keys := f.s3Secret().Data
-	return fmt.Sprintf(`go() { GOPATH=$HOME/go HOME=%q GOMODCACHE=%q GOFLAGS=%q CGO_ENABLED=0 http_proxy= command go -C %q "$@"; }
+	// Outside the workspace, a command under cmd/ shares its compiled packages with `make build`.
+	return fmt.Sprintf(`go() { GOWORK=$([[ $2 != ./cmd/* ]] || echo off) GOPATH=$HOME/go HOME=%q GOMODCACHE=%q GOFLAGS=%q CGO_ENABLED=0 http_proxy= command go -C %q "$@"; }
 oras() { %q "$@" --plain-http -u %s -p %s; }
 export KUBECONFIG=$HOME/kubeconfig PATH=$HOME/go/bin:%q:$PATH http_proxy=%s
 export AWS_ENDPOINT_URL=http://%s AWS_ACCESS_KEY_ID=%s AWS_SECRET_ACCESS_KEY=%s AWS_EC2_METADATA_DISABLED=true

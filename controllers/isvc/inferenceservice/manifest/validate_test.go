@@ -122,6 +122,7 @@ func TestWarnings(t *testing.T) {
 		{"autoscaling.knative.dev/target=1", with(""), "metadata.annotations[autoscaling.knative.dev/target]"},
 		{"deploymentmode=Knative", with(""), "metadata.annotations[serving.kserve.io/deploymentmode]"},
 		{"berth.serving.kserve.io/worklaod=Rollout", with(""), "metadata.annotations[berth.serving.kserve.io/worklaod]"},
+		{"berth.serving.kserve.io/refresh-model=1 berth.serving.kserve.io/openai-path=/", with(""), ""},
 		{"stop=yes", with(""), "metadata.annotations[serving.kserve.io/stop]"},
 		{"deploymentMode=Knative autoscalerClass=keda", with(""), "metadata.annotations[serving.kserve.io/autoscalerClass]"},
 	} {

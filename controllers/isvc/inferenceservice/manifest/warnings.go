@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-serving/berth/apis/serving"
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
+	"github.com/berth-serving/berth/internal/contract/origin"
 	"github.com/berth-serving/berth/internal/serving/modelpod"
 )
 
@@ -80,6 +81,7 @@ var knownAnnotations = []string{
 	v1beta1.ReleaseAnnotation, v1beta1.WorkloadAnnotation, v1beta1.RolloutStepsAnnotation, v1beta1.PodMonitorAnnotation,
 	v1beta1.CanaryDeadlineAnnotation, serving.IdleTimeoutAnnotation, serving.WakeTimeoutAnnotation, serving.UseActivatorAnnotation,
 	serving.DeploymentModeAnnotation, serving.AutoscalerClassAnnotation, serving.RestoreAnnotation, serving.ApproveAnnotation, serving.RetryAnnotation,
+	serving.OpenAIPathAnnotation, origin.RefreshAnnotation,
 }
 
 // idleAnnotation says why an annotation of the service has no effect, or returns "".
