@@ -71,11 +71,16 @@ func TestADownloadWaitsForTheChecksumOfKServesCopy(t *testing.T) {
 	h.Apply(nodeGroup, unadmitted)
 	cache := h.Apply(clusterCache, unadmitted)
 	node := h.addKServeNode(cache, v1alpha1.ModelDownloaded)
-	h.Report(node, fmt.Sprintf("copies: {%s: {state: ModelDownloaded, adopted: true, reason: Unread}}", key))
 	h.addNode("b")
 
 	h.StartManager()
 	h.runAgent("b", "/models")
+	testenv.Eventually(t, func(c *assert.CollectT) {
+		var b v1alpha1.LocalModelNode
+		assert.NoError(c, h.Admin.Get(h.Ctx, client.ObjectKey{Name: "b"}, &b))
+		assert.NotEmpty(c, b.Status.Copies[key].Job, "b asks for a Job before Berth's agent runs on a")
+	})
+	h.Report(node, fmt.Sprintf("{hostPath: /models, copies: {%s: {state: ModelDownloaded, adopted: true, reason: Unread}}}", key))
 	testenv.Eventually(t, func(c *assert.CollectT) {
 		assert.Contains(c, fmt.Sprint(harness.Await[v1alpha1.LocalModelCache](h, "m").Status.Conditions), "until the agent on a has read KServe's copy")
 	})

@@ -67,6 +67,8 @@ type Agent struct {
 	// running is the checksum run in progress, if any. When it finishes, it moves to ended for one pass, which
 	// handles its result.
 	running, ended *checksumRun
+	// hasUnread is true if the last pass left a copy from KServe without a checksum.
+	hasUnread bool
 }
 
 // New returns an agent that has not yet looked at its disk.
@@ -143,6 +145,7 @@ func (a *Agent) sync(ctx context.Context, desired []desiredCopy, last v1alpha1.L
 			a.running, a.ended = nil, a.running
 		}
 	}
+	a.hasUnread = slices.ContainsFunc(desired, func(d desiredCopy) bool { return modelcache.IsUnread(last.Copies[string(d.copy)]) })
 	freeSpace := a.disk.free()
 	for _, d := range desired {
 		if c := last.Copies[string(d.copy)]; c.Job != "" && c.RetryAt == nil {

@@ -19,13 +19,8 @@ import (
 	"github.com/berth-serving/berth/internal/serving/modelcache"
 )
 
-const (
-	// checksumPeriod is how often every file is read again, to find damage that changes neither its size nor
-	// its times.
-	checksumPeriod = 7 * 24 * time.Hour
-	// checksumRate is in bytes a second. It is low, so that checksums do not slow the models that are loading.
-	checksumRate = 50 << 20
-)
+// checksumPeriod is how often every file is read again, to find damage that changes neither its size nor its times.
+const checksumPeriod = 7 * 24 * time.Hour
 
 // A checksumRun reads the files of one copy in the background. An agent has one at a time.
 type checksumRun struct {
@@ -62,6 +57,9 @@ func (a *Agent) checkContent(ctx context.Context, c modelcache.Copy, m *manifest
 			err = errors.Join(err, a.disk.discard(filepath.Join(a.disk.published(c), name)))
 		}
 		return run.damaged[0] + " does not match its checksum", err
+	}
+	if a.hasUnread && !m.isUnread() {
+		return "", nil // Downloads on other nodes wait for the checksums of KServe's copies, so those go first.
 	}
 	now := a.Clock.Now()
 	if all := now.Sub(time.Unix(m.Checked, 0)).Abs() >= checksumPeriod; a.running == nil && a.ended == nil && (all || touched) {
@@ -121,8 +119,8 @@ func checksum(ctx context.Context, root *os.Root, name string, info fs.FileInfo)
 	defer file.Close()
 	for ctx.Err() == nil {
 		began := time.Now()
-		n, err := io.CopyN(hash, file, checksumRate/10)
-		time.Sleep(time.Duration(n)*time.Second/checksumRate - time.Since(began))
+		n, err := io.CopyN(hash, file, modelcache.ChecksumRate/10)
+		time.Sleep(time.Duration(n)*time.Second/modelcache.ChecksumRate - time.Since(began))
 		if errors.Is(err, io.EOF) {
 			return hex.EncodeToString(hash.Sum(nil)), nil
 		} else if err != nil {

@@ -95,17 +95,25 @@ func TestAManifestWithoutChecksumsGetsThem(t *testing.T) {
 	r.requireRepair()
 }
 
-func TestAnAdoptedCopyIsUnreadUntilItHasAChecksum(t *testing.T) {
+func TestACopyFromKServeIsReadBeforeOthers(t *testing.T) {
 	r := newRig(t)
-	r.write(r.disk.published(folder), model)
-	m, err := scanFolder(r.disk.published(folder))
-	require.NoError(t, err)
-	require.NoError(t, m.write(r.disk.manifest(folder)))
-	assert.Equal(t, modelcache.ReasonUnread, r.pass().Reason)
+	r.download()
+	r.settle()
+	const adoptedURI = "s3://b/of-kserve"
+	adopted := modelcache.CopyOf("", adoptedURI)
+	r.write(r.disk.published(adopted), model)
+	require.NoError(t, r.disk.adopt(adopted, adopted, false))
+	r.entries = append(r.entries, v1alpha1.LocalModelInfo{ModelName: "z", SourceModelURI: adoptedURI})
+	r.status.Copies[string(adopted)] = v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Adopted: true, Reason: modelcache.ReasonUnread}
+	r.wait(checksumPeriod) // Both are due now.
 
-	c := r.settle()
-	assert.Empty(t, c.Reason)
-	assert.NotEmpty(t, c.Checksum)
+	r.pass()
+	assert.Equal(t, adopted, r.running.copy)
+	assert.True(t, modelcache.IsUnread(r.status.Copies[string(adopted)]))
+
+	r.settle()
+	assert.Empty(t, r.status.Copies[string(adopted)].Reason)
+	assert.NotEmpty(t, r.status.Copies[string(adopted)].Checksum)
 }
 
 func TestChecksumsOpenNoPipeAndFollowNoLink(t *testing.T) {

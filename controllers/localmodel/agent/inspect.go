@@ -56,8 +56,11 @@ func (a *Agent) inspect(ctx context.Context, d desiredCopy, last v1alpha1.LocalM
 
 func wholeCopy(m *manifest) v1alpha1.LocalModelCopy {
 	c := v1alpha1.LocalModelCopy{State: v1alpha1.ModelDownloaded, Revision: m.Revision, Adopted: m.Job == "", Checksum: m.checksum(), Bytes: m.bytes(), ReusedBytes: m.Reused}
-	if c.Adopted && m.Checked == 0 {
+	if m.isUnread() {
 		c.Reason = modelcache.ReasonUnread
 	}
 	return c
 }
+
+// isUnread reports whether the copy came from KServe, and no checksum run has read it yet.
+func (m *manifest) isUnread() bool { return m.Job == "" && m.Checked == 0 }

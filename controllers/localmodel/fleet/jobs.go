@@ -175,7 +175,7 @@ func (p *pass) enqueue(ctx context.Context, placed *placement, s *survey) {
 		placed.blocker = conditions.FromError(err)
 		return
 	}
-	if n := placed.version.nodeReadingAdopted(); n != nil {
+	if n := p.awaitedNode(placed.version); n != nil {
 		placed.blocker = conditions.Pending(reasonQueued, "the download waits until the agent on "+n.Name+" has read KServe's copy, with which it must agree")
 		return
 	}

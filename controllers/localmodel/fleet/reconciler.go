@@ -16,6 +16,7 @@ import (
 	"github.com/berth-serving/berth/internal/operator/apply"
 	"github.com/berth-serving/berth/internal/operator/failure"
 	"github.com/berth-serving/berth/internal/operator/loop"
+	"github.com/berth-serving/berth/internal/serving/modelcache"
 	"github.com/berth-serving/berth/internal/serving/modelmount"
 )
 
@@ -49,7 +50,9 @@ type memory struct {
 	stoppedJobs map[string]stoppedJob
 	// leftoverSince has the time at which leftovers first found each Job or pod.
 	leftoverSince map[types.UID]time.Time
-	meter         meter
+	// heldSince has the time at which a download first waited for the checksum of each copy from KServe.
+	heldSince map[modelcache.Copy]time.Time
+	meter     meter
 }
 
 // A pass is one reconcile: the snapshot, what is decided from it, and the writes that follow.

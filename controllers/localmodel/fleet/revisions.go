@@ -49,17 +49,6 @@ func (v *version) compareWithAdopted() {
 	}
 }
 
-// nodeReadingAdopted returns a node that is taking the first checksum of a copy from KServe, or nil. A download
-// that began before could not be compared with that copy until pods had started on it.
-func (v *version) nodeReadingAdopted() *node {
-	for _, p := range v.placements {
-		if v.adoptedChecksum == "" && p.node.ready && p.reported.Reason == modelcache.ReasonUnread {
-			return p.node
-		}
-	}
-	return nil
-}
-
 // knownRevision is empty unless all copies have the version's.
 func knownRevision(v v1alpha1.CacheVersion) string {
 	if v.Unverified {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -62,7 +63,7 @@ func Setup(ctx context.Context, mgr *manager.Manager) error {
 	r := &reconciler{
 		Loop: loop.New(mgr, "LocalModelCache"), name: mgr.Name, live: mgr.GetAPIReader(), statuses: apply.New(mgr, mgr.Name),
 		events: mgr.GetEventRecorder(mgr.Name), workers: mgr.ControllerOptions().MaxConcurrentReconciles,
-		memory: &memory{noWriters: map[string]types.UID{}, stoppedJobs: map[string]stoppedJob{}},
+		memory: &memory{noWriters: map[string]types.UID{}, stoppedJobs: map[string]stoppedJob{}, heldSince: map[modelcache.Copy]time.Time{}},
 	}
 	wake := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{everything} })
 	b := builder.ControllerManagedBy(mgr).Named("localmodel").

@@ -3,6 +3,8 @@ package modelcache
 import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-serving/berth/apis/serving/v1alpha1"
 )
 
 // Reasons of a copy or a cache that another program treats specially.
@@ -18,6 +20,12 @@ const (
 	// ReasonEvicted means that a cache has lost all its copies to others, and that no pod needs one.
 	ReasonEvicted = "Evicted"
 )
+
+// IsUnread goes by more than the reason, which a tenant's Job could report too.
+func IsUnread(c v1alpha1.LocalModelCopy) bool { return c.Adopted && c.Reason == ReasonUnread }
+
+// ChecksumRate is how many bytes an agent reads in a second. It is low, so that checksums do not slow the models that are loading.
+const ChecksumRate = 50 << 20
 
 // JobEnd returns the condition with which a Job completed or failed, or nil.
 func JobEnd(job *batchv1.Job) *batchv1.JobCondition {
