@@ -6,7 +6,8 @@ type StorageInitializer struct {
 	Resources
 	// Image is the container's image. If empty, it is the chart's `storageInitializer.image`.
 	Image string `json:"image"`
-	// CABundleConfigMap names a ConfigMap in the manager's namespace, with further authorities that every download trusts.
+	// CABundleConfigMap names a ConfigMap in the manager's namespace, with further authorities that a download trusts unless
+	// its source has a bundle of its own.
 	CABundleConfigMap string `json:"caBundleConfigMapName"`
 	// CABundleMountPath is the folder at which that ConfigMap is mounted.
 	CABundleMountPath string `json:"caBundleVolumeMountPath"`
@@ -21,7 +22,7 @@ type StorageInitializer struct {
 	ModelcarCPU Text `json:"cpuModelcar"`
 	// ModelcarMemory is a modelcar's memory request and limit.
 	ModelcarMemory Text `json:"memoryModelcar"`
-	// ModelcarUID is the user that a modelcar runs as.
+	// ModelcarUID is the user that a modelcar and the model's server run as.
 	ModelcarUID Text `json:"uidModelcar"`
 	// OCIMirrors lists the mirrors that are asked for an `oci+fetch://` source before its registry.
 	OCIMirrors []OCIMirror `json:"ociMirrors"`

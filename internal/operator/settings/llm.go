@@ -16,7 +16,7 @@ type LLM struct {
 // LLMService is the key llmInferenceService. It is Berth's own, and says how LLMInferenceServices are monitored. See
 // docs/llminferenceservice.md.
 type LLMService struct {
-	// DisableMonitors gives the services no PodMonitor.
+	// DisableMonitors gives a service no PodMonitor, unless its annotation asks for one.
 	DisableMonitors Switch `json:"disableMonitors"`
 	// MonitorPickers gives each endpoint picker a ServiceMonitor, and its namespace a token for `/metrics`.
 	MonitorPickers Switch `json:"monitorPickers"`

@@ -8,7 +8,7 @@ type MetricsAggregator struct {
 	Scrape Switch `json:"enablePrometheusScraping"`
 }
 
-// Autoscaler is the key autoscaler. It holds the defaults for services that KEDA scales. See docs/scaling.md.
+// Autoscaler is the key autoscaler. It holds the defaults for InferenceServices that KEDA scales. See docs/scaling.md.
 type Autoscaler struct {
 	// ScaleUpWindow is how many seconds the load must stay high before pods are added.
 	ScaleUpWindow Text `json:"scaleUpStabilizationWindowSeconds"`

@@ -29,7 +29,7 @@ func (d Deploy) RollingUpdate() (maxSurge, maxUnavailable intstr.IntOrString) {
 }
 
 // InferenceService is the key inferenceService. It applies to each InferenceService. Its `resource` is for servers that have
-// no runtime.
+// no runtime. An empty field there sets no request or limit.
 type InferenceService struct {
 	Resources Resources `json:"resource"`
 	// WithheldAnnotations lists the annotations of the runtime, the service and its components that are kept off all

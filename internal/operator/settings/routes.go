@@ -18,7 +18,7 @@ type Ingress struct {
 	PathTemplate string `json:"pathTemplate"`
 	// URLScheme is the scheme of the URLs in a service's status, which is http or https.
 	URLScheme string `json:"urlScheme"`
-	// DisableCreation leaves the routes of InferenceServices to you.
+	// DisableCreation leaves the routes of InferenceServices in Standard mode to you.
 	DisableCreation Switch `json:"disableIngressCreation"`
 	// DisableHTTPRouteTimeout leaves the timeouts out of HTTPRoutes, for a Gateway that refuses them.
 	DisableHTTPRouteTimeout Switch `json:"disableHTTPRouteTimeout"`
