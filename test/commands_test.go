@@ -24,7 +24,7 @@ import (
 )
 
 // prelude adapts the commands that need pods. One that waits for an object must still name one that exists, and
-// the plugin's are left to the end-to-end tests. For Helm 3 it leaves out the flag that the manual says to.
+// the plugin's own tests check its command lines. For Helm 3 it leaves out the flag that the manual says to.
 const prelude = `
 [[ $("$HELM" version --short) == v3* ]] && unknown=--force-conflicts || unknown=--wait
 helm() {

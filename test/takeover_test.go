@@ -43,6 +43,7 @@ mutatingwebhookconfigurations,validatingwebhookconfigurations -l kserve \
 
 	run(lateWayBack)
 	assert.Equal(t, strings.Fields(before), strings.Fields(run(state)))
+	assert.Empty(t, run("kubectl -n kserve get clusterservingruntimes,llminferenceserviceconfigs -l '!kserve' -o name"))
 	assert.Equal(t, uids, run(identities))
 	assert.Empty(t, run("kubectl get all,clusterroles,validatingadmissionpolicies,mutatingwebhookconfigurations,validatingwebhookconfigurations -A -l app.kubernetes.io/part-of=berth -o name"))
 	run("kubectl delete validatingwebhookconfigurations --all; " + installKServe) // Helm knows KServe again, and meets no conflict.

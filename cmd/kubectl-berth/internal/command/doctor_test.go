@@ -21,7 +21,7 @@ func TestDoctorNamesWhatIsMissing(t *testing.T) {
 	contains(t, h.berth(1, "doctor"), "problem  Berth is not installed")
 	h.install("isvc-manager", "v0.2.0", 1)
 	h.serve()
-	contains(t, h.berth(0, "doctor"), "ok       isvc-manager v0.2.0", "The CRDs are this version's", "There is no IngressClass istio")
+	contains(t, h.berth(0, "doctor"), "ok       isvc-manager v0.2.0", "These CRDs are this version's", "There is no IngressClass istio")
 
 	h.install("activator", "v0.5.0", 0)
 	h.Apply(service, "{metadata: {name: k, annotations: {serving.kserve.io/autoscalerClass: keda}}}")

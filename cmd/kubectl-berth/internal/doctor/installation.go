@@ -69,13 +69,13 @@ func (e *checker) checkCRDs(ctx context.Context) error {
 			e.add(installation, Problem, kind.Manager+" lacks CRDs", "Upgrade its chart with manageCRDs=true, or apply the chart's crds folder.", kind.Name)
 		case err != nil:
 		case revision == 0:
-			e.add(takeover, Note, "Some CRDs are KServe's. Berth's managers replace them in place, and keep every stored object", "", kind.Name)
+			e.add(takeover, Note, "These CRDs are KServe's until "+kind.Manager+" is installed. It replaces them in place, and keeps every stored object", "", kind.Name)
 		case revision < shipped:
 			e.add(installation, Note, "Some CRDs are older than this plugin's, so render may accept fields that the cluster lacks", "", kind.Name)
 		case revision > shipped:
 			e.add(installation, Note, "Some CRDs are newer than this plugin's, so render and diff may refuse fields that the cluster has", "Upgrade the plugin.", kind.Name)
 		default:
-			e.add(installation, OK, "The CRDs are this version's", "", kind.Name)
+			e.add(installation, OK, "These CRDs are this version's", "", kind.Name)
 		}
 	}
 	return nil

@@ -34,7 +34,7 @@ func (e *checker) findKServe(ctx context.Context) error {
 			if manager.HeldByKServe(lease.Spec) {
 				e.kserve[name] = lease.Namespace
 				e.add(takeover, Note, fmt.Sprintf("KServe's manager holds the lease %s/%s", lease.Namespace, lease.Name),
-					fmt.Sprintf("Install %s in that namespace. It begins once KServe's has stopped.", name))
+					fmt.Sprintf("Berth's %s belongs in that namespace, and begins once you stop KServe's manager.", name))
 			}
 		}
 	}
@@ -76,8 +76,10 @@ func (e *checker) checkTakeover(ctx context.Context, id dryrun.ID, outcome dryru
 			note("adds a child of kind " + child.GetKind())
 		case preview.Fate(stored[i], child) == preview.PodsRestart:
 			verdict, level = "A takeover restarts the pods of these", Warning
-		case !equality.Semantic.DeepDerivative(child.Object["spec"], stored[i].Object["spec"]):
-			note("changes the spec of the " + child.GetKind())
+		default:
+			for _, field := range changedFields(stored[i], child) {
+				note("changes spec." + field + " of the " + child.GetKind())
+			}
 		}
 	}
 	for _, gone := range outcome.Deleted {
@@ -89,4 +91,11 @@ func (e *checker) checkTakeover(ctx context.Context, id dryrun.ID, outcome dryru
 	}
 	e.add(takeover, level, verdict, "", id.String())
 	return e.checkBehaviour(ctx, id, outcome)
+}
+
+// changedFields names those at the top of a spec to which wanted gives another value.
+func changedFields(stored, wanted cluster.Object) []string {
+	old, _ := stored.Object["spec"].(map[string]any)
+	spec, _ := wanted.Object["spec"].(map[string]any)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(spec)), func(field string) bool { return equality.Semantic.DeepDerivative(spec[field], old[field]) })
 }

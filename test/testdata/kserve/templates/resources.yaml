@@ -13,7 +13,7 @@ spec:
   selector: {matchLabels: {app: {{ . }}}}
   template:
     metadata: {labels: {app: {{ . }}}}
-    spec: {containers: [{name: manager, image: absent}]}
+    spec: {containers: [{name: manager, image: absent, args: [--leader-elect]}]}
 {{- end }}
 {{- /* The last stands for another project's, which must stay. */}}
 {{- range $name, $resource := dict "clusterservingruntime" "clusterservingruntimes" "inferenceservice" "inferenceservices" "modelmesh-servingruntime" "servingruntimes" }}
