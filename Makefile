@@ -12,6 +12,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
 # One set of compiler flags for build, vet, lint and images, so they share the build cache.
 export CGO_ENABLED := 0
+# A workspace would hide a module's missing requirements, and choose other versions that have to be compiled again.
+export GOWORK := off
 export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 # No test may ask a cloud's metadata service for credentials.
 export AWS_EC2_METADATA_DISABLED := true
@@ -25,7 +27,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build every binary into bin/
-	GOWORK=off go build -ldflags '-X github.com/berth-serving/berth/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
+	go build -ldflags '-X github.com/berth-serving/berth/internal/version.Version=$(VERSION)' -o bin/ ./cmd/...
 
 generate: ## Regenerate deep copies, CRDs, RBAC rules, presets, their copies in the charts, and the reference pages
 	hack/generate.sh
@@ -34,22 +36,22 @@ verify: ## Fail if a generated file or a go.mod is out of date
 	hack/verify.sh
 
 vet: ## Run go vet on each module, without the workspace
-	$(call each-module,GOWORK=off go vet -tags e2e ./...)
+	$(call each-module,go vet -tags e2e ./...)
 
 lint: ## Run golangci-lint, helm lint and actionlint
-	lint=$$(hack/tool.sh golangci-lint) || exit; $(call each-module,GOWORK=off $$lint run --config $(CURDIR)/.golangci.yml)
+	lint=$$(hack/tool.sh golangci-lint) || exit; $(call each-module,$$lint run --config $(CURDIR)/.golangci.yml)
 	helm=$$(hack/tool.sh helm) && "$$helm" lint --quiet --strict charts/*
 	actionlint=$$(hack/tool.sh actionlint) && "$$actionlint"
 
 test: ## Run the unit and envtest tests under the race detector
 	@command -v $$(go env CC) >/dev/null || { echo "error: the race detector needs a C compiler: install gcc, or Xcode's command line tools" >&2; exit 1; }
 	KUBEBUILDER_ASSETS=$$(hack/tool.sh envtest) || exit; export KUBEBUILDER_ASSETS; \
-	$(call each-module,GOWORK=off CGO_ENABLED=1 go test -race -vet=off -timeout 30m ./...)
+	$(call each-module,CGO_ENABLED=1 go test -race -vet=off -timeout 30m ./...)
 
 FUZZTIME ?= 5m
 fuzz: ## Run each fuzz target for FUZZTIME
 	git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
-		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || exit; \
+		go test -C "$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || exit; \
 	done
 
 e2e: ## Run the end-to-end tests on a real cluster
