@@ -43,6 +43,14 @@ func (c *Client) WaitForRollout(ctx context.Context, namespace, name string) err
 	})
 }
 
+// WaitForAdmission waits until the API server would admit an object, which shows that it can call the object's
+// webhooks. That is later than their pod turns ready, because their Service and their CA have to follow.
+func (c *Client) WaitForAdmission(ctx context.Context, whose string, probe client.Object) error {
+	return poll.Until(ctx, Patience, whose+"'s webhooks", func(ctx context.Context) error {
+		return c.Create(ctx, probe, client.DryRunAll)
+	})
+}
+
 // PodReady reports whether a pod is taking traffic.
 func PodReady(pod corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {

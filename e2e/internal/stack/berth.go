@@ -2,16 +2,13 @@ package stack
 
 import (
 	"context"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/e2e/internal/checkout"
 	"github.com/berth-serving/berth/e2e/internal/image"
-	"github.com/berth-serving/berth/e2e/internal/poll"
 )
 
 // The names of charts, and of their Helm releases.
@@ -77,14 +74,11 @@ func (s *Stack) InstallComponentFrom(ctx context.Context, source checkout.Checko
 	return s.InstallRelease(ctx, chart, source.Path("charts/"+chart), flags...)
 }
 
-// WaitForWebhooks waits until the API server can call the manager. That is a little later than its
-// pod turns ready, because the Service has to learn of the pod.
+// WaitForWebhooks waits until the API server can call isvc-manager.
 func (s *Stack) WaitForWebhooks(ctx context.Context) error {
-	return poll.Until(ctx, time.Minute, "the manager's webhooks", func(ctx context.Context) error {
-		probe := &v1beta1.InferenceService{ObjectMeta: metav1.ObjectMeta{Namespace: SupportNamespace, Name: "probe"}}
-		probe.Spec.Predictor.Model = &v1beta1.ModelSpec{ModelFormat: v1beta1.ModelFormat{Name: "sklearn"}}
-		return s.Create(ctx, probe, client.DryRunAll)
-	})
+	probe := &v1beta1.InferenceService{ObjectMeta: metav1.ObjectMeta{Namespace: SupportNamespace, Name: "probe"}}
+	probe.Spec.Predictor.Model = &v1beta1.ModelSpec{ModelFormat: v1beta1.ModelFormat{Name: "sklearn"}}
+	return s.WaitForAdmission(ctx, ManagerRelease, probe)
 }
 
 func imageValues(key string, tag name.Tag) []string {

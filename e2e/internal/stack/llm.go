@@ -6,13 +6,10 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/apis/serving/v1alpha1"
-	"github.com/berth-serving/berth/e2e/internal/poll"
 )
 
 // InstallLLMManager installs the chart, and waits until the API server can call its webhooks.
@@ -26,11 +23,9 @@ func (s *Stack) InstallLLMManager(ctx context.Context) error {
 // WaitForLLMWebhooks is WaitForWebhooks for llmisvc-manager.
 func (s *Stack) WaitForLLMWebhooks(ctx context.Context) error {
 	// The older version is admitted and then converted, so this tries both.
-	return poll.Until(ctx, 2*time.Minute, "llmisvc-manager's webhooks", func(ctx context.Context) error {
-		probe := &v1alpha1.LLMInferenceService{ObjectMeta: metav1.ObjectMeta{Namespace: SupportNamespace, Name: "probe"}}
-		probe.Spec.Model.URI = "hf://probe/probe"
-		return s.Create(ctx, probe, client.DryRunAll)
-	})
+	probe := &v1alpha1.LLMInferenceService{ObjectMeta: metav1.ObjectMeta{Namespace: SupportNamespace, Name: "probe"}}
+	probe.Spec.Model.URI = "hf://probe/probe"
+	return s.WaitForAdmission(ctx, LLMRelease, probe)
 }
 
 // UploadToHub stores a repository of one file where a Hugging Face client will look for it, and

@@ -5,13 +5,8 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"path/filepath"
-	"time"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-serving/berth/e2e/internal/checkout"
-	"github.com/berth-serving/berth/e2e/internal/poll"
 )
 
 const (
@@ -20,6 +15,8 @@ const (
 	lwsFit       = "k8s.io/component-helpers => k8s.io/component-helpers v0.37.2"
 	lwsName      = "lws"
 	lwsNamespace = "lws-system"
+	lwsProbe     = `{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, metadata: {name: probe, namespace: ` + lwsNamespace + `},
+  spec: {leaderWorkerTemplate: {workerTemplate: {spec: {containers: [{name: c}]}}}}}`
 )
 
 //go:embed manifests/lws.yaml
@@ -69,12 +66,5 @@ func (s *Stack) runLeaderWorkerSet(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	return poll.Until(ctx, time.Minute, "LeaderWorkerSet's webhooks", func(ctx context.Context) error {
-		probe := &unstructured.Unstructured{}
-		if err := probe.UnmarshalJSON([]byte(`{"apiVersion": "leaderworkerset.x-k8s.io/v1", "kind": "LeaderWorkerSet",
-			"metadata": {"name": "probe", "namespace": "` + lwsNamespace + `"}, "spec": {"leaderWorkerTemplate": {"workerTemplate": {"spec": {"containers": [{"name": "c"}]}}}}}`)); err != nil {
-			return err
-		}
-		return s.Create(ctx, probe, client.DryRunAll)
-	})
+	return s.waitForManifestAdmission(ctx, "LeaderWorkerSet", lwsProbe)
 }

@@ -31,6 +31,8 @@ type Neighbour struct {
 	Namespace string
 	// Programs has the folder of the main package that each Deployment runs, by the Deployment's name.
 	Programs map[string]string
+	// probe, if set, is the manifest of an object that is admitted only once the neighbour's webhooks answer.
+	probe string
 	// prepare does what the kustomization cannot, before that is applied.
 	prepare func(*Stack, context.Context, checkout.Module, *neighbourValues) error
 }
@@ -53,6 +55,8 @@ var (
 	KEDA = Neighbour{
 		Name: "keda", Module: "github.com/kedacore/keda/v2@v2.20.2", Namespace: "keda",
 		Programs: map[string]string{"keda-operator": "cmd/operator", "keda-metrics-apiserver": "cmd/adapter", "keda-admission": "cmd/webhooks"},
+		probe: `{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: probe, namespace: keda},
+  spec: {scaleTargetRef: {name: keda-admission}, triggers: [{type: cpu, metricType: Utilization, metadata: {value: "50"}}]}}`,
 	}
 	// ArgoRollouts is the controller of Rollouts.
 	ArgoRollouts = Neighbour{
@@ -61,7 +65,7 @@ var (
 	}
 )
 
-// EnsureNeighbour builds and installs a neighbour once, and waits for its pods.
+// EnsureNeighbour builds and installs a neighbour once, and waits for its pods and webhooks.
 func (s *Stack) EnsureNeighbour(ctx context.Context, n Neighbour) error {
 	return s.Ensure(ctx, n.Name, func(ctx context.Context) error {
 		module, err := checkout.CopyModule(ctx, n.Module)
@@ -82,8 +86,20 @@ func (s *Stack) EnsureNeighbour(ctx context.Context, n Neighbour) error {
 		if err != nil {
 			return err
 		}
-		return s.runNeighbour(ctx, objects, values.Images)
+		if err := s.runNeighbour(ctx, objects, values.Images); err != nil || n.probe == "" {
+			return err
+		}
+		return s.waitForManifestAdmission(ctx, n.Name, n.probe)
 	})
+}
+
+// waitForManifestAdmission is WaitForAdmission for a kind that has no Go type here.
+func (s *Stack) waitForManifestAdmission(ctx context.Context, whose, manifest string) error {
+	objects, err := kube.Decode([]byte(manifest))
+	if err != nil {
+		return err
+	}
+	return s.WaitForAdmission(ctx, whose, objects[0])
 }
 
 func (s *Stack) loadNeighbour(ctx context.Context, n Neighbour, module checkout.Module) (*neighbourValues, error) {
