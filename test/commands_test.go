@@ -123,7 +123,10 @@ var distFile = regexp.MustCompile(`(?m)^kubectl apply -f dist/.*`)
 const (
 	removeWebhooks = "kubectl delete mutatingwebhookconfigurations,validatingwebhookconfigurations --all"
 	uninstall      = `for namespace in kserve team-a; do for release in $(helm list -q -n $namespace); do helm uninstall -n $namespace "$release"; done; done
-if [[ -e dist ]]; then kubectl delete -f dist/berth.yaml -l app.kubernetes.io/part-of=berth --ignore-not-found; rm -r dist; fi`
+if [[ -e dist/berth.yaml ]]; then # These labels select all but the namespace.
+  for label in app.kubernetes.io/part-of berth.serving.kserve.io/built-in; do kubectl delete -f dist/berth.yaml -l $label --ignore-not-found; done
+fi
+rm -rf dist`
 )
 
 // alternatives are the ways to install that a reader takes in place of an earlier one on the page.
