@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +36,8 @@ type kind struct {
 	// children are the kinds that a running service must have.
 	children []string
 	build    func(meta metav1.ObjectMeta, uri string, s shape) client.Object
+	// caughtUp, if set, checks a write that the manager puts off, and that its queues therefore do not show.
+	caughtUp func(ctx context.Context, r *rig, services int) error
 }
 
 var inferenceServices = &kind{
@@ -58,6 +62,7 @@ var llmServices = &kind{
 	name: "LLMInferenceService", manager: "llmisvc-manager", finalizer: "serving.kserve.io/llmisvc-finalizer", brokenReason: "ConfigNotFound",
 	webhooks:  [][3]string{{"validate", "v1alpha2", "llminferenceservice"}},
 	workloads: [2]string{"-kserve", "-kserve-prefill"}, children: []string{"Service", "Secret"},
+	caughtUp: presetsCount,
 	build: func(meta metav1.ObjectMeta, uri string, s shape) client.Object {
 		svc := &v1alpha2.LLMInferenceService{ObjectMeta: meta}
 		if svc.Spec.Model.URI = uri; s.broken {
@@ -68,6 +73,23 @@ var llmServices = &kind{
 		}
 		return svc
 	},
+}
+
+// presetsCount checks that each preset in use counts all services in its status.
+func presetsCount(ctx context.Context, r *rig, services int) error {
+	var presets v1alpha2.LLMInferenceServiceConfigList
+	if err := r.List(ctx, &presets); err != nil {
+		return err
+	}
+	for _, preset := range presets.Items {
+		if len(preset.Status.ReferencedBy) == 0 {
+			continue
+		}
+		if use := preset.Status.Condition(v1alpha2.ConfigInUse).Message; !strings.Contains(use, fmt.Sprintf(" %d more ", services-1)) {
+			return fmt.Errorf("preset %s says that %s", preset.Name, use)
+		}
+	}
+	return nil
 }
 
 func modelURI(name string, s shape) string {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/berth-serving/berth/e2e/internal/poll"
 	"github.com/berth-serving/berth/e2e/internal/process"
 )
 
@@ -111,6 +112,9 @@ func (b *bench) load(k *kind, n int, c *cost) step {
 			return err
 		}
 		end, err := r.awaitReady(ctx, services...)
+		if err == nil && k.caughtUp != nil {
+			err = poll.Until(ctx, waitTimeout, "the manager's last write", func(ctx context.Context) error { return k.caughtUp(ctx, r, n+1) })
+		}
 		if err != nil {
 			return err
 		}
