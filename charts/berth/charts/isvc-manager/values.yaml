@@ -55,7 +55,7 @@ metrics:
   # Labels for those three, such as the one that your Prometheus selects.
   labels: {}
 
-# The request is for about 450 services, and the limit for 5,000. docs/performance.md says how to size them.
+# The request is for about 350 services, and the limit for 5,000. docs/performance.md says how to size them.
 resources:
   requests: {cpu: 50m, memory: 96Mi}
   limits: {memory: 512Mi}
