@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -15,7 +14,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -29,6 +27,7 @@ import (
 	"github.com/berth-serving/berth/apis/serving/v1beta1"
 	"github.com/berth-serving/berth/e2e/examples/softmax"
 	"github.com/berth-serving/berth/e2e/internal/kube"
+	"github.com/berth-serving/berth/e2e/internal/process"
 	"github.com/berth-serving/berth/e2e/internal/stack"
 	"github.com/berth-serving/berth/internal/testing/manual"
 )
@@ -85,7 +84,9 @@ func TestTheManualsCommandsWorkOnModels(t *testing.T) {
 		}
 		t.Log(page)
 		script := server.ReplaceAllString(strings.Join(commands, ""), "set -m; $0 & set +m")
-		script = localPort.ReplaceAllString(check.before+"\n"+script+check.after, freePort(t))
+		port, err := process.FreePort()
+		require.NoError(t, err)
+		script = localPort.ReplaceAllString(check.before+"\n"+script+check.after, port)
 		printed := runCommands(t, dir, prelude+script)
 		require.Regexp(t, check.want, printed, page)
 		require.NotContains(t, printed, "has no effect", page)
@@ -100,13 +101,6 @@ var (
 	server    = regexp.MustCompile(`(?m)^(go run|kubectl .*port-forward) .*`)
 	localPort = regexp.MustCompile(`\b80[08]0\b`)
 )
-
-func freePort(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-}
 
 // prepareExamples makes the files and objects that the pages take for granted. The example server stands in for the
 // runtimes of sklearn, and llama.cpp for vLLM.
